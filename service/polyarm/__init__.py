@@ -1,0 +1,1 @@
+"""Polyarm: online arm selection as a service."""

@@ -1,0 +1,26 @@
+"""From probabilities and a uniform number to an arm."""
+
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyarm.bandits.evidence import Array
+
+
+def thresholds(probabilities: Array) -> Array:
+    """Where each arm's share of 0..1 ends. The last is exactly 1, so an arm with no chance is never hit."""
+    running = probabilities.cumsum(axis=-1)
+    return running / running[..., -1:]
+
+
+def draw(probabilities: Array, uniform: Array) -> NDArray[np.intp]:
+    """The arm whose share holds each uniform number."""
+    arms: NDArray[np.intp] = (thresholds(probabilities) > uniform[..., None]).argmax(axis=-1)
+    return arms
+
+
+def seeded_uniform(seed: int, number: int) -> float:
+    """The uniform number of a seeded experiment's `number`th decision, the same in every process."""
+    digest = blake2b(b"%d:%d" % (seed, number), digest_size=8).digest()
+    return (int.from_bytes(digest) >> 11) / (1 << 53)

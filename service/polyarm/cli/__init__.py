@@ -1,0 +1,25 @@
+"""The `polyarm` command. Each command imports what it needs when it runs, so that --help stays quick."""
+
+import sys
+
+import typer
+
+from polyarm.cli import serve
+from polyarm.errors import PolyarmError
+
+app = typer.Typer(
+    help="Online arm selection (multi-armed bandits) as a service.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(serve.migrate)
+
+
+def main() -> None:
+    try:
+        app()
+    except PolyarmError as error:
+        sys.exit(f"polyarm: {error}")

@@ -1,0 +1,153 @@
+"""The bodies that define and change experiments, with the checks that need no stored state."""
+
+import math
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from polyarm import limits
+from polyarm.bandits.policies import AnyPolicy, EpsilonGreedy, Policy
+from polyarm.bandits.stats import Rules
+from polyarm.fields import (
+    ArmName,
+    Description,
+    ExperimentId,
+    Flag,
+    Input,
+    Name,
+    Payload,
+    RewardValue,
+    WindowSeconds,
+)
+
+
+class History(Input):
+    """Earlier results to start an arm from: `n` rewards with mean `q` and standard deviation `std`."""
+
+    n: Annotated[int, Field(strict=True, ge=0, le=limits.HISTORY_COUNT)]
+    q: RewardValue
+    std: Annotated[RewardValue, Field(ge=0)] | None = None
+
+
+class NewArm(Input):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "green", "payload": {"hex": "#0a0"}}]})
+
+    name: ArmName
+    payload: Payload = None
+    active: Flag = True
+    history: History | None = None
+
+
+def _name_as_arm(value: object) -> object:
+    return {"name": value} if isinstance(value, str | int) else value
+
+
+ArmOrName = Annotated[NewArm, BeforeValidator(_name_as_arm, json_schema_input_type=NewArm | Name)]
+
+
+class RewardSettings(Input):
+    """The range of a reward (null is unbounded), and what silence counts as when the window closes."""
+
+    min: RewardValue | None = 0.0
+    max: RewardValue | None = 1.0
+    default: RewardValue | None = 0.0
+    window_seconds: WindowSeconds = 3600.0
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        low, high = self.range
+        if low >= high:
+            raise ValueError("min must be below max")
+        if (low, high) != (0, 1) and "default" not in self.model_fields_set:
+            raise ValueError(
+                "a range other than 0..1 needs reward.default, the value of a decision that gets no reward: "
+                "0 for revenue, or null to leave it uncounted, as for ratings"
+            )
+        if self.default is not None and not low <= self.default <= high:
+            raise ValueError("default must lie between min and max, or be null")
+        return self
+
+
+def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
+    return Rules(
+        *reward.range,
+        default=reward.default,
+        window=reward.window_seconds,
+        step_size=getattr(policy, "step_size", None),
+        initial_value=getattr(policy, "initial_value", None),
+        half_life=policy.half_life_seconds,
+    )
+
+
+class Definition(Input):
+    """Everything about an experiment but its id and its arms."""
+
+    description: Description = ""
+    policy: AnyPolicy = EpsilonGreedy()
+    reward: RewardSettings = RewardSettings()
+    pinned_arm: Name | None = None
+    seed: Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)] | None = None
+
+    @model_validator(mode="after")
+    def _check_step_size(self) -> Self:
+        if getattr(self.policy, "step_size", None) and self.reward.default is not None:
+            raise ValueError(
+                "step_size weighs rewards in the order they arrive, so it needs reward.default set to null "
+                "and every outcome reported; to forget old results otherwise, use half_life_seconds"
+            )
+        return self
+
+
+class NewExperiment(Definition):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"id": "cta", "arms": ["red", "blue"]}]})
+
+    id: ExperimentId
+    arms: Annotated[list[ArmOrName], Field(min_length=1, max_length=limits.ARMS, fail_fast=True)]
+
+    @model_validator(mode="after")
+    def _check_arms(self) -> Self:
+        [(name, times)] = Counter(arm.name for arm in self.arms).most_common(1)
+        if times > 1:
+            raise ValueError(f"arms must have different names, but {name!r} is given {times} times")
+        if not any(arm.active for arm in self.arms):
+            raise ValueError("at least one of the arms must be active")
+        return self
+
+
+def _optional() -> Any:
+    """Marks a field of a change that may be left out. Only `model_fields_set` tells whether it was."""
+    return Field(default_factory=lambda: None)
+
+
+class RewardChange(Input):
+    """The window may change freely and the range may widen. The default is fixed."""
+
+    min: RewardValue | None = _optional()
+    max: RewardValue | None = _optional()
+    default: RewardValue | None = _optional()
+    window_seconds: WindowSeconds = _optional()
+
+
+class ExperimentChange(Input):
+    """Fields that are left out stay as they are."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"pinned_arm": "red"}]})
+
+    description: Description = _optional()
+    policy: AnyPolicy = _optional()
+    reward: RewardChange = _optional()
+    pinned_arm: Name | None = _optional()
+
+
+class ArmChange(Input):
+    """Fields that are left out stay as they are."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"active": False}]})
+
+    active: Flag = _optional()
+    payload: Payload = _optional()

@@ -1,0 +1,64 @@
+"""The value types that request bodies are made of."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic_core import to_json
+
+from polyarm import limits
+
+NO_CONTROL_CHARACTERS = r"^[^\x00-\x1f\x7f-\x9f]*$"
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+
+
+class Input(BaseModel):
+    """What a caller sends. Unknown fields are refused, so that a misspelling cannot pass for success."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def _integer_as_digits(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _usable_in_a_path(name: str) -> str:
+    if name in (".", ".."):
+        raise ValueError("an arm cannot be named '.' or '..', which URLs drop from a path")
+    return name
+
+
+def _check_nesting(value: object, levels_left: int) -> None:
+    if isinstance(value, list | dict):
+        if levels_left == 0:
+            raise ValueError(f"a payload may be nested at most {limits.PAYLOAD_DEPTH} levels deep")
+        for child in value.values() if isinstance(value, dict) else value:
+            _check_nesting(child, levels_left - 1)
+    elif isinstance(value, float) and value - value != 0:
+        raise ValueError("a payload cannot hold NaN or an infinite number")
+
+
+def _within_payload_limits(payload: object) -> object:
+    if len(to_json(payload)) > limits.PAYLOAD_BYTES:
+        raise ValueError(f"a payload may take at most {limits.PAYLOAD_BYTES:,} bytes as JSON")
+    _check_nesting(payload, limits.PAYLOAD_DEPTH)
+    return payload
+
+
+Flag = Annotated[bool, Field(strict=True)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Probability = Annotated[Number, Field(ge=0, le=1)]
+RewardValue = Annotated[Number, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_SIZE)]
+WindowSeconds = Annotated[Number, Field(ge=limits.SHORTEST_WINDOW_SECONDS, le=limits.LONGEST_WINDOW_SECONDS)]
+
+ExperimentId = Annotated[
+    str, Field(max_length=limits.ID_LENGTH, pattern=ID_PATTERN), BeforeValidator(_integer_as_digits)
+]
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.NAME_LENGTH, pattern=NO_CONTROL_CHARACTERS),
+    BeforeValidator(_integer_as_digits),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": limits.NAME_LENGTH}),
+]
+ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
+Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=r"^[^\x00]*$")]
+Payload = Annotated[Any, AfterValidator(_within_payload_limits)]
