@@ -11,7 +11,8 @@ from polyarm.bandits.evidence import Array
 def thresholds(probabilities: Array) -> Array:
     """Where each arm's share of 0..1 ends. The last is exactly 1, so an arm with no chance is never hit."""
     running = probabilities.cumsum(axis=-1)
-    return running / running[..., -1:]
+    ends: Array = running / running[..., -1:]
+    return ends
 
 
 def draw(probabilities: Array, uniform: Array) -> NDArray[np.intp]:

@@ -10,6 +10,14 @@ from polyarm.bandits.stats import ArmStats, Rules, Values, ratio
 
 Array: TypeAlias = NDArray[np.float64]
 
+NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
+
+
+def as_shares(weights: Array | NDArray[np.bool_]) -> Array:
+    """Weights scaled to sum to 1 over the arms."""
+    shares: Array = weights / weights.sum(axis=-1, keepdims=True)
+    return shares
+
 
 @dataclass(slots=True)
 class Evidence:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from polyarm.bandits.evidence import Array, Evidence
+from polyarm.bandits.evidence import Array, Evidence, as_shares
 from polyarm.fields import Input, Number, Probability, RewardValue
 
 # Equal averages that were reached in different orders differ in their last bits.
@@ -31,7 +31,7 @@ class Policy(Input):
         preferences = self.preferences(evidence)
         if not self.min_probability:
             return preferences
-        arms = preferences.shape[-1]
+        arms: int = preferences.shape[-1]
         floor = min(self.min_probability, 1 / arms)
         return floor + (1 - arms * floor) * preferences
 
@@ -46,6 +46,4 @@ class ValuePolicy(Policy):
 def share_among_leaders(scores: Array) -> Array:
     """All the probability, split equally among the highest of some finite scores."""
     best = scores.max(axis=-1, keepdims=True)
-    leaders = scores >= best - TIE_TOLERANCE * np.abs(best)
-    shares: Array = leaders / leaders.sum(axis=-1, keepdims=True)
-    return shares
+    return as_shares(scores >= best - TIE_TOLERANCE * np.abs(best))

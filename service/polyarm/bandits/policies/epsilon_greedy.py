@@ -22,4 +22,5 @@ class EpsilonGreedy(ValuePolicy):
     def preferences(self, evidence: Evidence) -> Array:
         decay = self.halve_after / (self.halve_after + evidence.total_n) if self.halve_after else 1.0
         epsilon = self.epsilon * decay
-        return epsilon / evidence.estimate.shape[-1] + (1 - epsilon) * share_among_leaders(evidence.estimate)
+        arms: int = evidence.estimate.shape[-1]
+        return epsilon / arms + (1 - epsilon) * share_among_leaders(evidence.estimate)
