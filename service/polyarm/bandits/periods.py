@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from polyarm.bandits.stats import Values
 
 LONGEST_PERIOD_SECONDS = 3600
+# A reward that is taken back leaves rounding errors in the sums. It also leaves this share of its square,
+# which outweighs them, so that they read as noise and never as a difference between arms.
+RESIDUE = 1e-14
 
 
 def period_length(active_arms: int, earlier_decisions: int) -> int:
@@ -37,4 +40,4 @@ class PeriodSums:
         self.w += counted
         self.ww += counted * weight
         self.wy += counted * reward
-        self.wyy += counted * reward * reward
+        self.wyy += counted * reward * reward * (1 - RESIDUE * (count < 0))

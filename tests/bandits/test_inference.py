@@ -1,0 +1,128 @@
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from polyarm.bandits.inference import assess
+from polyarm.bandits.periods import PeriodSums
+from tests.period_tables import clicks, rewards, table
+
+UNBOUNDED = (-np.inf, np.inf)
+
+
+def judge(sums, active=None, bounds=(0, 1)):
+    return assess(sums, np.array(active or [True] * sums.w.shape[-1]), *bounds)
+
+
+def winner(sums, **options):
+    findings = judge(sums, **options)
+    return int(findings.leader) if findings.decided else None
+
+
+def test_one_period_matches_the_formula_worked_by_hand():
+    findings = judge(table([clicks(1000, 0.2), clicks(1000, 0.3)]))
+    margin = np.sqrt(0.21 / 500 * (1 + 25 / 500) * (np.log(21) + 2 * np.log(20)))
+    error = np.sqrt(0.16 / 1000 * (1 + 25 / 1000) * (np.log(41) + 2 * np.log(40)))
+    assert (findings.leader, findings.decided) == (1, True)
+    assert findings.value == pytest.approx([0.2, 0.3])
+    assert (findings.lead[0], findings.margin[0]) == pytest.approx((0.1, margin))
+    assert (findings.low[0], findings.high[0]) == pytest.approx((0.2 - error, 0.2 + error))
+
+
+@pytest.mark.parametrize("day", [1_000, 10_000, 100_000, 1_000_000])
+def test_shifting_traffic_never_names_the_arm_that_was_popular_on_the_good_day(day):
+    sums = table(
+        [clicks(0.9 * day, 0.20, 0.9), clicks(0.1 * day, 0.21, 0.1)],
+        [clicks(0.1 * day, 0.05, 0.1), clicks(0.9 * day, 0.06, 0.9)],
+    )
+    pooled = sums.total.sum(axis=0) / sums.n.sum(axis=0)
+    assert pooled[0] > 2 * pooled[1]
+    assert np.diff(judge(sums).value) == pytest.approx(0.01)
+    assert winner(sums) == (1 if day >= 100_000 else None)
+
+
+def test_a_period_with_anything_pending_is_left_out():
+    assert winner(table([clicks(500, 0.9), clicks(500, 0.1)])) == 0
+    findings = judge(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))
+    assert not findings.decided
+    assert np.isnan(findings.value).all()
+
+
+def test_a_winner_must_beat_every_active_arm_and_only_those():
+    sums = table([clicks(500, 0.9), clicks(500, 0.1), clicks(500, 0.89), PeriodSums()])
+    assert winner(sums, active=[True, True, True, False]) is None
+    assert winner(sums, active=[True, True, False, True]) is None
+    assert winner(sums, active=[True, True, False, False]) == 0
+    assert winner(sums, active=[True, False, False, False]) is None
+
+
+def test_a_late_arm_wins_although_another_has_the_larger_lead_on_the_reference():
+    sums = table(
+        [clicks(90_000, 0.1), clicks(20_000, 0.8), PeriodSums()],
+        [clicks(2_000, 0.1), clicks(2_000, 0.2), clicks(2_000, 0.4)],
+    )
+    assert winner(sums) == 2
+
+
+def test_new_arms_are_compared_after_the_busiest_arm_is_retired():
+    sums = table(
+        [clicks(90_000, 0.5), PeriodSums(), PeriodSums()], [PeriodSums(), clicks(500, 0.1), clicks(500, 0.4)]
+    )
+    findings = judge(sums, active=[False, True, True])
+    assert findings.value == pytest.approx([np.nan, 0.1, 0.4], nan_ok=True)
+    assert (findings.leader, findings.decided) == (2, True)
+
+
+def test_intervals_wait_for_enough_rewards_away_from_the_bounds():
+    assert np.isnan(judge(table([clicks(2_000, 0.01), clicks(2_000, 0.01)])).low).all()
+    assert np.isnan(judge(table([clicks(2_000, 0.0), clicks(2_000, 0.0)])).low).all()
+    assert np.isnan(judge(table([rewards([4, 4]), rewards([4])]), bounds=(1, 5)).low).all()
+    assert (judge(table([clicks(4_000, 0.01), clicks(4_000, 0.01)])).low < 0.01).all()
+
+
+def test_values_and_intervals_stay_in_the_range():
+    findings = judge(table([clicks(5_000, 0.8), PeriodSums()], [clicks(10, 0.1), clicks(2, 1.0)]))
+    assert (findings.low[1], findings.value[1], findings.high[1]) == (0, 1, 1)
+
+
+@pytest.mark.parametrize("shift", [1e6, 1e8, 1e9, 1e12, -9e14])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_equal_arms_far_from_zero_have_no_winner(shift, spread):
+    rng = np.random.default_rng(1)
+    for _ in range(20):
+        arms = [rewards(rng.normal(shift + 0.1, spread, n), n / 1000) for n in (700, 300)]
+        findings = judge(table(arms), bounds=UNBOUNDED)
+        assert not findings.decided
+        assert ((findings.low <= shift + 0.1) & (shift + 0.1 <= findings.high)).all()
+
+
+def test_a_real_difference_survives_a_large_shift():
+    rng = np.random.default_rng(2)
+    assert winner(table([rewards(rng.normal(1e6 + gap, 1, 500)) for gap in (0, 1)]), bounds=UNBOUNDED) == 1
+
+
+@pytest.mark.parametrize("size", [1e-3, 50, 1e15])
+def test_refunded_rewards_leave_no_winner_behind(size):
+    rng = np.random.default_rng(3)
+    for _ in range(50):
+        refunded, amounts = rewards([0] * 500, 0.3), rng.random(3) * size
+        for old, new in [*((0, amount) for amount in amounts), *((amount, 0) for amount in amounts)]:
+            refunded.add_reward(old, 1 / 0.3, -1)
+            refunded.add_reward(new, 1 / 0.3)
+        assert winner(table([refunded, rewards([0] * 500, 0.7)]), bounds=UNBOUNDED) is None
+
+
+def test_many_runs_at_once_agree_with_each_alone():
+    rng = np.random.default_rng(4)
+    runs = [
+        table(*([clicks(rng.integers(400), rng.random()) for _ in range(3)] for _ in range(4)))
+        for _ in range(30)
+    ]
+    together = judge(
+        PeriodSums(*(np.stack([getattr(run, f.name) for run in runs]) for f in fields(PeriodSums)))
+    )
+    assert 0 < together.decided.sum() < 30
+    for index, run in enumerate(runs):
+        alone = judge(run)
+        assert together.decided[index] == alone.decided
+        assert together.low[index] == pytest.approx(alone.low, nan_ok=True)
