@@ -1,1 +1,59 @@
-"""Polyarm: online arm selection as a service."""
+"""Polyarm: online arm selection as a service. Here are its clients, with their errors and reply types."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from polyarm.errors import ApiError, PolyarmError, UnreachableError
+
+if TYPE_CHECKING:
+    from polyarm.client import AsyncClient, Client
+    from polyarm.schemas import (
+        Arm,
+        ArmHistory,
+        Decision,
+        Experiment,
+        ExperimentPage,
+        Failure,
+        LoggedDecision,
+        Period,
+        PeriodArm,
+        Problem,
+        Receipt,
+        Report,
+        ReportArm,
+        RewardDefinition,
+        Timeline,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
+        if name not in __all__:
+            raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
+        return getattr(
+            import_module("polyarm.client" if name.endswith("Client") else "polyarm.schemas"), name
+        )
+
+
+__all__ = [
+    "ApiError",
+    "Arm",
+    "ArmHistory",
+    "AsyncClient",
+    "Client",
+    "Decision",
+    "Experiment",
+    "ExperimentPage",
+    "Failure",
+    "LoggedDecision",
+    "Period",
+    "PeriodArm",
+    "PolyarmError",
+    "Problem",
+    "Receipt",
+    "Report",
+    "ReportArm",
+    "RewardDefinition",
+    "Timeline",
+    "UnreachableError",
+]

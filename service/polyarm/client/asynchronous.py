@@ -1,0 +1,114 @@
+"""The client for asyncio."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import aclosing
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
+from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.wire import LogDecoder
+from polyarm.schemas import LoggedDecision
+
+# httpx scans all its connections and waiting requests on every call, so tasks queue here, in front of it.
+REQUESTS_AT_ONCE = 16
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _awaitable(
+    call: Callable[Concatenate[Calls, P], Steps[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(call(self._calls, *args, **kwargs))
+
+    return method
+
+
+class AsyncClient:
+    """`Client` for asyncio, with the same arguments and calls. Share one among an event loop's tasks."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = TIMEOUT_SECONDS,
+        select_timeout: float = SELECT_TIMEOUT_SECONDS,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._service = Service(url, api_key, timeout)
+        self._calls = Calls(self._service, select_timeout)
+        self._transport = transport or httpx.AsyncHTTPTransport(limits=POOL_LIMITS)
+        self._turn = asyncio.Semaphore(REQUESTS_AT_ONCE)
+
+    select = _awaitable(Calls.select)
+    reward = _awaitable(Calls.reward)
+    select_batch = _awaitable(Calls.select_batch)
+    reward_batch = _awaitable(Calls.reward_batch)
+    create_experiment = _awaitable(Calls.create_experiment)
+    get_experiment = _awaitable(Calls.get_experiment)
+    list_experiments = _awaitable(Calls.list_experiments)
+    update_experiment = _awaitable(Calls.update_experiment)
+    delete_experiment = _awaitable(Calls.delete_experiment)
+    add_arm = _awaitable(Calls.add_arm)
+    update_arm = _awaitable(Calls.update_arm)
+    forget = _awaitable(Calls.forget)
+    report = _awaitable(Calls.report)
+    timeline = _awaitable(Calls.timeline)
+    role = _awaitable(Calls.role)
+    check_health = _awaitable(Calls.check_health)
+    check_ready = _awaitable(Calls.check_ready)
+    metrics = _awaitable(Calls.metrics)
+
+    async def export(
+        self, experiment: str, format: LogFormat = "jsonl", *, after: str | None = None
+    ) -> AsyncIterator[bytes]:
+        """The log as chunks of a file. The timeout applies to each chunk."""
+        async with aclosing(await self._run(self._calls.open_log(experiment, format, after))) as response:
+            with self._service.reading_stream():
+                async for chunk in response.aiter_bytes():
+                    yield chunk
+
+    async def decisions(self, experiment: str, *, after: str | None = None) -> AsyncIterator[LoggedDecision]:
+        """The logged decisions, oldest first, or only those that follow the decision id `after`."""
+        decoder = LogDecoder()
+        async for chunk in self.export(experiment, after=after):
+            for decision in decoder.feed(chunk):
+                yield decision
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _run(self, steps: Steps[T]) -> T:
+        try:
+            attempt = next(steps)
+            while True:
+                attempt = steps.send(await self._try(attempt))
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    async def _try(self, attempt: Attempt) -> Outcome:
+        if attempt.pause:
+            await asyncio.sleep(attempt.pause)
+        try:
+            async with asyncio.timeout(attempt.timeout), self._turn:
+                response = await self._transport.handle_async_request(attempt.request)
+                if not (attempt.stream and response.is_success):
+                    async with aclosing(response):
+                        await response.aread()
+                return response
+        except (httpx.RequestError, TimeoutError) as error:
+            return error

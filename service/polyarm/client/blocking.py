@@ -1,0 +1,129 @@
+"""The client for ordinary, blocking code."""
+
+import contextvars
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from functools import wraps
+from threading import Thread
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
+from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.wire import LogDecoder
+from polyarm.schemas import LoggedDecision
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+    @wraps(call)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(call(self._calls, *args, **kwargs))
+
+    return method
+
+
+class Client:
+    """A connection to a Polyarm service. Make one and share it, also among threads and forked workers.
+
+    `url` and `api_key` default to POLYARM_URL and POLYARM_API_KEY. A timeout is in seconds and covers a
+    whole call, retries included. A `transport` replaces the network, or sets a proxy or certificates.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = TIMEOUT_SECONDS,
+        select_timeout: float = SELECT_TIMEOUT_SECONDS,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        self._service = Service(url, api_key, timeout)
+        self._calls = Calls(self._service, select_timeout)
+        self._given_transport = transport
+        self._open()
+
+    select = _blocking(Calls.select)
+    reward = _blocking(Calls.reward)
+    select_batch = _blocking(Calls.select_batch)
+    reward_batch = _blocking(Calls.reward_batch)
+    create_experiment = _blocking(Calls.create_experiment)
+    get_experiment = _blocking(Calls.get_experiment)
+    list_experiments = _blocking(Calls.list_experiments)
+    update_experiment = _blocking(Calls.update_experiment)
+    delete_experiment = _blocking(Calls.delete_experiment)
+    add_arm = _blocking(Calls.add_arm)
+    update_arm = _blocking(Calls.update_arm)
+    forget = _blocking(Calls.forget)
+    report = _blocking(Calls.report)
+    timeline = _blocking(Calls.timeline)
+    role = _blocking(Calls.role)
+    check_health = _blocking(Calls.check_health)
+    check_ready = _blocking(Calls.check_ready)
+    metrics = _blocking(Calls.metrics)
+
+    def export(
+        self, experiment: str, format: LogFormat = "jsonl", *, after: str | None = None
+    ) -> Iterator[bytes]:
+        """The log as chunks of a file. The timeout applies to each chunk."""
+        response = self._run(self._calls.open_log(experiment, format, after))
+        with closing(response), self._service.reading_stream():
+            yield from response.iter_bytes()
+
+    def decisions(self, experiment: str, *, after: str | None = None) -> Iterator[LoggedDecision]:
+        """The logged decisions, oldest first, or only those that follow the decision id `after`."""
+        decoder = LogDecoder()
+        for chunk in self.export(experiment, after=after):
+            yield from decoder.feed(chunk)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self) -> None:
+        self._transport = self._given_transport or httpx.HTTPTransport(limits=POOL_LIMITS)
+        self._process = os.getpid()
+
+    def _run(self, steps: Steps[T]) -> T:
+        if self._process != os.getpid():
+            self._open()  # Forked workers that shared a connection would read each other's replies.
+        try:
+            attempt = next(steps)
+            while True:
+                attempt = steps.send(self._try(attempt))
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    def _try(self, attempt: Attempt) -> Outcome:
+        if attempt.pause:
+            time.sleep(attempt.pause)
+        # httpx times each read alone and a name lookup not at all, so only a thread gives a true deadline.
+        reply: Future[httpx.Response] = Future()
+        Thread(target=contextvars.copy_context().run, args=(self._send, attempt, reply), daemon=True).start()
+        try:
+            return reply.result(attempt.timeout)
+        except (httpx.RequestError, TimeoutError) as error:
+            return error
+
+    def _send(self, attempt: Attempt, reply: Future[httpx.Response]) -> None:
+        try:
+            response = self._transport.handle_request(attempt.request)
+            if not (attempt.stream and response.is_success):
+                with closing(response):
+                    response.read()
+            reply.set_result(response)
+        except Exception as error:
+            reply.set_exception(error)

@@ -1,0 +1,259 @@
+"""Every call of the API, described once for both clients. An argument left as `...` is not sent."""
+
+import logging
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from types import EllipsisType
+from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
+
+import httpx
+
+from polyarm.client.exchange import Service, Steps
+from polyarm.client.wire import arm_path, decode, experiment_path
+from polyarm.errors import ApiError, PolyarmError, UnreachableError
+from polyarm.schemas import (
+    Access,
+    Decision,
+    Decisions,
+    Experiment,
+    ExperimentPage,
+    Failure,
+    Forgotten,
+    Health,
+    Receipt,
+    Receipts,
+    Report,
+    Role,
+    Timeline,
+)
+
+TIMEOUT_SECONDS = 10.0
+SELECT_TIMEOUT_SECONDS = 1.0
+
+T = TypeVar("T")
+Fields: TypeAlias = Mapping[str, Any]
+LogFormat: TypeAlias = Literal["jsonl", "csv"]
+
+logger = logging.getLogger("polyarm.client")
+
+
+class Calls:
+    def __init__(self, service: Service, select_timeout: float) -> None:
+        self._service = service
+        self._select_timeout = select_timeout
+
+    def select(
+        self,
+        experiment: str,
+        *,
+        key: str | int | None = None,
+        eligible: Collection[str] | None = None,
+        fallback: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Decision]:
+        """Choose an arm. The same `key`, such as a user's id, gets the same decision back.
+
+        If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
+        """
+        # A key of our own makes a retry return the first attempt's decision, where it would count a second.
+        body = _stated(key=f"request-{secrets.token_urlsafe(12)}" if key is None else key, eligible=eligible)
+        try:
+            response = yield from self._service.request(
+                "POST",
+                f"{experiment_path(experiment)}/select",
+                body,
+                repeatable=True,
+                timeout=self._select_timeout if timeout is None else timeout,
+            )
+        except UnreachableError as error:
+            if fallback is None:
+                raise
+            logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
+            return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
+        decision = decode(Decision, response.content)
+        if key is None:
+            decision.repeated = False
+        return decision
+
+    def reward(
+        self,
+        experiment: str,
+        value: SupportsFloat,
+        *,
+        decision_id: str | EllipsisType | None = ...,
+        key: str | int | None = None,
+        arm: str | None = None,
+        replace: bool = False,
+        timeout: float | None = None,
+    ) -> Steps[Receipt | None]:
+        """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
+
+        A fallback's `decision_id`, which is None, makes this do nothing and return None.
+        """
+        target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
+        if not target:
+            if decision_id is None:
+                return None
+            raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
+        body = {"reward": float(value), **target, "replace": replace}
+        response = yield from self._service.request(
+            "POST",
+            f"{experiment_path(experiment)}/reward",
+            body,
+            repeatable=_names_its_decision(body),
+            timeout=timeout,
+        )
+        return decode(Receipt, response.content)
+
+    def select_batch(self, items: Sequence[Fields]) -> Steps[list[Decision | Failure]]:
+        """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""
+        repeatable = all(item.get("key") is not None for item in items)
+        reply = yield from self._send(
+            Decisions, "POST", "/batch/select", {"items": items}, repeatable=repeatable
+        )
+        return reply.results
+
+    def reward_batch(self, items: Sequence[Fields]) -> Steps[list[Receipt | Failure]]:
+        """Many rewards in one request, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
+        repeatable = all(map(_names_its_decision, items))
+        reply = yield from self._send(
+            Receipts, "POST", "/batch/reward", {"items": items}, repeatable=repeatable
+        )
+        return reply.results
+
+    def create_experiment(
+        self,
+        experiment: str,
+        arms: Sequence[str | Fields],
+        *,
+        description: str | None = None,
+        policy: Fields | None = None,
+        reward: Fields | None = None,
+        pinned_arm: str | None = None,
+        seed: int | None = None,
+        exist_ok: bool = False,
+    ) -> Steps[Experiment]:
+        """Create an experiment. An arm is a name, or a dict with `name`, `payload`, `active` and `history`.
+
+        With `exist_ok`, one that is already stored is returned unchanged, provided that it has these arms.
+        """
+        settings = _stated(
+            description=description, policy=policy, reward=reward, pinned_arm=pinned_arm, seed=seed
+        )
+        body = {"id": experiment, "arms": arms, **settings}
+        try:
+            return (yield from self._send(Experiment, "POST", "/experiments", body, repeatable=exist_ok))
+        except ApiError as error:
+            if not (exist_ok and error.code == "experiment_exists"):
+                raise
+        stored = yield from self.get_experiment(experiment)
+        wanted = {str(arm["name"] if isinstance(arm, Mapping) else arm) for arm in arms}
+        if missing := wanted - {arm.name for arm in stored.arms}:
+            detail = (
+                f"experiment {experiment!r} exists without the arms {sorted(missing)}: add them with add_arm"
+            )
+            raise ApiError("experiment_exists", detail)
+        return stored
+
+    def get_experiment(self, experiment: str) -> Steps[Experiment]:
+        """An experiment, with its arms' current statistics."""
+        return self._get(Experiment, experiment_path(experiment))
+
+    def list_experiments(
+        self, *, search: str | None = None, limit: int | None = None, after: str | None = None
+    ) -> Steps[ExperimentPage]:
+        """A page of the experiments whose ids contain `search`, newest first."""
+        return self._get(ExperimentPage, "/experiments", q=search, limit=limit, after=after)
+
+    def update_experiment(
+        self,
+        experiment: str,
+        *,
+        description: str | EllipsisType = ...,
+        policy: Fields | EllipsisType = ...,
+        reward: Fields | EllipsisType = ...,
+        pinned_arm: str | EllipsisType | None = ...,
+    ) -> Steps[Experiment]:
+        """Change the settings that are given. `pinned_arm=None` unpins."""
+        body = _given(description=description, policy=policy, reward=reward, pinned_arm=pinned_arm)
+        return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=True)
+
+    def delete_experiment(self, experiment: str) -> Steps[None]:
+        """Delete an experiment and its log, for good."""
+        # The id is free at once, so a second attempt could delete its successor.
+        yield from self._service.request("DELETE", experiment_path(experiment), repeatable=False)
+
+    def add_arm(
+        self,
+        experiment: str,
+        name: str,
+        *,
+        payload: Any = None,
+        active: bool = True,
+        history: Fields | None = None,
+    ) -> Steps[Experiment]:
+        """Add an arm. A `history`, such as `{"n": 1000, "q": 0.03}`, starts it from earlier results."""
+        body = {"name": name, "payload": payload, "active": active, "history": history}
+        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, repeatable=False)
+
+    def update_arm(
+        self, experiment: str, name: str, *, active: bool | EllipsisType = ..., payload: Any = ...
+    ) -> Steps[Experiment]:
+        """Activate or deactivate an arm, or replace its payload."""
+        body = _given(active=active, payload=payload)
+        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, repeatable=True)
+
+    def forget(self, key: str | int) -> Steps[int]:
+        """Erase a key from every experiment's log, and return how many decisions lost it."""
+        return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, repeatable=True)).decisions
+
+    def report(self, experiment: str) -> Steps[Report]:
+        """The winner, if there is one yet, and each arm's value with its interval."""
+        return self._get(Report, f"{experiment_path(experiment)}/report")
+
+    def timeline(self, experiment: str) -> Steps[Timeline]:
+        """Each arm's traffic and mean reward, period by period."""
+        return self._get(Timeline, f"{experiment_path(experiment)}/timeline")
+
+    def open_log(self, experiment: str, format: LogFormat, after: str | None) -> Steps[httpx.Response]:
+        if format not in ("jsonl", "csv"):
+            raise PolyarmError(f"the log's format is 'jsonl' or 'csv', not {format!r}")
+        path = f"{experiment_path(experiment)}/decisions.{format}"
+        return self._service.request("GET", path, query={"after": after}, repeatable=True, stream=True)
+
+    def role(self) -> Steps[Role]:
+        """What this client's key may do: "admin", "app" or "read"."""
+        return (yield from self._get(Access, "/access")).role
+
+    def check_health(self) -> Steps[None]:
+        """Raise unless the service's process answers in time."""
+        yield from self._get(Health, "/healthz")
+
+    def check_ready(self) -> Steps[None]:
+        """Raise unless the service, and its database, answer in time."""
+        yield from self._get(Health, "/readyz")
+
+    def metrics(self) -> Steps[str]:
+        """The service's metrics, in Prometheus's text format."""
+        return (yield from self._service.request("GET", "/metrics", repeatable=True)).text
+
+    def _get(self, shape: type[T], path: str, **query: str | int | None) -> Steps[T]:
+        response = yield from self._service.request("GET", path, query=query, repeatable=True)
+        return decode(shape, response.content)
+
+    def _send(self, shape: type[T], method: str, path: str, body: Fields, *, repeatable: bool) -> Steps[T]:
+        response = yield from self._service.request(method, path, body, repeatable=repeatable)
+        return decode(shape, response.content)
+
+
+def _names_its_decision(reward: Fields) -> bool:
+    """By arm, a repeat would settle another decision. So it would by key, if the key had moved on to one."""
+    return reward.get("decision_id") is not None
+
+
+def _given(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not ...}
+
+
+def _stated(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,132 @@
+"""One request to the service, tried again within its deadline for as long as that is safe."""
+
+import os
+import random
+import re
+import time
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+import httpx
+
+from polyarm.client import wire
+from polyarm.errors import PolyarmError, UnreachableError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+FIRST_PAUSE_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 1.0
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+UNAVAILABLE_STATUSES = (502, 503, 504)
+
+# The service keeps an idle connection for 75 s. Giving it up sooner, we never send on one that is closing.
+POOL_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30)
+
+# The module's own generator would disturb an application that has seeded it.
+_jitter = random.SystemRandom()
+
+
+@dataclass(slots=True)
+class Attempt:
+    """Wait for `pause` seconds, then spend at most `timeout` on the request.
+
+    With `stream`, the body of a successful reply is left unread.
+    """
+
+    request: httpx.Request
+    pause: float
+    timeout: float
+    stream: bool
+
+
+T = TypeVar("T")
+Outcome: TypeAlias = httpx.Response | httpx.RequestError | TimeoutError
+Steps: TypeAlias = Generator[Attempt, Outcome, T]
+
+
+class Service:
+    """Where requests go, and with which key."""
+
+    def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
+        self.url = _checked_url(url or os.environ.get("POLYARM_URL") or DEFAULT_URL)
+        self._timeout = timeout
+        self._headers = httpx.Headers({"Content-Type": "application/json"})
+        if api_key := (api_key or os.environ.get("POLYARM_API_KEY", "")).strip():
+            # Checked here because httpx would quote the key in its own complaint.
+            if not re.fullmatch(r"[ -~]+", api_key):
+                raise PolyarmError("the API key must be one line of ASCII text")
+            self._headers["Authorization"] = f"Bearer {api_key}"
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        repeatable: bool,
+        query: Mapping[str, str | int | None] | None = None,
+        timeout: float | None = None,
+        stream: bool = False,
+    ) -> Steps[httpx.Response]:
+        """A successful reply, or an error. `repeatable` says that applying the request twice does no harm."""
+        timeout = self._timeout if timeout is None else timeout
+        deadline = time.monotonic() + timeout
+        params = query and {name: value for name, value in query.items() if value is not None}
+        content = None if body is None else wire.encode(body)
+        pause, backoff, sent = 0.0, FIRST_PAUSE_SECONDS, False
+        reason = f"no answer within {timeout:g} s"
+
+        while (left := deadline - time.monotonic() - pause) > 0:
+            request = httpx.Request(
+                method,
+                self.url + path,
+                params=params,
+                headers=self._headers,
+                content=content,
+                extensions={"timeout": httpx.Timeout(left).as_dict()},
+            )
+            outcome = yield Attempt(request, pause, left, stream)
+            if isinstance(outcome, httpx.Response):
+                if outcome.is_success:
+                    return outcome
+                if outcome.status_code not in UNAVAILABLE_STATUSES:
+                    raise wire.refusal(outcome)
+            reason = _reason(outcome, timeout)
+            sent = sent or not isinstance(outcome, NEVER_SENT)
+            if sent and not repeatable:
+                break
+            pause, backoff = _jitter.uniform(backoff / 2, backoff), min(2 * backoff, LONGEST_PAUSE_SECONDS)
+
+        doubt = "; the request may have been applied" if sent and method != "GET" else ""
+        raise UnreachableError(f"cannot reach the service at {self.url}: {reason}{doubt}")
+
+    @contextmanager
+    def reading_stream(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.RequestError as error:
+            reason = _reason(error, self._timeout)
+            raise UnreachableError(f"the reply from {self.url} broke off before its end: {reason}") from error
+
+
+def _reason(outcome: Outcome, timeout: float) -> str:
+    if isinstance(outcome, httpx.Response):
+        is_ours = outcome.headers.get("Content-Type", "").startswith("application/problem+json")
+        return str(wire.refusal(outcome)) if is_ours else f"{outcome.status_code} {outcome.reason_phrase}"
+    if isinstance(outcome, TimeoutError | httpx.TimeoutException):
+        return f"no answer within {timeout:g} s"
+    return str(outcome) or "the connection was lost"
+
+
+def _checked_url(text: str) -> str:
+    # The text is not quoted, as it may hold a password.
+    advice = f"the service's URL must look like {DEFAULT_URL}, with no password or query"
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        raise PolyarmError(advice) from None
+    has_address = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
+    if not has_address or url.userinfo or url.query or url.fragment:
+        raise PolyarmError(advice)
+    return str(url).rstrip("/")

@@ -1,0 +1,77 @@
+"""From Python values to paths and bodies, and from replies back to values."""
+
+import re
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+
+from polyarm.errors import ApiError, PolyarmError
+from polyarm.fields import ID_PATTERN
+from polyarm.schemas import LoggedDecision, Problem
+
+T = TypeVar("T")
+
+
+def experiment_path(experiment: str) -> str:
+    # Escaping is not enough: the service decodes %2F before it routes, so "a/report" would reach a report.
+    if not re.fullmatch(ID_PATTERN, str(experiment)):
+        raise ApiError(
+            "experiment_not_found",
+            f"{experiment!r} is not an experiment's id, which has only letters, digits, '.', '_' and '-'",
+        )
+    return f"/experiments/{experiment}"
+
+
+def arm_path(experiment: str, arm: str) -> str:
+    if arm in ("", ".", ".."):
+        raise ApiError("arm_not_found", f"no arm can be named {arm!r}")
+    return f"{experiment_path(experiment)}/arms/{quote(str(arm), safe='', errors='surrogatepass')}"
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"JSON has no form for {type(value).__name__}")
+    return value.tolist()
+
+
+def encode(body: object) -> bytes:
+    try:
+        return to_json(body, fallback=_from_numpy)
+    except (PydanticSerializationError, TypeError) as error:
+        raise PolyarmError(f"the request cannot be sent: {error}") from error
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def decode(shape: type[T], content: bytes) -> T:
+    try:
+        value: T = _adapter(shape).validate_json(content)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
+    return value
+
+
+def refusal(response: httpx.Response) -> ApiError:
+    try:
+        problem = decode(Problem, response.content)
+    except PolyarmError as error:
+        return ApiError("unexpected_reply", str(error), response.status_code)
+    return ApiError(problem.code, problem.detail, response.status_code)
+
+
+class LogDecoder:
+    """Decisions from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, chunk: bytes) -> list[LoggedDecision]:
+        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        return [decode(LoggedDecision, line) for line in lines]
