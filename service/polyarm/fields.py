@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from polyarm import limits
 
 NO_CONTROL_CHARACTERS = r"^[^\x00-\x1f\x7f-\x9f]*$"
+NO_NUL = r"^[^\x00]*$"
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
@@ -60,5 +61,5 @@ Name = Annotated[
     WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": limits.NAME_LENGTH}),
 ]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
-Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=r"^[^\x00]*$")]
+Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]

@@ -1,1 +1,1 @@
-
+"""HTTP: the app, its routes, access and errors."""

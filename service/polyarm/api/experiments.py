@@ -1,0 +1,74 @@
+"""Creating, reading, changing and deleting experiments."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Path, Query
+
+from polyarm import limits
+from polyarm.api.routing import Id, RunningEngine, guarded_router
+from polyarm.definitions import ArmChange, ExperimentChange, NewArm, NewExperiment
+from polyarm.engine import edits, views
+from polyarm.fields import NO_NUL
+from polyarm.schemas import Experiment, ExperimentPage, Forgotten
+from polyarm.traffic import ForgetRequest
+
+router = guarded_router("Experiments")
+
+
+@router.post("/experiments", status_code=201)
+async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Experiment:
+    """An id and some arms are all that is needed."""
+    return await engine.writer.run(partial(edits.create_experiment, new=body))
+
+
+@router.get("/experiments")
+async def list_experiments(
+    engine: RunningEngine,
+    q: Annotated[str, Query(description="Part of an id", max_length=1000, pattern=NO_NUL)] = "",
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 100,
+    after: Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")] = "",
+) -> ExperimentPage:
+    """Newest first."""
+    cursor = int(after) if after else None
+    return await engine.reader.run(
+        partial(views.list_experiments, text=q, after=cursor, limit=limit, now=engine.clock())
+    )
+
+
+@router.get("/experiments/{id}")
+async def read_experiment(engine: RunningEngine, id: Id) -> Experiment:
+    """The experiment, with each arm's statistics and its chance in the next select."""
+    return await engine.reader.run(partial(views.read_experiment, id=id, now=engine.clock()))
+
+
+@router.patch("/experiments/{id}")
+async def change_experiment(engine: RunningEngine, id: Id, body: ExperimentChange) -> Experiment:
+    """Pin or unpin an arm, replace the policy, change the window or the description, or widen the range."""
+    return await engine.writer.run(partial(edits.change_experiment, id=id, change=body))
+
+
+@router.delete("/experiments/{id}", status_code=204)
+async def delete_experiment(engine: RunningEngine, id: Id) -> None:
+    """Remove the experiment and its log. Its id is free again at once."""
+    await engine.writer.run(partial(edits.delete_experiment, id=id))
+
+
+@router.post("/experiments/{id}/arms", status_code=201)
+async def add_arm(engine: RunningEngine, id: Id, body: NewArm) -> Experiment:
+    """Add an arm while the experiment runs."""
+    return await engine.writer.run(partial(edits.add_arm, id=id, new=body))
+
+
+@router.patch("/experiments/{id}/arms/{name:path}")
+async def change_arm(
+    engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
+) -> Experiment:
+    """Change the payload, or stop or resume serving the arm. An inactive arm keeps its statistics."""
+    return await engine.writer.run(partial(edits.change_arm, id=id, name=name, change=body))
+
+
+@router.post("/forget")
+async def forget(engine: RunningEngine, body: ForgetRequest) -> Forgotten:
+    """Erase a key from every experiment's log. Statistics do not change."""
+    return Forgotten(await engine.forget(body.key))

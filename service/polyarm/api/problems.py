@@ -1,0 +1,85 @@
+"""Every failure as RFC 9457 describes it, with a detail that says what to change."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+
+from polyarm.errors import ApiError
+from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
+from polyarm.schemas import Problem
+
+MEDIA_TYPE = "application/problem+json"
+FAULTS_NAMED = 5
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_PATTERNS = {
+    ID_PATTERN: "use only letters, digits, '.', '_' and '-', and start with a letter or digit",
+    NO_CONTROL_CHARACTERS: "control characters are not allowed",
+    NO_NUL: "the NUL character is not allowed",
+}
+_PLAINER = {
+    "extra_forbidden": "there is no such field",
+    "model_type": "this must be a JSON object",
+    "model_attributes_type": "this must be a JSON object",
+    "union_tag_not_found": "give the policy's name",
+}
+
+_CONTENT = {MEDIA_TYPE: {"schema": TypeAdapter(Problem).json_schema()}}
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "Refused, and nothing changed", "content": _CONTENT},
+    503: {"description": "Overloaded, or the database is away; try again", "content": _CONTENT},
+}
+
+
+def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
+    """Pydantic's findings in a sentence or two. They never quote a value, which may be a user's key."""
+    lines = []
+    for fault in faults[:FAULTS_NAMED]:
+        place = ".".join(str(part)[:100] for part in fault["loc"]) or "body"
+        pattern = fault.get("ctx", {}).get("pattern")
+        message = _PATTERNS.get(pattern) or _PLAINER.get(fault["type"]) or fault["msg"][:500]
+        lines.append(f"{place}: {message.removeprefix('Value error, ')}")
+    if len(faults) > FAULTS_NAMED:
+        lines.append(f"and {len(faults) - FAULTS_NAMED:,} more")
+    return ApiError("invalid_request", "; ".join(lines) + ".")
+
+
+def as_api_error(error: Exception) -> ApiError:
+    match error:
+        case ApiError():
+            return error
+        case ValidationError():
+            return invalid(error.errors(include_url=False, include_input=False))
+        case RequestValidationError():  # each place starts with "body" or "query"
+            return invalid([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
+        case HTTPException(status_code=404):
+            return ApiError("not_found", "There is nothing at this path; /docs lists the endpoints.")
+        case HTTPException(status_code=405):
+            return ApiError(
+                "method_not_allowed", "This path does not take that method; /docs lists those it does."
+            )
+        case HTTPException():
+            return ApiError("invalid_request", f"{error.detail}.")
+    return ApiError("internal_error", "The request failed; see the service's log.")
+
+
+def problem(error: ApiError) -> Problem:
+    return Problem(error.status, HTTPStatus(error.status).phrase, error.detail, error.code)
+
+
+def problem_response(error: Exception) -> Response:
+    refusal = as_api_error(error)
+    headers = {"Cache-Control": "no-store", **_HEADERS.get(refusal.status, {})}
+    if isinstance(error, HTTPException):
+        headers |= error.headers or {}
+    return Response(to_json(problem(refusal)), refusal.status, headers, MEDIA_TYPE)
+
+
+async def handle(_: Request, error: Exception) -> Response:
+    return problem_response(error)

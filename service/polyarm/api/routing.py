@@ -1,0 +1,25 @@
+"""What all routers share."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request
+from fastapi.security import HTTPBearer
+
+from polyarm.api.problems import DOCUMENTED
+from polyarm.engine.engine import Engine
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.state.engine
+    return engine
+
+
+RunningEngine = Annotated[Engine, Depends(_engine)]
+Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
+
+# This only puts keys in the OpenAPI document. The gate has checked them before any route is reached.
+_KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Needed if the service has keys"))
+
+
+def guarded_router(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], responses=DOCUMENTED, dependencies=[_KEY])

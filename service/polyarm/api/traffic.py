@@ -1,0 +1,67 @@
+"""Select and reward. The gate calls these functions itself, which spares each request FastAPI's routing."""
+
+from typing import Annotated, Any, TypeVar, cast
+
+from fastapi import Body
+from pydantic import ValidationError
+
+from polyarm.api.problems import as_api_error, problem
+from polyarm.api.routing import Id, RunningEngine, guarded_router
+from polyarm.engine.engine import Engine
+from polyarm.errors import ApiError
+from polyarm.schemas import Decision, Decisions, Failure, Receipt, Receipts
+from polyarm.traffic import RewardBatch, RewardItem, RewardRequest, SelectBatch, SelectItem, SelectRequest
+
+T = TypeVar("T", SelectItem, RewardItem)
+
+router = guarded_router("Select and reward")
+
+
+@router.post("/experiments/{id}/select")
+async def select(
+    engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=dict)]
+) -> Decision:
+    """Choose an arm. The same `key` gets the same decision again; `eligible` limits this one choice."""
+    [result] = await engine.writer.serve([(id, body)])
+    if isinstance(result, ApiError):
+        raise result
+    return cast(Decision, result)
+
+
+@router.post("/experiments/{id}/reward")
+async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
+    """Report what happened. A decision holds one reward, so sending it again changes nothing."""
+    [result] = await engine.writer.serve([(id, body)])
+    if isinstance(result, ApiError):
+        raise result
+    return cast(Receipt, result)
+
+
+@router.post("/batch/select")
+async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
+    """Many selects, for any experiments. Results are in order, and an item that fails does so alone."""
+    return Decisions(await _serve_items(engine, body.items, SelectItem))
+
+
+@router.post("/batch/reward")
+async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
+    """Many rewards, for any experiments. Results are in order, and an item that fails does so alone."""
+    return Receipts(await _serve_items(engine, body.items, RewardItem))
+
+
+async def _serve_items(engine: Engine, items: list[Any], model: type[T]) -> list[Any]:
+    well_formed = [(item.experiment, item) for item in items if type(item) is model]
+    served = await engine.writer.serve(list(well_formed))
+    if served and all(isinstance(result, ApiError) and result.code == "unavailable" for result in served):
+        raise cast(ApiError, served[0])
+    next_served = iter(served).__next__
+    results = [next_served() if type(item) is model else _fault_in(item, model) for item in items]
+    return [Failure(problem(result)) if type(result) is ApiError else result for result in results]
+
+
+def _fault_in(item: object, model: type[T]) -> ApiError:
+    try:
+        model.model_validate(item)
+    except ValidationError as error:
+        return as_api_error(error)
+    return ApiError("invalid_request", "This item is malformed.")

@@ -1,0 +1,55 @@
+"""`polyarm serve` and `polyarm migrate`."""
+
+import os
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="sqlite:///polyarm.db (the default) or postgresql://... [POLYARM_DATABASE_URL]"
+    ),
+]
+
+
+def _override(**options: object) -> None:
+    """Options go into the environment, where worker processes find them too."""
+    os.environ.update(
+        {f"POLYARM_{name.upper()}": str(value) for name, value in options.items() if value is not None}
+    )
+
+
+def serve(
+    host: Annotated[
+        str | None, typer.Option(help="127.0.0.1 by default; others need keys [POLYARM_HOST]")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(help="8000 by default; 0 takes a free one [POLYARM_PORT]")
+    ] = None,
+    database: DatabaseUrl = None,
+    workers: Annotated[
+        int | None, typer.Option(help="1 by default, and best for SQLite [POLYARM_WORKERS]")
+    ] = None,
+) -> None:
+    """Run the service, migrating its database first."""
+    # The arrays are tiny, and idle BLAS threads would only take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _override(host=host, port=port, database_url=database, workers=workers)
+    from polyarm.api import server
+    from polyarm.settings import read_settings
+
+    server.serve(read_settings())
+
+
+def migrate(database: DatabaseUrl = None) -> None:
+    """Bring the database's schema up to this version's, without serving."""
+    _override(database_url=database)
+    from polyarm.settings import read_settings
+    from polyarm.storage import migrate as migrations
+    from polyarm.storage.database import Database
+
+    with closing(Database(read_settings().database_url)) as opened:
+        migrations.migrate(opened)
+    typer.echo(f"{opened.name} is up to date.")

@@ -1,0 +1,103 @@
+"""Selects and rewards that share a transaction, served with a fixed number of statements."""
+
+from collections import Counter
+from typing import TypeAlias
+
+from pydantic_core import from_json
+
+from polyarm.engine.desk import Desk, lotteries
+from polyarm.engine.state import by_kind, chances, evidence_on, no_such_experiment
+from polyarm.engine.transaction import Transaction
+from polyarm.errors import ApiError
+from polyarm.schemas import Decision, Receipt
+from polyarm.storage import batches
+from polyarm.storage.rows import number_in
+from polyarm.storage.session import Lookup, Row, Session
+from polyarm.traffic import RewardRequest, SelectRequest
+
+Item: TypeAlias = tuple[str, SelectRequest | RewardRequest]
+Result: TypeAlias = Decision | Receipt | ApiError
+
+
+def serve_batch(items: list[Item], transaction: Transaction) -> list[Result]:
+    ledgers = transaction.lock({id for id, _ in items})
+    desks = {id: Desk(ledger, transaction.random) for id, ledger in ledgers.items()}
+    selects: list[tuple[Desk, SelectRequest]] = []
+    rewards: list[tuple[Desk, RewardRequest]] = []
+    for id, request in items:
+        if id in desks:
+            if isinstance(request, SelectRequest):
+                selects.append((desks[id], request))
+            else:
+                rewards.append((desks[id], request))
+    _load_decisions(transaction.session, desks, selects, rewards)
+    _prepare_lotteries({desk for desk, request in selects if request.eligible is None})
+
+    results: list[Result] = []
+    for id, request in items:
+        try:
+            if not (desk := desks.get(id)):
+                raise no_such_experiment(id)
+            results.append(
+                desk.select(request) if isinstance(request, SelectRequest) else desk.reward(request)
+            )
+        except ApiError as error:
+            results.append(error.with_traceback(None))
+    _attach_payloads(transaction.session, desks, items, results)
+    return results
+
+
+def _load_decisions(
+    session: Session,
+    desks: dict[str, Desk],
+    selects: list[tuple[Desk, SelectRequest]],
+    rewards: list[tuple[Desk, RewardRequest]],
+) -> None:
+    by_serial = {desk.state.row.serial: desk for desk in desks.values()}
+
+    def load(query: Lookup, wanted: list[Row]) -> None:
+        for decision in batches.load_decisions(session, query, wanted):
+            by_serial[decision.experiment].learn(decision)
+
+    ids = {
+        (desk.state.row.serial, number_in(request.decision_id))
+        for desk, request in rewards
+        if request.decision_id
+    }
+    load(batches.BY_NUMBER, sorted(ids))
+    keys = {(desk.state.row.serial, request.key) for desk, request in selects + rewards if request.key}
+    load(batches.BY_KEY, sorted(keys))
+    arms = Counter((desk, desk.state.positions.get(request.arm)) for desk, request in rewards if request.arm)
+    # Rewards by id or key may settle some of an arm's newest decisions first, so fetch that many more.
+    load(
+        batches.NEWEST_PENDING,
+        [
+            (desk.state.row.serial, arm, count + len(desk.pending[arm]))
+            for (desk, arm), count in arms.items()
+            if arm is not None
+        ],
+    )
+
+
+def _prepare_lotteries(desks: set[Desk]) -> None:
+    desk_of = {desk.state: desk for desk in desks}
+    for alike in by_kind(desk_of):
+        first = alike[0]
+        evidence = evidence_on(alike, desk_of[first].ledger.now)
+        for state, lottery in zip(alike, lotteries(chances(first, evidence, first.candidates)), strict=True):
+            desk_of[state].lotteries[state.candidates] = lottery
+
+
+def _attach_payloads(
+    session: Session, desks: dict[str, Desk], items: list[Item], results: list[Result]
+) -> None:
+    wanted: dict[tuple[int, int], list[Decision]] = {}
+    for (id, _), result in zip(items, results, strict=True):
+        if type(result) is Decision:
+            state = desks[id].state
+            if state.arms[arm := state.positions[result.arm]].has_payload:
+                wanted.setdefault((state.row.serial, arm), []).append(result)
+    for place, text in batches.load_payloads(session, list(wanted)).items():
+        payload = from_json(text)
+        for decision in wanted[place]:
+            decision.payload = payload

@@ -1,0 +1,71 @@
+"""The decision log, read a page at a time so that no transaction stays open."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+
+from pydantic_core import from_json
+
+from polyarm.engine.clock import as_datetime
+from polyarm.engine.reader import Reader
+from polyarm.engine.state import State, no_such_experiment
+from polyarm.engine.views import find_state
+from polyarm.engine.writer import Writer
+from polyarm.errors import ApiError
+from polyarm.schemas import LoggedDecision
+from polyarm.storage import batches
+from polyarm.storage.rows import number_in
+from polyarm.storage.session import Session
+
+PAGE = 250
+
+
+async def open_log(
+    reader: Reader, writer: Writer, id: str, after: str | None
+) -> AsyncIterator[list[LoggedDecision]]:
+    """Pages of the decisions that exist now. An unknown experiment or cursor is refused before the first."""
+    state, first = await reader.run(partial(_find_start, id, after))
+
+    async def pages() -> AsyncIterator[list[LoggedDecision]]:
+        for start in range(first, state.row.decisions, PAGE):
+            served, began = writer.items_served, time.monotonic()
+            yield await reader.run(
+                partial(_read_page, id, state, start, min(start + PAGE, state.row.decisions))
+            )
+            if writer.items_served != served:  # leave live traffic at least half of the process
+                await asyncio.sleep(min(time.monotonic() - began, 0.05))
+
+    return pages()
+
+
+def _find_start(id: str, after: str | None, session: Session) -> tuple[State, int]:
+    state = find_state(session, id)
+    if after is None:
+        return state, 0
+    for decision in batches.load_decisions(
+        session, batches.BY_NUMBER, [(state.row.serial, number_in(after))]
+    ):
+        if decision.id == after:
+            return state, decision.number
+    raise ApiError("decision_not_found", "after: this experiment has no such decision_id.")
+
+
+def _read_page(id: str, state: State, start: int, end: int, session: Session) -> list[LoggedDecision]:
+    rows = batches.load_decisions(session, batches.BETWEEN, [(state.row.serial, start, end)])
+    if len(rows) < end - start:  # it is being purged; a log that is cut short must not look whole
+        raise no_such_experiment(id)
+    return [
+        LoggedDecision(
+            row.id,
+            row.key,
+            state.arms[row.arm].name,
+            row.probability,
+            None if row.eligible is None else [state.arms[arm].name for arm in from_json(row.eligible)],
+            as_datetime(row.decided_at),
+            row.outcome,
+            row.reward,
+            None if row.rewarded_at is None else as_datetime(row.rewarded_at),
+        )
+        for row in rows
+    ]

@@ -1,0 +1,100 @@
+"""An experiment in memory, and the chances of its arms."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from polyarm.bandits.evidence import Array, Evidence, weigh
+from polyarm.bandits.stats import ArmStats
+from polyarm.definitions import Definition, rules_of
+from polyarm.engine.clock import SECOND
+from polyarm.errors import ApiError
+from polyarm.storage import batches
+from polyarm.storage.rows import ArmRow, ExperimentRow
+from polyarm.storage.session import Session
+
+ARMS_WEIGHED_AT_ONCE = 4096
+
+
+class State:
+    """A copy of what is stored about an experiment, good while the stored version is `row.version`."""
+
+    def __init__(
+        self,
+        row: ExperimentRow,
+        created_at: int,
+        definition: Definition,
+        arms: list[ArmRow],
+        stats: list[ArmStats],
+    ) -> None:
+        self.row = row
+        self.created_at = created_at
+        self.arms = arms
+        self.stats = stats
+        self.define(definition)
+
+    def define(self, definition: Definition) -> None:
+        """Work out all that follows from the definition and the arms. Call it when either changes."""
+        self.definition = definition
+        self.rules = rules_of(definition.policy, definition.reward)
+        self.window = round(self.rules.window * SECOND)
+        self.positions = {arm.name: position for position, arm in enumerate(self.arms)}
+        self.active = tuple(position for position, arm in enumerate(self.arms) if arm.active)
+        pinned = definition.pinned_arm
+        self.candidates = self.active if pinned is None else (self.position_of(pinned),)
+        # Experiments of one kind differ only in their statistics, so one call can weigh them all.
+        self.kind = repr((definition.policy.model_dump_json(), self.rules, len(self.arms), self.candidates))
+        self.table = np.array([batches.stats_values(stats) for stats in self.stats], dtype=float)
+
+    def refresh(self, arms: Iterable[int]) -> None:
+        """Copy changed statistics into the table that probabilities are computed from."""
+        for arm in arms:
+            self.table[arm] = batches.stats_values(self.stats[arm])
+
+    @property
+    def mean_delay(self) -> float:
+        mean: float = self.rules.mean_delay(self.row.total_delay, self.row.rewards)
+        return mean
+
+    def position_of(self, name: str) -> int:
+        if name not in self.positions:
+            raise ApiError("unknown_arm", f"The experiment {self.row.id!r} has no arm named {name!r}.")
+        return self.positions[name]
+
+
+def load_states(session: Session, serials: Sequence[int]) -> list[State]:
+    return [
+        State(row, created_at, Definition.model_validate_json(definition), arms, stats)
+        for row, created_at, definition, arms, stats in batches.load_experiments(session, serials)
+    ]
+
+
+def no_such_experiment(id: str) -> ApiError:
+    return ApiError(
+        "experiment_not_found", f"There is no experiment {id[:200]!r}; POST /experiments creates one."
+    )
+
+
+def by_kind(states: Iterable[State]) -> Iterator[list[State]]:
+    kinds = defaultdict(list)
+    for state in states:
+        kinds[state.kind].append(state)
+    for alike in kinds.values():
+        size = ARMS_WEIGHED_AT_ONCE // len(alike[0].arms)
+        for start in range(0, len(alike), size):
+            yield alike[start : start + size]
+
+
+def evidence_on(alike: list[State], now: int) -> Evidence:
+    """The evidence on experiments of one kind, with a row for each."""
+    stats = ArmStats(*np.array([state.table for state in alike]).transpose(2, 0, 1).copy())
+    times = np.array([(max(now, state.row.last_event_at) / SECOND, state.mean_delay) for state in alike])
+    return weigh(stats, alike[0].rules, times[:, :1], times[:, 1:])
+
+
+def chances(state: State, evidence: Evidence, eligible: Sequence[int]) -> Array:
+    """The probability of each eligible arm, for each row of evidence on experiments of this one's kind."""
+    if len(eligible) < len(state.arms):
+        evidence = evidence.among(list(eligible))
+    return state.definition.policy.probabilities(evidence)

@@ -1,0 +1,87 @@
+"""Closes windows and purges deleted experiments, in chunks that fit between batches of traffic."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+
+from polyarm.engine.clock import Clock
+from polyarm.engine.reader import Reader
+from polyarm.engine.transaction import Transaction
+from polyarm.engine.writer import Writer
+from polyarm.errors import ApiError
+from polyarm.storage import batches, catalog
+from polyarm.storage.session import Session
+
+logger = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 0.2
+DECISIONS_PER_JOB = 200
+EXPERIMENTS_PER_JOB = 20
+
+
+class Upkeep:
+    def __init__(self, reader: Reader, writer: Writer, clock: Clock) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._clock = clock
+        self._traffic_seen = 0
+
+    async def run_forever(self) -> None:
+        while True:
+            try:
+                with suppress(ApiError):  # an outage, which is logged where it is found
+                    await self.catch_up()
+            except Exception:
+                logger.exception("Upkeep failed, and will be tried again")
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def catch_up(self) -> None:
+        behind = True
+        while behind:
+            due, deleted = await self._reader.run(self._find_work)
+            behind = deleted is not None
+            for start in range(0, len(due), EXPERIMENTS_PER_JOB):
+                ids = due[start : start + EXPERIMENTS_PER_JOB]
+                behind |= await self._writer.run(partial(close_windows, ids, self._chunk() // len(ids)))
+            if deleted is not None:
+                await self._writer.run(partial(purge, deleted, self._chunk()))
+
+    def _find_work(self, session: Session) -> tuple[list[str], int | None]:
+        return catalog.with_windows_due(session, self._clock()), catalog.any_deleted(session)
+
+    def _chunk(self) -> int:
+        """Small, so that traffic hardly waits, but growing with the traffic, so that upkeep keeps pace."""
+        traffic = self._writer.items_served - self._traffic_seen
+        self._traffic_seen = self._writer.items_served
+        return max(DECISIONS_PER_JOB, min(traffic // 2, 10 * DECISIONS_PER_JOB))
+
+
+def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> bool:
+    """Look at each experiment's next `chunk` decisions, and say whether more are due."""
+    ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids).values()}
+    wanted = []
+    for serial, ledger in ledgers.items():
+        row = ledger.state.row
+        ledger.changed, row.closes_at = True, None
+        if any(stats.pending for stats in ledger.state.stats):
+            wanted.append((serial, row.closed_through, row.closed_through + chunk + 1))
+        else:
+            row.closed_through = row.decisions
+    behind = False
+    last = {serial: end for serial, _, end in wanted}
+    for decision in batches.load_decisions(transaction.session, batches.BETWEEN, wanted):
+        ledger = ledgers[decision.experiment]
+        row, closes_at = ledger.state.row, decision.decided_at + ledger.state.window
+        if closes_at <= ledger.now and decision.number < last[row.serial]:
+            if decision.outcome == "pending":
+                ledger.close_window(decision)
+            row.closed_through = decision.number
+        elif row.closes_at is None:  # the first one left sets the time of the next visit
+            row.closes_at = closes_at
+            behind |= closes_at <= ledger.now
+    return behind
+
+
+def purge(serial: int, chunk: int, transaction: Transaction) -> None:
+    catalog.purge(transaction.session, serial, chunk)

@@ -1,0 +1,156 @@
+"""The one writer of a process. It commits what is waiting together, and only then answers."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from polyarm import limits, metrics
+from polyarm.engine.batch import Item, Result, serve_batch
+from polyarm.engine.outages import DATABASE_DOWN, OVERLOADED, TIMED_OUT, unavailable
+from polyarm.engine.transaction import Store, Transaction
+from polyarm.errors import ApiError
+from polyarm.storage.database import CommitUnknownError, DatabaseDownError
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+ITEMS_PER_COMMIT = 2_000
+
+
+@dataclass(slots=True)
+class Waiting:
+    work: Any  # a list of items, or a job
+    size: int
+    answer: asyncio.Future[Any]
+    since: float
+
+
+class Writer:
+    """Traffic and other jobs take turns: a batch of selects and rewards, then one job, and so on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._thread = ThreadPoolExecutor(1, "polyarm-writer")
+        self._loop = asyncio.get_running_loop()
+        self._traffic: deque[Waiting] = deque()
+        self._jobs: deque[Waiting] = deque()
+        self._running: list[Waiting] = []
+        self._queued_items = 0
+        self._task: asyncio.Task[None] | None = None
+        self._watchdog = self._loop.call_soon(self._watch)
+        self.items_served = 0
+
+    def serve(self, items: list[Item]) -> asyncio.Future[list[Result]]:
+        """Selects and rewards, to be committed with whichever others are waiting."""
+        return self._enqueue(self._traffic, items, len(items))
+
+    def run(self, job: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Any other change, in a transaction of its own."""
+        return self._enqueue(self._jobs, job, 1)
+
+    async def close(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task], timeout=limits.DEADLINE_SECONDS)
+        self._watchdog.cancel()
+        self._thread.shutdown(wait=False)
+
+    def _enqueue(self, queue: deque[Waiting], work: object, size: int) -> asyncio.Future[Any]:
+        if len(queue) >= limits.WAITING_REQUESTS or self._queued_items + size > limits.WAITING_ITEMS:
+            raise unavailable(OVERLOADED)
+        answer = self._loop.create_future()
+        queue.append(Waiting(work, size, answer, time.monotonic()))
+        self._queued_items += size
+        if self._task is None:
+            self._task = self._loop.create_task(self._drain())
+        return answer
+
+    def _dequeue(self, queue: deque[Waiting]) -> Waiting:
+        waiting = queue.popleft()
+        self._queued_items -= waiting.size
+        return waiting
+
+    async def _drain(self) -> None:
+        try:
+            while self._traffic or self._jobs:
+                await self._let_arrivals_join()
+                if self._traffic:
+                    await self._commit_traffic()
+                if self._jobs:
+                    await self._commit_job()
+        finally:
+            self._task = None
+
+    async def _let_arrivals_join(self) -> None:
+        """Requests that have reached a socket are worth a turn of the loop. Nothing waits on a timer."""
+        seen = -1
+        while seen < self._queued_items < ITEMS_PER_COMMIT:
+            seen = self._queued_items
+            await asyncio.sleep(0)
+
+    async def _commit_traffic(self) -> None:
+        items: list[Item] = []
+        self._running = []
+        while self._traffic and len(items) < ITEMS_PER_COMMIT:
+            self._running.append(self._dequeue(self._traffic))
+            items += self._running[-1].work
+        results = await self._loop.run_in_executor(self._thread, self._serve, items)
+        metrics.batch_size.observe(len(items))
+        self.items_served += len(items)
+        start = 0
+        for waiting in self._running:
+            if not waiting.answer.done():
+                waiting.answer.set_result(results[start : start + waiting.size])
+            start += waiting.size
+
+    async def _commit_job(self) -> None:
+        self._running = [waiting] = [self._dequeue(self._jobs)]
+        try:
+            result = await self._loop.run_in_executor(self._thread, self._commit, waiting.work)
+        except Exception as error:
+            if not waiting.answer.done():
+                waiting.answer.set_exception(error)
+        else:
+            if not waiting.answer.done():
+                waiting.answer.set_result(result)
+
+    def _serve(self, items: list[Item]) -> list[Result]:
+        try:
+            return self._commit(partial(serve_batch, items))
+        except ApiError as outage:
+            return [ApiError(outage.code, outage.detail) for _ in items]
+        except Exception:
+            if len(items) > 1:  # halve the batch until the item at fault is alone
+                half = len(items) // 2
+                return self._serve(items[:half]) + self._serve(items[half:])
+            logger.exception("A select or reward failed")
+            return [
+                ApiError("internal_error", "The request failed and changed nothing; see the service's log.")
+            ]
+
+    def _commit(self, work: Callable[[Transaction], T]) -> T:
+        try:
+            try:
+                return self._store.commit(work)
+            except DatabaseDownError:  # most often a stale connection, which has now been dropped
+                return self._store.commit(work)
+        except (DatabaseDownError, CommitUnknownError) as error:
+            raise unavailable(DATABASE_DOWN, error) from None
+
+    def _watch(self) -> None:
+        """Deadlines are kept on the event loop, because the thread can hang in the database."""
+        self._watchdog = self._loop.call_later(0.1, self._watch)
+        too_old = time.monotonic() - limits.DEADLINE_SECONDS
+        overdue = [waiting for waiting in self._running if waiting.since < too_old]
+        for queue in (self._traffic, self._jobs):
+            while queue and queue[0].since < too_old:
+                overdue.append(self._dequeue(queue))
+        for waiting in overdue:
+            if not waiting.answer.done():
+                waiting.answer.set_exception(unavailable(TIMED_OUT))
+        metrics.queue_depth.set(self._queued_items)

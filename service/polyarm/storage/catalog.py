@@ -1,0 +1,100 @@
+"""The statements that create, edit, list and remove experiments."""
+
+from dataclasses import asdict, astuple
+from typing import Any
+
+from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from polyarm.storage.rows import DecisionRow, ExperimentRow
+from polyarm.storage.session import Row, Session, Upsert
+from polyarm.storage.tables import arms, decisions, definitions, experiments, period_sums
+
+_NEW_ARMS = Upsert(arms, replace=["name"])
+_ERASED_KEYS = Upsert(decisions, replace=["key", "given_at"])
+
+
+def insert_experiment(session: Session, id: str, created_at: int, definition: str) -> ExperimentRow | None:
+    """None if the id is taken."""
+    values = asdict(ExperimentRow(0, id, last_event_at=created_at))
+    del values["serial"]
+    dialect = sqlite if session.connection.dialect.name == "sqlite" else postgresql
+    statement = dialect.insert(experiments).on_conflict_do_nothing().returning(*experiments.c)
+    if not (row := session.execute(statement, [values]).one_or_none()):
+        return None
+    session.execute(
+        insert(definitions), [{"experiment": row.serial, "created_at": created_at, "definition": definition}]
+    )
+    return ExperimentRow(**row._asdict())
+
+
+def update_definition(session: Session, serial: int, definition: str) -> None:
+    session.execute(
+        update(definitions).where(definitions.c.experiment == serial).values(definition=definition)
+    )
+
+
+def insert_arms(session: Session, rows: list[Row]) -> None:
+    session.upsert({_NEW_ARMS: rows})
+
+
+def update_arm(session: Session, serial: int, arm: int, **values: Any) -> None:
+    session.execute(update(arms).where(arms.c.experiment == serial, arms.c.arm == arm).values(values))
+
+
+def search(session: Session, text: str, before: int | None, limit: int) -> list[int]:
+    """Serials of the experiments whose id contains `text`, newest first."""
+    query = select(experiments.c.serial).where(experiments.c.id.icontains(text, autoescape=True))
+    if before is not None:
+        query = query.where(experiments.c.serial < before)
+    return list(session.execute(query.order_by(experiments.c.serial.desc()).limit(limit)).scalars())
+
+
+def with_windows_due(session: Session, now: int) -> list[str]:
+    query = select(experiments.c.id).where(experiments.c.closes_at <= now, experiments.c.id.is_not(None))
+    return list(session.execute(query).scalars())
+
+
+def with_key(session: Session, key: str) -> list[str]:
+    """Ids of the experiments whose log holds `key`."""
+    # A count needs only the key's index, so both planners use it, once for each experiment.
+    logged = select(func.count()).where(
+        decisions.c.experiment == experiments.c.serial, decisions.c.key == key
+    )
+    query = select(experiments.c.id).where(experiments.c.id.is_not(None), logged.scalar_subquery() > 0)
+    return list(session.execute(query).scalars())
+
+
+def erase_keys(session: Session, rows: list[DecisionRow]) -> None:
+    for row in rows:
+        row.key = row.given_at = None
+    session.upsert({_ERASED_KEYS: [astuple(row) for row in rows]})
+
+
+def mark_deleted(session: Session, serial: int) -> None:
+    session.execute(update(experiments).where(experiments.c.serial == serial).values(id=None))
+
+
+def any_deleted(session: Session) -> int | None:
+    return session.execute(select(experiments.c.serial).where(experiments.c.id.is_(None)).limit(1)).scalar()
+
+
+def purge(session: Session, serial: int, chunk: int) -> None:
+    """Remove a deleted experiment's newest `chunk` decisions, and with the last of them all the rest."""
+    this = experiments.c.serial == serial
+    shrink = update(experiments).where(this).values(decisions=experiments.c.decisions - chunk)
+    left = session.execute(shrink.returning(experiments.c.decisions)).scalar()
+    if left is None:  # another process has finished the job
+        return
+    logged = decisions.c.experiment == serial
+    session.execute(delete(decisions).where(logged, decisions.c.number.between(left + 1, left + chunk)))
+    last_period = session.execute(
+        select(decisions.c.period).where(logged, decisions.c.number == left)
+    ).scalar()
+    session.execute(
+        delete(period_sums).where(
+            period_sums.c.experiment == serial, period_sums.c.period > (last_period or -1)
+        )
+    )
+    if left <= 0:
+        session.execute(delete(experiments).where(this))

@@ -1,0 +1,58 @@
+"""Stored rows as objects, with their fields in the order of their table's columns."""
+
+from dataclasses import dataclass
+
+from polyarm.schemas import Outcome
+
+TOKEN_BITS = 52
+
+
+@dataclass(slots=True)
+class ExperimentRow:
+    serial: int  # never reused, unlike the id
+    id: str | None  # None once deleted, until the rest is purged
+    version: int = 0  # drawn afresh by every write, so that a restored database cannot match a cache
+    decisions: int = 0
+    last_event_at: int = 0
+    period: int = 0  # a period is named by the time of its first decision
+    period_end: int = 0  # the number of the last decision that fits in it
+    closed_through: int = 0  # no decision up to this number is pending
+    closes_at: int | None = None  # when the window of the one after that ends
+    rewards: int = 0
+    total_delay: float = 0.0  # seconds from decision to first reward, summed over `rewards`
+
+
+@dataclass(slots=True)
+class ArmRow:
+    name: str
+    active: bool
+    history: str | None
+    has_payload: bool
+
+
+@dataclass(slots=True)
+class DecisionRow:
+    experiment: int
+    number: int
+    token: int
+    decided_at: int
+    period: int
+    arm: int
+    probability: float | None
+    eligible: str | None  # a JSON list of arms, or None when every active arm was
+    key: str | None
+    given_at: int | None  # when its key was last moved to it
+    outcome: Outcome = "pending"
+    reward: float | None = None
+    rewarded_at: int | None = None
+
+    @property
+    def id(self) -> str:
+        """The token keeps one experiment's ids from matching another's."""
+        return f"{self.number}-{self.token:013x}"
+
+
+def number_in(decision_id: str) -> int:
+    """The number that a decision id starts with, or 0, which no decision has."""
+    digits = decision_id[:18].partition("-")[0]
+    return int(digits) if digits.isdecimal() else 0

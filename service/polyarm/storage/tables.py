@@ -1,0 +1,120 @@
+"""The schema. Every key starts with the experiment, and times are microseconds since the Unix epoch."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _required(kind: Any, names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names.split()]
+
+
+def _owner() -> Column[int]:
+    return Column(
+        "experiment", BigInteger, ForeignKey("experiments.serial", ondelete="CASCADE"), primary_key=True
+    )
+
+
+# The narrow row that every write locks. Its columns are explained in rows.ExperimentRow.
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Text, unique=True),
+    *_required(BigInteger, "version decisions last_event_at period period_end closed_through"),
+    Column("closes_at", BigInteger),
+    Column("rewards", BigInteger, nullable=False),
+    Column("total_delay", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# JSON is kept as text, since JSON columns reorder keys and change numbers.
+definitions = Table(
+    "definitions",
+    metadata,
+    _owner(),
+    Column("created_at", BigInteger, nullable=False),
+    Column("definition", Text, nullable=False),
+)
+
+arms = Table(
+    "arms",
+    metadata,
+    _owner(),
+    Column("arm", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("history", Text),
+    Column("payload", Text),
+)
+
+arm_stats = Table(
+    "arm_stats",
+    metadata,
+    _owner(),
+    Column("arm", Integer, primary_key=True),
+    Column("n", BigInteger, nullable=False),
+    Column("q", Double, nullable=False),
+    *_required(BigInteger, "selections pending"),
+    *_required(Double, "weight mean spread waiting fresh as_of delay"),
+    sqlite_with_rowid=False,
+)
+
+# The two large tables have no foreign key: it would cost a look-up for each row, and they are purged in
+# chunks before their experiment goes.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("experiment", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    *_required(BigInteger, "token decided_at period"),
+    Column("arm", Integer, nullable=False),
+    Column("probability", Double),
+    Column("eligible", Text),
+    Column("key", Text),
+    Column("given_at", BigInteger),
+    Column("outcome", Text, nullable=False),
+    Column("reward", Double),
+    Column("rewarded_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+
+def _partial_index(name: str, columns: str, condition: str) -> Index:
+    where = text(condition)
+    return Index(name, *decisions.c[tuple(columns.split())], sqlite_where=where, postgresql_where=where)
+
+
+_partial_index("ix_decisions_key", "experiment key", "key IS NOT NULL")
+_partial_index("ix_decisions_pending", "experiment arm number", "outcome = 'pending'")
+
+period_sums = Table(
+    "period_sums",
+    metadata,
+    Column("experiment", BigInteger, primary_key=True),
+    Column("period", BigInteger, primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    *_required(BigInteger, "selections pending n"),
+    *_required(Double, "total w ww wy wyy"),
+    sqlite_with_rowid=False,
+)

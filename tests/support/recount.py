@@ -1,0 +1,39 @@
+"""Checks an experiment's statistics against its log, through the public API alone."""
+
+import json
+from collections import defaultdict
+
+import pytest
+
+
+def read_log(http, id):
+    reply = http.get(f"/experiments/{id}/decisions.jsonl").raise_for_status()
+    return [json.loads(line) for line in reply.content.splitlines()]
+
+
+def assert_recount(http, id, decisions=(), rewards=None):
+    """Also check what was acknowledged: `decisions` as ids, `rewards` as {id: value}. Returns the log."""
+    log = read_log(http, id)
+    logged = {entry["decision_id"]: entry for entry in log}
+    assert len(logged) == len(log)
+    assert set(decisions) <= logged.keys()
+    for decision_id, value in (rewards or {}).items():
+        assert (logged[decision_id]["outcome"], logged[decision_id]["reward"]) == ("rewarded", value)
+
+    by_arm = defaultdict(list)
+    for entry in log:
+        by_arm[entry["arm"]].append(entry)
+    periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
+    for position, arm in enumerate(http.get(f"/experiments/{id}").raise_for_status().json()["arms"]):
+        entries, history = by_arm[arm["name"]], arm["history"] or {"n": 0, "q": 0}
+        counted = [entry["reward"] for entry in entries if entry["outcome"] in ("rewarded", "defaulted")]
+        assert arm["selections"] == len(entries)
+        assert arm["pending"] == sum(entry["outcome"] == "pending" for entry in entries)
+        assert arm["n"] == history["n"] + len(counted)
+        if arm["n"]:
+            assert arm["q"] == pytest.approx(
+                (history["n"] * history["q"] + sum(counted)) / arm["n"], abs=1e-9
+            )
+        for field in ("selections", "pending"):
+            assert arm[field] == sum(period["arms"][position][field] for period in periods)
+    return log
