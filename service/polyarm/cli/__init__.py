@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from polyarm.cli import serve
+from polyarm.cli import demo, serve
 from polyarm.errors import PolyarmError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(serve.migrate)
+app.command()(demo.demo)
 
 
 def main() -> None:
