@@ -1,0 +1,30 @@
+// Which arms get a colour. The colours themselves, Okabe and Ito's, are in base.css.
+
+const COLOURS = 6;
+
+/** An arm keeps its colour for as long as it is among the busiest, and all the rest share a grey. */
+export class Palette {
+  #holders = Array(COLOURS).fill(null);
+
+  assign(arms) {
+    const busiest = new Set(arms.toSorted((a, b) => b.selections - a.selections).slice(0, COLOURS));
+    const names = arms.filter((arm) => busiest.has(arm)).map((arm) => arm.name);
+    const newcomers = names.filter((name) => !this.#holders.includes(name));
+    this.#holders = this.#holders.map((name) => (names.includes(name) ? name : (newcomers.shift() ?? null)));
+    return this;
+  }
+
+  get names() {
+    return this.#holders.filter((name) => name !== null);
+  }
+
+  /** The CSS variable that holds the arm's colour. */
+  variable(name) {
+    const index = this.#holders.indexOf(name);
+    return index < 0 ? "--arm-other" : `--arm-${index}`;
+  }
+
+  style(name) {
+    return `--arm: var(${this.variable(name)});`;
+  }
+}
