@@ -26,7 +26,7 @@ SAME_AS_CLEAN = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "semicolons with commas in cells": "Arm;Impressions;Clicks;Cost, €\nred;12,000;340;1,5\ncafé;1 500;61;2,5",
+    "semicolons and commas": "Arm;Impressions;Clicks;Cost, €\nred;12,000;340;1,5\ncafé;1 500;61;2,5",
     "spaces": 'ARM , Impressions, Clicks \n red , "12,000", 340\ncafé, 1500, 61 \n',
     "quoted": '"arm","impressions","clicks"\n"red","12,000","340"\n"café","1,500","61"\n',
     "title and empty rows": 'Clicks, by arm\n"May 1, 2026"\n\n'

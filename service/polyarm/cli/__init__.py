@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from polyarm.cli import demo, serve
+from polyarm.cli import arms, demo, experiments, serve, simulate
 from polyarm.errors import PolyarmError
 
 app = typer.Typer(
@@ -16,7 +16,11 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(serve.migrate)
+app.command()(simulate.simulate)
 app.command()(demo.demo)
+app.command()(experiments.forget)
+app.add_typer(experiments.app, name="experiments")
+app.add_typer(arms.app, name="arms")
 
 
 def main() -> None:

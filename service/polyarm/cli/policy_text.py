@@ -1,35 +1,52 @@
-"""A policy as it is typed on the command line: NAME[:field=value,...]."""
+"""Settings as they are typed on the command line: a policy is NAME[:field=value,...], or JSON."""
 
+import json
 import re
 from typing import Any
 
 from polyarm.errors import PolyarmError
 
-EXAMPLE = "epsilon_greedy:epsilon=0.05,halve_after=1000"
 COMMA_OUTSIDE_BRACKETS = r",(?![^\[]*\])"
 
 
 def parse_policy(text: str) -> dict[str, Any]:
     """The policy as the API takes it. Only the form is checked here, not the names or the ranges."""
-    name, _, settings = text.partition(":")
+    if text.lstrip().startswith("{"):
+        return dict(parse_json(text))
+    name, _, fields = text.partition(":")
     if not name.strip().isidentifier():
-        raise PolyarmError(f"a policy is written like {EXAMPLE}, not {text!r}")
-    policy = {"name": name.strip()}
-    for setting in filter(str.strip, re.split(COMMA_OUTSIDE_BRACKETS, settings)):
+        raise PolyarmError(f"a policy is written like epsilon_greedy:epsilon=0.05, not {text!r}")
+    return {**parse_fields(fields), "name": name.strip()}
+
+
+def parse_fields(text: str) -> dict[str, Any]:
+    fields = {}
+    for setting in filter(str.strip, re.split(COMMA_OUTSIDE_BRACKETS, text)):
         field, _, value = (part.strip() for part in setting.partition("="))
-        if field in policy:
-            raise PolyarmError(f"the policy {text!r} gives {field} twice")
+        if field in fields:
+            raise PolyarmError(f"{field!r} is given twice in {text!r}")
         try:
-            policy[field] = _parse_value(value)
+            fields[field] = _parse_value(value)
         except ValueError:
             raise PolyarmError(
-                f"cannot read {setting!r} in the policy: write field=value, as in {EXAMPLE}, "
-                "where a value is a number, null or a list such as [1,30]"
+                f"cannot read {setting!r}: write field=value, where the value is a number such as 0.05, "
+                "null, or a list such as [1,30]"
             ) from None
-    return policy
+    return fields
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PolyarmError(f"{text[:60]!r} is not JSON, in which text needs double quotes: {error}") from None
 
 
 def _parse_value(text: str) -> Any:
     if text.startswith("[") and text.endswith("]"):
-        return [float(item) for item in text[1:-1].split(",")]
-    return None if text == "null" else float(text)
+        return [_parse_number(item) for item in text[1:-1].split(",")]
+    return None if text == "null" else _parse_number(text)
+
+
+def _parse_number(text: str) -> float:
+    return int(text) if text.strip().isdecimal() else float(text)

@@ -225,17 +225,21 @@ class Calls:
         """What this client's key may do: "admin", "app" or "read"."""
         return (yield from self._get(Access, "/access")).role
 
-    def check_health(self) -> Steps[None]:
+    def check_health(self, *, timeout: float | None = None) -> Steps[None]:
         """Raise unless the service's process answers in time."""
-        yield from self._get(Health, "/healthz")
+        return self._probe("/healthz", timeout)
 
-    def check_ready(self) -> Steps[None]:
+    def check_ready(self, *, timeout: float | None = None) -> Steps[None]:
         """Raise unless the service, and its database, answer in time."""
-        yield from self._get(Health, "/readyz")
+        return self._probe("/readyz", timeout)
 
     def metrics(self) -> Steps[str]:
         """The service's metrics, in Prometheus's text format."""
         return (yield from self._service.request("GET", "/metrics", repeatable=True)).text
+
+    def _probe(self, path: str, timeout: float | None) -> Steps[None]:
+        response = yield from self._service.request("GET", path, repeatable=True, timeout=timeout)
+        decode(Health, response.content)
 
     def _get(self, shape: type[T], path: str, **query: str | int | None) -> Steps[T]:
         response = yield from self._service.request("GET", path, query=query, repeatable=True)

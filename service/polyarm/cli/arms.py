@@ -1,0 +1,59 @@
+"""`polyarm arms`."""
+
+from typing import Annotated
+
+import typer
+
+from polyarm.cli.policy_text import parse_fields, parse_json
+from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment
+
+app = typer.Typer(help="Change an experiment's arms while it runs.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    id: Id,
+    arm: ArmName,
+    payload: Annotated[
+        str, typer.Option(metavar="JSON", help="What select hands back with the arm")
+    ] = "null",
+    history: Annotated[
+        str, typer.Option(metavar="FIELDS", help="Earlier results, such as n=1000,q=0.03")
+    ] = "",
+    inactive: Annotated[bool, typer.Option("--inactive", help="Do not serve it yet")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add an arm."""
+    with connect(url) as client:
+        experiment = client.add_arm(
+            id, arm, payload=parse_json(payload), active=not inactive, history=parse_fields(history) or None
+        )
+    print_experiment(experiment, as_json)
+
+
+@app.command()
+def deactivate(id: Id, arm: ArmName, url: Url = None, as_json: AsJson = False) -> None:
+    """Stop serving an arm, and keep its statistics."""
+    with connect(url) as client:
+        print_experiment(client.update_arm(id, arm, active=False), as_json)
+
+
+@app.command()
+def activate(id: Id, arm: ArmName, url: Url = None, as_json: AsJson = False) -> None:
+    """Serve an inactive arm."""
+    with connect(url) as client:
+        print_experiment(client.update_arm(id, arm, active=True), as_json)
+
+
+@app.command()
+def edit(
+    id: Id,
+    arm: ArmName,
+    payload: Annotated[str, typer.Option(metavar="JSON", help="The new payload; null removes it")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace an arm's payload."""
+    with connect(url) as client:
+        print_experiment(client.update_arm(id, arm, payload=parse_json(payload)), as_json)

@@ -1,0 +1,49 @@
+"""What the commands that call a running service have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polyarm.errors import UnreachableError
+
+if TYPE_CHECKING:
+    from polyarm.client import Client
+    from polyarm.schemas import Experiment
+
+FIND_SERVICE_SECONDS = 2
+COMMAND_SECONDS = 60
+
+Id = Annotated[str, typer.Argument(help="The experiment's id")]
+ArmName = Annotated[str, typer.Argument(help="The arm's name")]
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="http://127.0.0.1:8000 by default [POLYARM_URL]")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API gives it")]
+
+
+@contextmanager
+def connect(url: str | None) -> Iterator["Client"]:
+    """The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history."""
+    from polyarm.client import Client
+
+    with Client(url, timeout=COMMAND_SECONDS) as client:
+        # A command may take long, but a wrong address should not take long to notice.
+        try:
+            client.check_health(timeout=FIND_SERVICE_SECONDS)
+        except UnreachableError as error:
+            raise UnreachableError(f"{error}; start it with `polyarm serve`, or give --url") from error
+        yield client
+
+
+def print_json(value: object) -> None:
+    from pydantic_core import to_json
+
+    typer.echo(to_json(value, indent=2, ensure_ascii=True))
+
+
+def print_experiment(experiment: "Experiment", as_json: bool) -> None:
+    from polyarm.cli import display
+
+    (print_json if as_json else display.experiment)(experiment)
