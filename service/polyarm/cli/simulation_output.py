@@ -1,0 +1,112 @@
+"""A simulation's results as a table, as JSON and as a plot."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from polyarm.bandits.evidence import Array
+from polyarm.cli.simulation_plan import Plan
+from polyarm.errors import PolyarmError
+from polyarm.simulator.live import Load
+from polyarm.simulator.results import Result, margin
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+LOAD = (
+    "The service answered {items_per_second:,.0f} selects and rewards a second, in batches.\n"
+    "Requests a second: {requests_per_second:,.0f}; "
+    "latency: p50 {latency_p50_ms:.1f} ms, p99 {latency_p99_ms:.1f} ms."
+)
+
+
+def print_json(plan: Plan, results: dict[str, Result], load: Load | None) -> None:
+    summary = {
+        "policies": [{"policy": text, **result.figures()} for text, result in results.items()],
+        "recommended": _as_in_the_api(plan, _least_regret(results)),
+        "seed": plan.seed,
+    }
+    typer.echo(json.dumps(summary | (load.figures() if load else {}), indent=2))
+
+
+def print_table(plan: Plan, results: dict[str, Result], load: Load | None) -> None:
+    headings = ["mean\nreward", "final\nreward", "final\noptimal", "regret", "regret\np99"]
+    table = Table(
+        Column("policy", overflow="fold"),
+        *(Column(heading, justify="right", no_wrap=True) for heading in headings),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for text, result in results.items():
+        table.add_row(
+            text,
+            _with_margin(result.mean_reward),
+            _with_margin(result.final_reward),
+            f"{result.final_optimal_share.mean():.0%}",
+            _with_margin(result.regret),
+            f"{result.regret_p99:,.1f}",
+        )
+    typer.echo(f"{_title(plan)}, seed {plan.seed}")
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = console.width if console.is_terminal else 1000  # a file has no edge to wrap at
+    console.print(table)
+    typer.echo('"Final" is the last tenth of the steps, and ± spans a 95% interval.')
+    if load:
+        typer.echo(LOAD.format(**load.figures()))
+    typer.echo(f"\n{_advice(plan, results)}")
+
+
+def _with_margin(by_run: Array) -> str:
+    """A mean, with as many digits as its sampling error deserves."""
+    error = margin(by_run)
+    if not 1e-9 < error < math.inf:
+        return f"{by_run.mean():,.3f}"
+    digits = max(-math.floor(math.log10(error / 2)), 0)
+    return f"{by_run.mean():,.{digits}f} ±{error:,.{digits}f}"
+
+
+def _advice(plan: Plan, results: dict[str, Result]) -> str:
+    best = _least_regret(results)
+    lines = []
+    if len(results) > 1:
+        lines.append(f"The least regret came from {best}.")
+    if close := [text for text in results if text != best and not results[best].clearly_beats(results[text])]:
+        lines.append(f"Its lead over {' and '.join(close)} is within sampling error; try more --runs.")
+    policy = _as_in_the_api(plan, best)
+    needs = ", and its reward.default to null" if policy.get("step_size") else ""
+    return "\n".join([*lines, f"To use it, set an experiment's policy to this{needs}:", json.dumps(policy)])
+
+
+def _least_regret(results: dict[str, Result]) -> str:
+    return min(results, key=lambda text: results[text].regret.mean())
+
+
+def _as_in_the_api(plan: Plan, text: str) -> dict[str, Any]:
+    return plan.definitions[text].policy.model_dump(mode="json", exclude_unset=True)
+
+
+def _title(plan: Plan) -> str:
+    scenario, how = plan.scenario, "offline" if plan.offline else "over HTTP"
+    return f"{scenario.name}: {scenario.runs:,} runs of {scenario.steps:,} steps, {how}"
+
+
+def check_plot_file(path: Path) -> None:
+    """Find out before a long simulation, not after it."""
+    if path.suffix.lower() not in PLOT_FORMATS:
+        raise PolyarmError(f"--plot needs a file that ends in one of {', '.join(PLOT_FORMATS)}")
+    if not path.parent.is_dir():
+        raise PolyarmError(f"--plot: there is no folder {path.parent}")
+
+
+def save_plot(plan: Plan, results: dict[str, Result], path: Path) -> None:
+    from polyarm.simulator.plots import plot  # matplotlib is slow to import
+
+    try:
+        plot(results, _title(plan), path)
+    except OSError as error:
+        raise PolyarmError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,102 @@
+"""From the options of `polyarm simulate` to a checked plan."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from polyarm import limits
+from polyarm.cli.policy_text import parse_policy
+from polyarm.definitions import Definition
+from polyarm.errors import PolyarmError
+from polyarm.past_results import read_past_results
+from polyarm.simulator import SlotArm
+from polyarm.simulator.scenarios import SCENARIOS, Scenario, Traffic, with_rates
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario: Scenario
+    definitions: dict[str, Definition]  # by the policy's text
+    seed: int
+    offline: bool
+    url: str | None
+
+
+def choose_scenario(name: str | None, arms: str | None, source: Path | None) -> Scenario:
+    if sum(choice is not None for choice in (name, arms, source)) > 1:
+        raise PolyarmError("give only one of a scenario, --arms and --from")
+    if arms is not None:
+        rates = _read_rates(arms)
+        return with_rates(f"{len(rates)} arms", rates)
+    if source is not None:
+        past = read_past_results(source)
+        if unseen := [result.arm for result in past if not result.impressions]:
+            raise PolyarmError(f"{source}: {unseen[0]!r} has no impressions, so it has no rate to simulate")
+        return with_rates(source.name, [result.clicks / result.impressions for result in past])
+    return SCENARIOS[name or "slots"]
+
+
+def _read_rates(text: str) -> list[float]:
+    try:
+        rates = [SlotArm(float(rate)).p for rate in text.split(",")]
+    except ValueError:
+        raise PolyarmError(f"--arms takes chances from 0 to 1, as in 0.3,0.5,0.9, not {text!r}") from None
+    if len(rates) > limits.ARMS:
+        raise PolyarmError(f"--arms takes at most {limits.ARMS:,} chances")
+    return rates
+
+
+def make_plan(
+    scenario: Scenario,
+    size: Mapping[str, int | None],
+    traffic: Mapping[str, float | None],
+    policies: Sequence[str] | None,
+    seed: int | None,
+    url: str | None,
+    offline: bool,
+) -> Plan:
+    """Options that are None leave the scenario as it is."""
+    try:
+        scenario = replace(
+            scenario, traffic=Traffic(**dict(scenario.traffic) | _given(traffic)), **_given(size)
+        )
+    except ValidationError as error:
+        raise PolyarmError(f"--{_first_fault(error)}") from None
+    if scenario.traffic.only_successes and scenario.arm is not SlotArm:
+        raise PolyarmError(
+            f"--only-successes needs arms that pay 1 or 0, and those of {scenario.name} do not"
+        )
+
+    definitions = {text: _define(scenario, text) for text in policies or scenario.policies}
+    forgets = any(definition.policy.half_life_seconds for definition in definitions.values())
+    offline = offline or forgets or dict(scenario.traffic) != dict(Traffic())
+    if offline and url is not None:
+        raise PolyarmError(
+            "--url cannot go with --offline, nor with what implies it: clicks, a half-life, "
+            "--rate, --delay, --window or --only-successes"
+        )
+    return Plan(scenario, definitions, secrets.randbelow(10**9) if seed is None else seed, offline, url)
+
+
+def _given(options: Mapping[str, object]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _define(scenario: Scenario, text: str) -> Definition:
+    try:
+        return scenario.define(parse_policy(text))
+    except ValidationError as error:
+        raise PolyarmError(f"the policy {text!r}: {_first_fault(error)}") from None
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    if fault["type"] == "union_tag_invalid":
+        return f"its name must be one of {fault['ctx']['expected_tags']}"
+    message = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    fields = [part for part in fault["loc"] if isinstance(part, str)]
+    return ": ".join([*fields[-1:], message.removeprefix("Value error, ")])

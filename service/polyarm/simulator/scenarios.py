@@ -1,0 +1,110 @@
+"""What is simulated: the arms, the traffic, and for how long."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from polyarm.bandits.evidence import Array
+from polyarm.bandits.policies import Policy
+from polyarm.bandits.policies.base import ValuePolicy
+from polyarm.definitions import Definition
+from polyarm.fields import Input, Number, WindowSeconds
+from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
+
+
+class Traffic(Input):
+    """When decisions are made and how their outcomes are reported. Times are in seconds."""
+
+    rate: Annotated[Number, Field(ge=1e-6, le=1e9)] = 1.0  # decisions per second
+    delay: Annotated[Number, Field(ge=0, le=1e9)] = 0.0  # the mean of an exponential distribution
+    window: WindowSeconds = 3600.0
+    only_successes: bool = False
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    arms: int
+    values: Callable[[Generator, tuple[int, int]], Array]  # the true mean rewards, by arm and run
+    runs: int = 200
+    steps: int = 1000
+    refresh_every: int = 1
+    arm: Callable[..., SimulatedArm] = SlotArm
+    reward_range: tuple[float | None, float | None] = (0, 1)
+    reward_default: float | None = None
+    drift: float = 0.0  # the standard deviation of each value's move in one step
+    traffic: Traffic = field(default_factory=Traffic)
+    policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)
+
+    def batches(self) -> Iterator[int]:
+        """How many decisions are made together from each set of probabilities."""
+        whole, rest = divmod(self.steps, self.refresh_every)
+        return chain(repeat(self.refresh_every, whole), repeat(rest, rest > 0))
+
+    def advance(self, values: Array, done: int, steps: int, random: Generator) -> None:
+        """Move the true values on by `steps` steps, after `done` earlier ones."""
+        if self.drift:
+            values += random.normal(0, self.drift * steps**0.5, values.shape)
+
+    def define(self, policy: Policy | dict[str, Any]) -> Definition:
+        """An experiment's settings for this scenario, checked as the service would check them."""
+        reward = {
+            "min": self.reward_range[0],
+            "max": self.reward_range[1],
+            "default": 0 if self.traffic.only_successes else self.reward_default,
+            "window_seconds": self.traffic.window,
+        }
+        definition = Definition.model_validate({"policy": policy, "reward": reward})
+        chosen = definition.policy
+        if isinstance(chosen, ValuePolicy) and "initial_value" not in chosen.model_fields_set:
+            as_in_the_textbook = chosen.model_copy(update={"initial_value": 0.0})
+            return definition.model_copy(update={"policy": as_in_the_textbook})
+        return definition
+
+
+def with_rates(name: str, rates: Sequence[float], **settings: Any) -> Scenario:
+    """Slot machines that pay with the same chances in every run."""
+    return Scenario(name, len(rates), lambda _, shape: np.outer(rates, np.ones(shape[1])), **settings)
+
+
+SLOTS = with_rates("slots", [0.3, 0.5, 0.9], runs=1000, steps=250)
+
+TESTBED = Scenario(
+    "testbed",
+    arms=10,
+    values=lambda random, shape: random.standard_normal(shape),
+    runs=500,
+    arm=GaussianArm,
+    reward_range=(None, None),
+    policies=("epsilon_greedy:epsilon=0", "epsilon_greedy:epsilon=0.01", "epsilon_greedy:epsilon=0.1"),
+)
+
+DRIFT = Scenario(
+    "drift",
+    arms=10,
+    values=lambda _, shape: np.zeros(shape),
+    runs=20,
+    steps=10_000,
+    arm=GaussianArm,
+    reward_range=(None, None),
+    drift=0.01,
+    policies=("epsilon_greedy:epsilon=0.1", "epsilon_greedy:epsilon=0.1,step_size=0.1"),
+)
+
+CLICKS = Scenario(
+    "clicks",
+    arms=5,
+    values=lambda random, shape: 0.03 * random.lognormal(0, 0.3, shape),
+    runs=400,
+    steps=36_000,
+    refresh_every=50,
+    reward_default=0,
+    traffic=Traffic(rate=2.5, delay=300, only_successes=True),
+)
+
+SCENARIOS = {scenario.name: scenario for scenario in (SLOTS, TESTBED, DRIFT, CLICKS)}
