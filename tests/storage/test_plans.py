@@ -1,0 +1,59 @@
+"""No statement may read more of the log than it needs, even where the planner has no statistics."""
+
+from contextlib import closing
+
+import pytest
+
+from polyarm.storage import batches, catalog
+from polyarm.storage.database import Database
+from polyarm.storage.migrate import migrate
+from polyarm.storage.rows import DecisionRow
+
+DECISIONS = 20_000
+
+QUERIES = {
+    "by number": lambda session: session.lookup(batches.BY_NUMBER, [(1, 5), (1, 15_000)]),
+    "by key": lambda session: session.lookup(batches.BY_KEY, [(1, "user-9000"), (1, "nobody")]),
+    "between": lambda session: session.lookup(batches.BETWEEN, [(1, 10_000, 10_010)]),
+    "newest pending": lambda session: session.lookup(batches.NEWEST_PENDING, [(1, 0, 2)]),
+    "with key": lambda session: catalog.with_key(session, "user-9000"),
+}
+
+
+def postgres_rows_read(session, query):
+    query(session)
+    return session.cursor.execute("""
+        SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE '%decisions%'
+    """).fetchone()[0]
+
+
+def sqlite_steps(session, query):
+    steps = []
+    session.cursor.connection.set_progress_handler(lambda: steps.append(1), 1)
+    query(session)
+    return len(steps)
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def filled(request, new_database):
+    url = new_database(request.param)
+    with closing(Database(url)) as database:
+        migrate(database)
+        with database.writing() as session:
+            experiment = catalog.insert_experiment(session, "shop", 0, "{}")
+            rows = [
+                DecisionRow(1, n, n, n, 1, 0, 0.5, None, f"user-{n}", n, "pending" if n < 10 else "rewarded")
+                for n in range(1, DECISIONS)
+            ]
+            changes = batches.Changes()
+            changes.add(experiment, {}, rows, {})
+            changes.save(session)
+    return url
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_a_lookup_does_not_scan(filled, name):
+    work_done = sqlite_steps if filled.startswith("sqlite") else postgres_rows_read
+    with closing(Database(filled)) as database, database.reading() as session:
+        assert 0 < work_done(session, QUERIES[name]) < DECISIONS / 20
+        assert QUERIES[name](session)
