@@ -17,7 +17,7 @@ def thresholds(probabilities: Array) -> Array:
 
 def draw(probabilities: Array, uniform: Array) -> NDArray[np.intp]:
     """The arm whose share holds each uniform number."""
-    arms: NDArray[np.intp] = (thresholds(probabilities) > uniform[..., None]).argmax(axis=-1)
+    arms: NDArray[np.intp] = (thresholds(probabilities) <= uniform[..., None]).sum(axis=-1)
     return arms
 
 

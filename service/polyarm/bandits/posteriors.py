@@ -13,7 +13,7 @@ import numpy as np
 from polyarm.bandits.evidence import Array, as_shares
 
 GRID_STEP = 0.07  # each gap of the grid is this much wider than the last
-ARMS_AT_ONCE = 512  # stacked experiments are integrated in slices, which bounds memory
+ARMS_AT_ONCE = 256  # stacked experiments are integrated in slices, which bounds memory
 
 
 class Posterior(ABC):

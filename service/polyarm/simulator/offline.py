@@ -1,6 +1,6 @@
 """The service's own statistics and policies, run in process on a simulated clock, many runs at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 
@@ -20,6 +20,7 @@ ARMS_AT_ONCE = 20_000
 DECISIONS_AT_ONCE = 1_000_000
 
 STATS = [field.name for field in fields(ArmStats)]
+REWARD_STATS = ["n", "q", "weight", "mean", "spread"]  # all that counting a reward changes
 
 
 class Experiments:
@@ -36,6 +37,7 @@ class Experiments:
         )
         self.stats = ArmStats(*table.transpose(0, 2, 1))
         self._by_cell = table.reshape(len(STATS), -1)
+        self._rows = dict(zip(STATS, self._by_cell, strict=True))
 
     def step(self, decisions: int) -> None:
         """Make a batch of decisions in every run, and report their outcomes."""
@@ -49,8 +51,8 @@ class Experiments:
     def choose(self, probabilities: Array, decisions: int) -> Indexes:
         """Arms, with the axes (decision, run)."""
         random, (runs, arms) = self.world.random, probabilities.shape
-        if decisions == 1 or self.rules.step_size:
-            return np.array([draw(probabilities, uniform) for uniform in random.random((decisions, runs))])
+        if decisions == 1:
+            return draw(probabilities, random.random((decisions, runs)))
         times = random.multinomial(decisions, probabilities)
         return np.tile(np.arange(arms), runs).repeat(times.ravel()).reshape(runs, decisions).T
 
@@ -69,18 +71,19 @@ class Experiments:
     def _count_at_once(
         self, now: float, cells: Indexes, mean: Array, count: Values = 1, spread: Values = 0.0
     ) -> None:
-        with self.changing(cells) as arms:
-            if self.rules.half_life:  # nothing is left pending, but earlier rewards have aged
+        if self.rules.half_life:  # nothing is left pending, but earlier rewards have aged
+            with self.changing(cells) as arms:
                 arms.add_pending(self.rules, now, self.mean_delay, count=0)
+        with self.changing(cells, REWARD_STATS) as arms:
             arms.add_reward(self.rules, now, mean, count, spread)
 
     @contextmanager
-    def changing(self, cells: Indexes) -> Iterator[ArmStats]:
-        """The statistics of some distinct cells, which are stored again afterwards."""
+    def changing(self, cells: Indexes, stored: Sequence[str] = STATS) -> Iterator[ArmStats]:
+        """The statistics of some distinct cells, of which those named are stored again afterwards."""
         arms = ArmStats(*self._by_cell.take(cells, axis=1))
         yield arms
-        for row, name in zip(self._by_cell, STATS, strict=True):
-            row[cells] = getattr(arms, name)
+        for name in stored:
+            self._rows[name][cells] = getattr(arms, name)
 
 
 class WaitingExperiments(Experiments):

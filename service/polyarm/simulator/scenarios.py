@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +15,9 @@ from polyarm.bandits.policies.base import ValuePolicy
 from polyarm.definitions import Definition
 from polyarm.fields import Input, Number, WindowSeconds
 from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
+
+# Moves the true values in place after each batch, given the steps done so far and those in the batch.
+Change: TypeAlias = Callable[[Array, int, int, Generator], None]
 
 
 class Traffic(Input):
@@ -37,7 +40,7 @@ class Scenario:
     arm: Callable[..., SimulatedArm] = SlotArm
     reward_range: tuple[float | None, float | None] = (0, 1)
     reward_default: float | None = None
-    drift: float = 0.0  # the standard deviation of each value's move in one step
+    change: Change | None = None
     traffic: Traffic = field(default_factory=Traffic)
     policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)
 
@@ -45,11 +48,6 @@ class Scenario:
         """How many decisions are made together from each set of probabilities."""
         whole, rest = divmod(self.steps, self.refresh_every)
         return chain(repeat(self.refresh_every, whole), repeat(rest, rest > 0))
-
-    def advance(self, values: Array, done: int, steps: int, random: Generator) -> None:
-        """Move the true values on by `steps` steps, after `done` earlier ones."""
-        if self.drift:
-            values += random.normal(0, self.drift * steps**0.5, values.shape)
 
     def define(self, policy: Policy | dict[str, Any]) -> Definition:
         """An experiment's settings for this scenario, checked as the service would check them."""
@@ -72,6 +70,10 @@ def with_rates(name: str, rates: Sequence[float], **settings: Any) -> Scenario:
     return Scenario(name, len(rates), lambda _, shape: np.outer(rates, np.ones(shape[1])), **settings)
 
 
+def _random_walk(values: Array, done: int, steps: int, random: Generator) -> None:
+    values += random.normal(0, 0.01 * steps**0.5, values.shape)
+
+
 SLOTS = with_rates("slots", [0.3, 0.5, 0.9], runs=1000, steps=250)
 
 TESTBED = Scenario(
@@ -92,7 +94,7 @@ DRIFT = Scenario(
     steps=10_000,
     arm=GaussianArm,
     reward_range=(None, None),
-    drift=0.01,
+    change=_random_walk,
     policies=("epsilon_greedy:epsilon=0.1", "epsilon_greedy:epsilon=0.1,step_size=0.1"),
 )
 

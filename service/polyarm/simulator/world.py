@@ -45,6 +45,7 @@ class World:
         # What a policy draws from `random` does not disturb the arms.
         self._truth, self.random = np.random.default_rng(seed).spawn(2)
         self._values = scenario.values(self._truth, (scenario.arms, runs))
+        self._best = self._values.max(axis=0)
         self._run = np.arange(runs)
         self.score = Score(
             scenario.steps,
@@ -62,11 +63,13 @@ class World:
         """The rewards for one batch of choices, which has the axes (step, run)."""
         values = self._values.take(cells)
         rewards: Array = self.scenario.arm(values, seed=self._truth).draw()
-        regrets = self._values.max(axis=0) - values
+        regrets = self._best - values
         steps = len(cells)
         self.score.add(self.done, steps, np.array([rewards, regrets == 0, regrets]).sum(axis=1))
-        self.scenario.advance(self._values, self.done, steps, self._truth)
         self.done += steps
+        if self.scenario.change:
+            self.scenario.change(self._values, self.done, steps, self._truth)
+            self._best = self._values.max(axis=0)
         return rewards
 
 

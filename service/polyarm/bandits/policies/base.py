@@ -46,4 +46,4 @@ class ValuePolicy(Policy):
 def share_among_leaders(scores: Array) -> Array:
     """All the probability, split equally among the highest of some finite scores."""
     best = scores.max(axis=-1, keepdims=True)
-    return as_shares(scores >= best - TIE_TOLERANCE * np.abs(best))
+    return as_shares((scores >= best - TIE_TOLERANCE * np.abs(best)).astype(float))

@@ -28,10 +28,10 @@ class Thompson(Policy):
     prior: tuple[PriorCount, PriorCount] = (1.0, 1.0)
 
     def preferences(self, evidence: Evidence) -> Array:
-        if (evidence.low, evidence.high) == (0, 1):
-            successes = evidence.count * np.minimum(np.maximum(evidence.estimate, 0), 1)
-            failures = evidence.count - successes
-            return chance_of_highest(Beta, self.prior[0] + successes, self.prior[1] + failures)
+        if (evidence.rules.low, evidence.rules.high) == (0, 1):
+            count = evidence.count
+            successes = count * np.minimum(np.maximum(evidence.estimate, 0), 1)
+            return chance_of_highest(Beta, self.prior[0] + successes, self.prior[1] + (count - successes))
         count, mean, variance = pool(evidence)
         deviation = np.sqrt(variance / np.maximum(count, 1))
         return chance_of_highest(Normal, mean * np.minimum(count, 1), deviation)

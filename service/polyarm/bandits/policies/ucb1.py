@@ -22,7 +22,7 @@ class Ucb1(ValuePolicy):
     c: Annotated[RewardValue, Field(ge=0)] = math.sqrt(2)
 
     def preferences(self, evidence: Evidence) -> Array:
-        count, span = evidence.exposure, evidence.high - evidence.low
+        count, span = evidence.exposure, evidence.rules.high - evidence.rules.low
         # A half-life can shrink the total below 1, where the logarithm would end all exploring.
         log_total = np.log(np.maximum(count.sum(axis=-1, keepdims=True), math.e))
         doubt = np.sqrt(log_total / np.maximum(count, NEGLIGIBLE_COUNT))
