@@ -2,7 +2,6 @@
 
 import resource
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ import pytest
 
 from tests.support.load import Load
 from tests.support.postgres import PASSWORD, Postgres
-from tests.support.programs import UNPRIVILEGED, free_port, require, wait_until
+from tests.support.programs import UNPRIVILEGED, accepts_connections, free_port, require, wait_until
 
 OTHER_BACKENDS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
@@ -89,8 +88,7 @@ def through_pgbouncer(postgres):
         )
         with subprocess.Popen([pgbouncer, "-q", "ini"], cwd=folder, **UNPRIVILEGED) as process:
             try:
-                with socket.socket() as probe:
-                    wait_until(lambda: probe.connect_ex(("127.0.0.1", port)) == 0, "PgBouncer")
+                wait_until(lambda: accepts_connections(port), "PgBouncer")
                 yield postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
             finally:
                 process.kill()

@@ -39,7 +39,7 @@ def test_a_bad_item_fails_alone(shop, database_url, connect):
 
 
 async def flood(port, path, body, connections, requests):
-    """Keeps `connections` busy until `requests` have been sent. Returns each reply's status, head and body."""
+    """Sends `requests` over `connections`, and returns each reply's status, head and body."""
     request = b"POST %s HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%s" % (path, len(body), body)
     turns, replies = iter(range(requests)), []
 

@@ -22,6 +22,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def accepts_connections(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_until(condition, what, seconds=60):
     """The condition's first true value. The limit only ends a hung test; it measures nothing."""
     give_up = time.monotonic() + seconds

@@ -1,0 +1,73 @@
+"""What a large job on one experiment does to another's latency: `make bench-background`."""
+
+import argparse
+import time
+from contextlib import closing
+from functools import partial
+
+from benchmarks.load.rig import DATABASES, Rig, Workload, fill, load_and_verify, print_table
+from polyarm.storage import catalog
+from polyarm.storage.database import Database
+
+LONGEST_SECONDS = 900
+
+
+def export(service, suffix):
+    with service.http.stream("GET", f"/experiments/large/decisions.{suffix}") as reply:
+        for _ in reply.raise_for_status().iter_raw():
+            pass
+
+
+def close_windows(service):
+    """Shortening the window makes every decision overdue at once, as an outage does."""
+    service.http.patch("/experiments/large", json={"reward": {"window_seconds": 1}}).raise_for_status()
+    while any(arm["pending"] for arm in service.http.get("/experiments/large").json()["arms"]):
+        time.sleep(0.5)
+
+
+def delete(service):
+    service.http.delete("/experiments/large").raise_for_status()
+    with closing(Database(service.database_url)) as database:
+        purging = True
+        while purging:
+            time.sleep(0.5)
+            with database.reading() as session:
+                purging = catalog.any_deleted(session)
+
+
+JOBS = {
+    "export as JSON lines": partial(export, suffix="jsonl"),
+    "export as CSV": partial(export, suffix="csv"),
+    "close the windows": close_windows,
+    "delete": delete,
+}
+
+
+def measure(rig, options):
+    traffic = Workload("other", connections=options.connections)
+    for kind in options.databases:
+        service = rig.service(kind)
+        traffic.create(service)
+        service.http.post("/experiments", json={"id": "large", "arms": list(range(10))}).raise_for_status()
+        fill(service, "large", options.decisions, reward=False)
+        for title, job in JOBS.items():
+            usual = load_and_verify(service, traffic, 8)
+            busy = load_and_verify(service, traffic, LONGEST_SECONDS, during=partial(job, service))
+            figures = (f"{value:.1f}" for value in (usual.p99_ms, busy.p99_ms, busy.seconds))
+            yield title, kind, f"**{busy.p99_ms / usual.p99_ms:.2f}**", *figures
+        service.kill()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument("--decisions", type=int, default=1_000_000)
+    parser.add_argument("--connections", type=int, default=64)
+    options = parser.parse_args()
+    with Rig() as rig:
+        header = ["job", "database", "p99 ratio", "usual p99 ms", "p99 ms meanwhile", "seconds"]
+        print_table(header, measure(rig, options))
+
+
+if __name__ == "__main__":
+    main()
