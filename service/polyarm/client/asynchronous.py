@@ -13,8 +13,9 @@ from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Step
 from polyarm.client.wire import LogDecoder
 from polyarm.schemas import LoggedDecision
 
-# httpx scans all its connections and waiting requests on every call, so tasks queue here, in front of it.
-REQUESTS_AT_ONCE = 16
+# An httpx pool scans all its connections and waiting requests several times a call, and so slows as tasks
+# grow. Here each request in flight has a pool to itself, a lane, and further tasks wait for one.
+LANES = 64
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,8 +45,9 @@ class AsyncClient:
     ) -> None:
         self._service = Service(url, api_key, timeout)
         self._calls = Calls(self._service, select_timeout)
-        self._transport = transport or httpx.AsyncHTTPTransport(limits=POOL_LIMITS)
-        self._turn = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self._lanes = [transport] * LANES if transport else _new_lanes()
+        self._free_lanes = self._lanes.copy()
+        self._turn = asyncio.Semaphore(LANES)
 
     select = _awaitable(Calls.select)
     reward = _awaitable(Calls.reward)
@@ -83,7 +85,8 @@ class AsyncClient:
                 yield decision
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for lane in set(self._lanes):
+            await lane.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -105,10 +108,22 @@ class AsyncClient:
             await asyncio.sleep(attempt.pause)
         try:
             async with asyncio.timeout(attempt.timeout), self._turn:
-                response = await self._transport.handle_async_request(attempt.request)
-                if not (attempt.stream and response.is_success):
-                    async with aclosing(response):
-                        await response.aread()
-                return response
+                return await self._send(attempt)
         except (httpx.RequestError, TimeoutError) as error:
             return error
+
+    async def _send(self, attempt: Attempt) -> httpx.Response:
+        lane = self._free_lanes.pop()
+        try:
+            response = await lane.handle_async_request(attempt.request)
+            if not (attempt.stream and response.is_success):
+                async with aclosing(response):
+                    await response.aread()
+            return response
+        finally:
+            self._free_lanes.append(lane)
+
+
+def _new_lanes() -> list[httpx.AsyncBaseTransport]:
+    certificates = httpx.create_ssl_context()
+    return [httpx.AsyncHTTPTransport(verify=certificates, limits=POOL_LIMITS) for _ in range(LANES)]

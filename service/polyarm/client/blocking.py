@@ -1,19 +1,17 @@
 """The client for ordinary, blocking code."""
 
-import contextvars
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import closing
-from functools import wraps
-from threading import Thread
+from functools import partial, wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
 from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.helper_threads import HelperThreads
 from polyarm.client.wire import LogDecoder
 from polyarm.schemas import LoggedDecision
 
@@ -85,6 +83,7 @@ class Client:
 
     def close(self) -> None:
         self._transport.close()
+        self._threads.close()
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +93,7 @@ class Client:
 
     def _open(self) -> None:
         self._transport = self._given_transport or httpx.HTTPTransport(limits=POOL_LIMITS)
+        self._threads = HelperThreads()
         self._process = os.getpid()
 
     def _run(self, steps: Steps[T]) -> T:
@@ -110,20 +110,16 @@ class Client:
     def _try(self, attempt: Attempt) -> Outcome:
         if attempt.pause:
             time.sleep(attempt.pause)
-        # httpx times each read alone and a name lookup not at all, so only a thread gives a true deadline.
-        reply: Future[httpx.Response] = Future()
-        Thread(target=contextvars.copy_context().run, args=(self._send, attempt, reply), daemon=True).start()
         try:
-            return reply.result(attempt.timeout)
+            # httpx times each read alone, and a name lookup not at all.
+            return self._threads.run(partial(_send, self._transport, attempt), attempt.timeout)
         except (httpx.RequestError, TimeoutError) as error:
             return error
 
-    def _send(self, attempt: Attempt, reply: Future[httpx.Response]) -> None:
-        try:
-            response = self._transport.handle_request(attempt.request)
-            if not (attempt.stream and response.is_success):
-                with closing(response):
-                    response.read()
-            reply.set_result(response)
-        except Exception as error:
-            reply.set_exception(error)
+
+def _send(transport: httpx.BaseTransport, attempt: Attempt) -> httpx.Response:
+    response = transport.handle_request(attempt.request)
+    if not (attempt.stream and response.is_success):
+        with closing(response):
+            response.read()
+    return response
