@@ -1,0 +1,49 @@
+"""Whether a policy finds a new best arm: of 0.3, 0.5 and 0.7, the worst jumps to 0.9 halfway.
+
+Run as `python -m benchmarks.half_life [--plot FILE]`. One decision is made each second.
+"""
+
+import argparse
+from pathlib import Path
+
+from numpy.random import Generator
+
+from benchmarks.simulated import finish, print_heading, print_row, regret_of, simulate
+from polyarm.bandits.evidence import Array
+from polyarm.simulator.plots import plot
+from polyarm.simulator.scenarios import with_rates
+
+STEPS = 10_000
+HALF_LIFE = 500
+
+
+def jump_halfway(values: Array, done: int, steps: int, random: Generator) -> None:
+    if done >= STEPS / 2:
+        values[0] = 0.9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", type=Path)
+    path = parser.parse_args().plot
+    scenario = with_rates(
+        "jump", [0.3, 0.5, 0.7], runs=400, steps=STEPS, refresh_every=10, change=jump_halfway
+    )
+    print_heading("policy", "final optimal share", "with a half-life", "regret", "with a half-life")
+    results, targets = {}, []
+    for policy in "epsilon_greedy", "thompson", "med", "ucb1":
+        pair = {
+            text: simulate(scenario, text) for text in (policy, f"{policy}:half_life_seconds={HALF_LIFE}")
+        }
+        never, forgetting = (result.final_optimal_share.mean() for result in pair.values())
+        print_row(policy, f"{never:.0%}", f"{forgetting:.0%}", *map(regret_of, pair.values()))
+        if policy != "ucb1":  # it keeps returning to every arm, with or without a half-life
+            targets.append((f"{policy} recovers only with a half-life", never < 0.5 and forgetting > 0.9))
+            results |= pair
+    if path:
+        plot(results, "The worst of three arms becomes the best at step 5,000", path)
+    finish(targets)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""What the benchmarks on simulated traffic share: running a policy, and printing tables and targets."""
+
+import sys
+from collections.abc import Iterable
+
+from polyarm.cli.policy_text import parse_policy
+from polyarm.simulator.offline import Experiments, run_offline
+from polyarm.simulator.results import Result, margin
+from polyarm.simulator.scenarios import Scenario
+
+SEED = 1
+
+
+def simulate(scenario: Scenario, policy: str, experiments: type[Experiments] | None = None) -> Result:
+    return run_offline(scenario, scenario.define(parse_policy(policy)), SEED, experiments=experiments)
+
+
+def regret_of(result: Result) -> str:
+    digits = 1 if result.regret.mean() < 100 else 0
+    return f"{result.regret.mean():,.{digits}f} ±{margin(result.regret):,.{digits}f}"
+
+
+def print_row(*cells: object) -> None:
+    """A row of a Markdown table, ready for the docs."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def finish(targets: Iterable[tuple[str, bool]]) -> None:
+    """Print each target with its verdict, and exit with 1 if any was missed."""
+    verdicts = list(targets)
+    print("", *(f"{'met   ' if met else 'MISSED'} {target}" for target, met in verdicts), sep="\n")
+    sys.exit(not all(met for _, met in verdicts))
+
+
+def at_most(name: str, figure: float, limit: float) -> tuple[str, bool]:
+    return f"{name}: {figure:.3g}, at most {limit:g}", figure <= limit
