@@ -22,7 +22,7 @@ def winner(sums, **options):
 def test_one_period_matches_the_formula_worked_by_hand():
     findings = judge(table([clicks(1000, 0.2), clicks(1000, 0.3)]))
     margin = np.sqrt(0.21 / 500 * (1 + 25 / 500) * (np.log(21) + 2 * np.log(20)))
-    error = np.sqrt(0.16 / 1000 * (1 + 25 / 1000) * (np.log(41) + 2 * np.log(40)))
+    error = np.sqrt(0.16 / 1000 * (1 + 25 / 1000) * (np.log(41) + 2 * np.log(60)))
     assert (findings.leader, findings.decided) == (1, True)
     assert findings.value == pytest.approx([0.2, 0.3])
     assert (findings.lead[0], findings.margin[0]) == pytest.approx((0.1, margin))

@@ -129,10 +129,12 @@ def _values(
     """Each arm's value, as the reference arm's plus their difference, and how far it may be off."""
     size = reference.size.sum(axis=-2)
     mean, variance = reference.pool(reference.size)
+    # The policy makes a lucky arm the reference, so the risk is spread over every arm and every pair.
+    arms = is_reference.shape[-1]
     error = radius(
         np.where(is_reference, size, comparison.size),
         np.where(is_reference, variance, np.maximum(comparison.variance, variance)),
-        INTERVAL_RISK / is_reference.shape[-1],
+        INTERVAL_RISK / (arms * (arms + 1) / 2),
     )
     # Near a bound, as with rare clicks, the rewards that count are the few that lie away from it.
     room = np.minimum(mean - low, high - mean)
