@@ -25,7 +25,7 @@ def test_a_winner_comes_with_its_lead_and_the_next_step():
     assert result.winner == "blue"
     assert result.summary == (
         '"blue" wins: it beats "red" by about 10 percentage points (between 3.7 and 16). '
-        "Pin it to give it all the traffic."
+        "You can stop, and pin it."
     )
     assert all(arm.low < arm.value < arm.high for arm in result.arms)
 
@@ -41,6 +41,12 @@ def test_a_pin_keeps_the_winner(pinned, words):
     result = report(CLEAR, pinned_arm=pinned)
     assert result.winner == "blue"
     assert words in result.summary
+
+
+def test_a_name_cannot_reverse_the_sentence():
+    result = build_report(CLEAR, ["red", "\u202eblue"], [True, True], Definition())
+    assert result.winner == "\u202eblue"
+    assert result.summary.startswith('"blue" wins')
 
 
 def test_an_experiment_without_periods_is_all_unknown():

@@ -1,6 +1,7 @@
 """The report: what the evidence shows, in numbers and in plain words."""
 
 import math
+import re
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from polyarm.definitions import Definition
 from polyarm.schemas import Report, ReportArm
 
 USUAL_FLOOR = 0.05
+DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def build_report(sums: PeriodSums, names: list[str], active: list[bool], definition: Definition) -> Report:
@@ -39,17 +41,17 @@ def _victory(findings: Findings, names: list[str], contenders: list[int], defini
     )
     closest = ", its closest rival," if len(contenders) > 2 else ""
     return (
-        f'"{names[findings.leader]}" wins: it beats "{names[rival]}"{closest} '
+        f"{_quoted(names[findings.leader])} wins: it beats {_quoted(names[rival])}{closest} "
         f"by about {about} {unit} (between {least} and {most})."
     )
 
 
 def _next_step(winner: str, definition: Definition) -> str:
     if definition.pinned_arm is None:
-        return "Pin it to give it all the traffic."
+        return "You can stop, and pin it."
     if definition.pinned_arm == winner:
         return "It is pinned, so it gets all the traffic."
-    return f'But "{definition.pinned_arm}" is pinned, and gets all the traffic.'
+    return f"But {_quoted(definition.pinned_arm)} is pinned, and gets all the traffic."
 
 
 def _obstacle(
@@ -57,9 +59,9 @@ def _obstacle(
 ) -> str | None:
     """What keeps the arms from being compared, if more of the same traffic would not help."""
     if len(contenders) == 1:
-        return f'Only "{names[contenders[0]]}" is active, so there is nothing to compare. Add another arm.'
+        return f"Only {_quoted(names[contenders[0]])} is active. Add another arm to compare it with."
     if definition.pinned_arm is not None:
-        return f'No winner so far. "{definition.pinned_arm}" is pinned: unpin it to go on comparing the arms.'
+        return f"No winner so far. {_quoted(definition.pinned_arm)} is pinned: unpin it to compare the arms."
     selections = sums.selections.sum(axis=-1)
     counted = sums.n.any(axis=-1)
     if not selections.any() and not counted.any():
@@ -88,9 +90,9 @@ def _standing(findings: Findings, names: list[str], contenders: list[int], defin
     rivals = [arm for arm in contenders if arm != findings.leader]
     unmet = [arm for arm in rivals if math.isinf(findings.margin[arm])]
     if unmet:
-        state = f'"{names[unmet[0]]}" has too few results to be compared'
+        state = f"{_quoted(names[unmet[0]])} has too few results to be compared"
     elif findings.lead[rivals].min() > 0:
-        state = f'"{names[findings.leader]}" is ahead, but that could still be chance'
+        state = f"{_quoted(names[findings.leader])} is ahead, but that could still be chance"
     else:
         state = "no arm is ahead of all the others"
     advice = _floor_advice(definition.policy, len(contenders), ", and the policy starves trailing arms: ")
@@ -104,6 +106,11 @@ def _floor_advice(policy: Policy, arms: int, opening: str) -> str:
         return ""
     floor = min(USUAL_FLOOR, 0.5 / arms)
     return f"{opening}set a floor, such as min_probability {floor:.1g}, so that every arm keeps being tried"
+
+
+def _quoted(name: str) -> str:
+    """A name in a sentence, without the characters that would turn the rest of the sentence around."""
+    return f'"{DIRECTION_CONTROLS.sub("", name)}"'
 
 
 def _known(number: float) -> float | None:
