@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 RATES = {
     "hero-image": {"Product": 0.10, "People": 0.11},
     "welcome-email": {"Short": 0.32, "Personal": 0.40, "Checklist": 0.25},
-    "signup-button": {"Start for free": 0.24, "Sign up": 0.10, "Get started": 0.15, "Try it now": 0.06},
+    "signup-button": {"Start for free": 0.34, "Sign up": 0.13, "Get started": 0.19, "Try it now": 0.07},
 }
 POLICIES: dict[str, dict[str, object]] = {
     "hero-image": {"name": "epsilon_greedy"},
@@ -22,7 +22,7 @@ POLICIES: dict[str, dict[str, object]] = {
     "signup-button": {"name": "thompson", "min_probability": 0.08},
 }
 FEATURED = "signup-button"
-ADDED_ARM_RATE = 0.45
+ADDED_ARM_RATE = 0.5
 WINDOW_SECONDS = 2
 VISITORS_PER_TICK = 20
 TICK_SECONDS = 0.1

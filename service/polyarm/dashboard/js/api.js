@@ -22,7 +22,9 @@ export class ApiError extends Error {
 /** JSON.parse, except that a payload's long integers keep every digit. */
 export function parseJson(text) {
   const isTooLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return JSON.parse(text, (_, value, context) => (context && isTooLong(value) ? JSON.rawJSON(context.source) : value));
+  return JSON.parse(text, (_, value, context) =>
+    context && isTooLong(value) ? JSON.rawJSON(context.source) : value,
+  );
 }
 
 async function send(path, options, read) {

@@ -15,7 +15,12 @@ const ORDERS = {
 };
 
 export function armsCard(palette, controls) {
-  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter arms", oninput: draw });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter arms",
+    oninput: draw,
+  });
   const options = Object.keys(ORDERS).map((name) => h("option", {}, name));
   const order = h("select", { "aria-label": "Order of arms", onchange: draw }, options);
   const tools = h("div.actions", {}, filter, order, controls?.addArm());
@@ -30,7 +35,11 @@ export function armsCard(palette, controls) {
     const arms = experiment.arms.filter((arm) => arm.name.toLowerCase().includes(text));
     if (isLong) arms.sort(ORDERS[order.value]);
     const shown = arms.slice(0, limit);
-    const rowOf = ({ name, active }) => ({ "data-key": name, class: !active && "inactive", style: palette.style(name) });
+    const rowOf = ({ name, active }) => ({
+      "data-key": name,
+      class: !active && "inactive",
+      style: palette.style(name),
+    });
     const showMore = () => {
       limit += MORE;
       draw();
@@ -41,7 +50,12 @@ export function armsCard(palette, controls) {
         ? table("Arms", columns(experiment, report, shown, controls), shown, rowOf)
         : h("p.empty", {}, "No arm matches the filter."),
       arms.length > limit &&
-        h("div.card-foot", {}, h("span.muted", {}, `${count(limit)} of ${count(arms.length)}`), button("Show more", showMore)),
+        h(
+          "div.card-foot",
+          {},
+          h("span.muted", {}, `${count(limit)} of ${count(arms.length)}`),
+          button("Show more", showMore),
+        ),
     );
   }
 
@@ -85,10 +99,17 @@ function columns(experiment, report, shown, controls) {
     {
       title: "Decisions",
       kind: "number",
-      cell: ({ selections }) => [count(selections), h("small", {}, decisions > 0 && share(selections / decisions))],
+      cell: ({ selections }) => [
+        count(selections),
+        h("small", {}, decisions > 0 && share(selections / decisions)),
+      ],
     },
     { title: "Pending", kind: "number", cell: (arm) => count(arm.pending) },
-    controls && { title: "Actions", kind: "controls", cell: (arm) => controlsCell(arm, experiment, controls) },
+    controls && {
+      title: "Actions",
+      kind: "controls",
+      cell: (arm) => controlsCell(arm, experiment, controls),
+    },
   ].filter(Boolean);
 }
 
@@ -97,10 +118,14 @@ function nameCell({ name, payload, active }, { pinned_arm }, { winner }) {
   return h(
     "div.arm",
     {},
-    h("bdi.name", {}, name),
-    name === winner && h("span.badge.winner", {}, "Winner"),
-    name === pinned_arm && h("span.badge.pinned", {}, "Pinned"),
-    !active && h("span.badge", {}, "Inactive"),
+    h(
+      "div.title",
+      {},
+      h("bdi.name", { title: name }, name),
+      name === winner && h("span.badge.winner", {}, "Winner"),
+      name === pinned_arm && h("span.badge.pinned", {}, "Pinned"),
+      !active && h("span.badge", {}, "Inactive"),
+    ),
     h("small.clipped.code", { title: json }, json.slice(0, PAYLOAD_PREVIEW)),
   );
 }

@@ -4,7 +4,15 @@ import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { h, update } from "./dom.js";
 
 const HEIGHT = 220;
-const FONT = "12px system-ui, sans-serif";
+const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
+const DAY = "{MMM} {D}";
+// A row is the least step between ticks in seconds, their label, and what a new year, month and day add.
+const TIME_LABELS = [
+  [86_400, DAY, "\n{YYYY}"],
+  [60, "{HH}:{mm}", `\n${DAY}`, null, `\n${DAY}`],
+  [1, "{HH}:{mm}:{ss}"],
+  [0, "{mm}:{ss}.{fff}"],
+].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
 const WARM_UP = 0.1;
 
 // Read at each draw, so that a chart follows the theme.
@@ -36,12 +44,12 @@ export function timeChart(description, { stacked }) {
     const lines = series.map(({ colour }) => (stacked ? band(colour) : line(colour)));
     return {
       ...size(),
-      padding: [10, 14, 0, 0],
+      padding: [10, 28, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: !stacked && undefined } },
       scales: { y: { range: stacked ? [0, 1] : settledRange } },
       axes: [
-        { ...axis, grid: { show: false }, space: 90, size: 42 },
+        { ...axis, grid: { show: false }, space: 80, size: 40, values: TIME_LABELS },
         {
           ...axis,
           grid: { stroke: themed("--line"), width: 1 },
@@ -82,11 +90,20 @@ export function timeChart(description, { stacked }) {
 }
 
 function line(colour) {
-  return { stroke: themed(colour), width: 2, points: { show: (plot) => plot.data[0].length < 8, fill: themed(colour) } };
+  return {
+    stroke: themed(colour),
+    width: 2,
+    points: { show: (plot) => plot.data[0].length < 8, fill: themed(colour) },
+  };
 }
 
 function band(colour) {
-  return { fill: themed(colour), width: 0, paths: uPlot.paths.stepped({ align: 1 }), points: { show: false } };
+  return {
+    fill: themed(colour),
+    width: 0,
+    paths: uPlot.paths.stepped({ align: 1 }),
+    points: { show: false },
+  };
 }
 
 /** Running totals, highest first, since each band is painted over the one before. */

@@ -16,9 +16,17 @@ export function controlsFor(id, refreshNow) {
 
   return {
     pin: (arm, label) =>
-      control("Pin", arm, text("It will get all the traffic until you unpin it."), () => api.pin(id, arm), label),
+      control(
+        "Pin",
+        arm,
+        text("It will get all the traffic until you unpin it."),
+        () => api.pin(id, arm),
+        label,
+      ),
     unpin: (arm) =>
-      control("Unpin", arm, text("The policy will choose among the active arms again."), () => api.pin(id, null)),
+      control("Unpin", arm, text("The policy will choose among the active arms again."), () =>
+        api.pin(id, null),
+      ),
     activate: (arm) =>
       control("Activate", arm, text("It can be chosen again, starting from its earlier results."), () =>
         api.setActive(id, arm, true),

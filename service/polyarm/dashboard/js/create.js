@@ -9,7 +9,10 @@ const floorFor = (arms) => Math.min(0.05, 0.5 / arms.length);
 const POLICIES = {
   "Epsilon-greedy: explores 10% of the time": () => ({ name: "epsilon_greedy" }),
   "MED: learns fast, with a floor for each arm": (arms) => ({ name: "med", min_probability: floorFor(arms) }),
-  "Thompson sampling, with a floor for each arm": (arms) => ({ name: "thompson", min_probability: floorFor(arms) }),
+  "Thompson sampling, with a floor for each arm": (arms) => ({
+    name: "thompson",
+    min_probability: floorFor(arms),
+  }),
   "UCB1, with a floor for each arm": (arms) => ({ name: "ucb1", min_probability: floorFor(arms) }),
   "Even split: a plain A/B test": () => ({ name: "epsilon_greedy", epsilon: 1 }),
 };
@@ -26,8 +29,18 @@ function select(name, choices, chosen) {
 }
 
 export function openCreateDialog() {
-  const id = h("input", { name: "id", required: true, pattern: "[A-Za-z0-9][\\w.\\-]*", placeholder: "signup-button" });
-  const arms = h("textarea", { name: "arms", required: true, rows: 3, placeholder: "Sign up\nStart for free" });
+  const id = h("input", {
+    name: "id",
+    required: true,
+    pattern: "[A-Za-z0-9][\\w.\\-]*",
+    placeholder: "signup-button",
+  });
+  const arms = h("textarea", {
+    name: "arms",
+    required: true,
+    rows: 3,
+    placeholder: "Sign up\nStart for free",
+  });
   const wait = h("input", { name: "wait", type: "number", required: true, min: 0, step: "any", value: 1 });
   openDialog({
     title: "New experiment",
@@ -45,7 +58,10 @@ export function openCreateDialog() {
 }
 
 async function create(form) {
-  const arms = form.arms.split("\n").map((name) => name.trim()).filter(Boolean);
+  const arms = form.arms
+    .split("\n")
+    .map((name) => name.trim())
+    .filter(Boolean);
   if (!arms.length) throw new Error("Name at least one arm.");
   const { id } = await api.create({
     id: form.id,

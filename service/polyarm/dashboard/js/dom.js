@@ -1,6 +1,6 @@
 // Building and updating elements. Strings only ever become text nodes, so no name can turn into markup.
 
-/** An element, from a tag with classes such as "p.muted". Attributes and children that are false are left out. */
+/** An element, from a tag and classes such as "p.muted". False attributes and children are left out. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
@@ -42,7 +42,8 @@ function patch(old, fresh) {
     return old;
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) setAttribute(old, name, value);
+  for (const { name, value } of fresh.attributes)
+    if (old.getAttribute(name) !== value) setAttribute(old, name, value);
   old.onclick = fresh.onclick;
   patchChildren(old, [...fresh.childNodes]);
   return old;

@@ -17,10 +17,19 @@ export function experimentPage(id, { canEdit, refreshNow }) {
   const arms = armsCard(palette, controls);
   const history = historyCards(palette);
   const snippets = snippetBox();
-  const usage = h("section.card", {}, h("div.card-head", {}, h("h2", {}, "Use it from your code")), snippets.element);
+  const usage = h(
+    "section.card",
+    {},
+    h("div.card-head", {}, h("h2", {}, "Use it from your code")),
+    snippets.element,
+  );
 
   async function refresh() {
-    const [experiment, report, { periods }] = await Promise.all([api.experiment(id), api.report(id), api.timeline(id)]);
+    const [experiment, report, { periods }] = await Promise.all([
+      api.experiment(id),
+      api.report(id),
+      api.timeline(id),
+    ]);
     palette.assign(experiment.arms);
     update(overview, heading(experiment), verdict(experiment, report, controls), totals(experiment));
     arms.show(experiment, report);
@@ -49,7 +58,11 @@ function heading({ id, description, policy, reward }) {
       h("a.back", { href: "#/" }, "← Experiments"),
       h("h1", {}, id),
       h("p.muted.description", {}, description),
-      h("ul.facts", {}, facts.filter(Boolean).map((fact) => h("li.badge", {}, fact))),
+      h(
+        "ul.facts",
+        {},
+        facts.filter(Boolean).map((fact) => h("li.badge", {}, fact)),
+      ),
     ),
     button("Export", () => openExportDialog(id)),
   );
@@ -57,7 +70,8 @@ function heading({ id, description, policy, reward }) {
 
 function verdict({ pinned_arm }, { winner, summary }, controls) {
   const isWon = winner !== null;
-  const action = pinned_arm !== null ? controls?.unpin(pinned_arm) : isWon && controls?.pin(winner, "Pin the winner");
+  const action =
+    pinned_arm !== null ? controls?.unpin(pinned_arm) : isWon && controls?.pin(winner, "Pin the winner");
   return h(
     "section.card.verdict",
     { "aria-label": "Verdict", "data-won": isWon, "data-pinned": pinned_arm !== null },
@@ -72,7 +86,8 @@ function totals({ arms, reward }) {
   const pending = sum(arms, (arm) => arm.pending);
   const expected = arms.some((arm) => arm.n > 0) ? sum(arms, (arm) => arm.probability * arm.estimate) : null;
   const active = arms.filter((arm) => arm.active).length;
-  const tile = (title, figure, note) => h("div.card", {}, h("dt", {}, title), h("dd", {}, figure, h("small", {}, note)));
+  const tile = (title, figure, note) =>
+    h("div.card", {}, h("dt", {}, title), h("dd", {}, figure, h("small", {}, note)));
   return h(
     "dl.totals",
     {},

@@ -4,8 +4,13 @@ const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
 export const count = formatter({});
 export const share = formatter({ style: "percent", maximumFractionDigits: 1 });
-const rate = formatter({ style: "percent", minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
-const amount = formatter({ maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
+const rate = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const smallRate = formatter({ style: "percent", maximumSignificantDigits: 2 });
+const amount = formatter({
+  maximumFractionDigits: 2,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
+});
 const percentTick = formatter({ style: "percent", maximumSignificantDigits: 6 });
 const amountTick = formatter({ maximumSignificantDigits: 12 });
 
@@ -19,7 +24,8 @@ const isRate = (reward) => reward.min === 0 && reward.max === 1;
 /** How to write an experiment's rewards: as percentages if they run from 0 to 1. */
 export function rewardFormat(reward) {
   const dropResidue = (value) => (Math.abs(value) < 1e-12 ? 0 : value);
-  const [value, tick] = isRate(reward) ? [rate, percentTick] : [amount, amountTick];
+  const percent = (value) => (value < 0.01 ? smallRate : rate)(value);
+  const [value, tick] = isRate(reward) ? [percent, percentTick] : [amount, amountTick];
   return { value: (number) => (number == null ? UNKNOWN : value(dropResidue(number))), tick };
 }
 

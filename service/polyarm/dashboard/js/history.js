@@ -11,7 +11,8 @@ export function historyCards(palette) {
   const reward = timeChart("Each arm's mean reward over time", { stacked: false });
   const options = [h("option", { value: "running" }, "Running mean"), h("option", {}, "Each period")];
   const view = h("select", { "aria-label": "How to average rewards", onchange: draw }, options);
-  const card = (title, chart, tool) => h("section.card", {}, h("div.card-head", {}, h("h2", {}, title), tool), chart.element);
+  const card = (title, chart, tool) =>
+    h("section.card", {}, h("div.card-head", {}, h("h2", {}, title), tool), chart.element);
   let experiment, periods;
 
   function draw() {
@@ -32,7 +33,10 @@ export function historyCards(palette) {
       shares.push({ label: "All other arms", colour: "--arm-other", values: totals.map(rest) });
     }
     // A share is drawn as a step from its period's start, so the last one needs a point to end at.
-    const edges = [...periods.map((period) => period.start), ...periods.slice(-1).map((period) => period.end)];
+    const edges = [
+      ...periods.map((period) => period.start),
+      ...periods.slice(-1).map((period) => period.end),
+    ];
     for (const { values } of shares) values.push(...values.slice(-1));
     traffic.show(edges.map(seconds), shares, { value: share, tick: share });
 
@@ -40,7 +44,11 @@ export function historyCards(palette) {
       ...arm,
       values: view.value === "running" ? runningMean(cells) : cells.map((cell) => cell.value),
     }));
-    reward.show(periods.map((period) => seconds(period.end)), means, rewardFormat(experiment.reward));
+    reward.show(
+      periods.map((period) => seconds(period.end)),
+      means,
+      rewardFormat(experiment.reward),
+    );
   }
 
   return {

@@ -17,7 +17,7 @@ const COLUMNS = [
   { title: "Policy", kind: "words", cell: ({ policy }) => policyName(policy) },
   { title: "Arms", kind: "number", cell: ({ arms }) => count(arms.length) },
   { title: "Decisions", kind: "number", cell: ({ arms }) => count(sum(arms, (arm) => arm.selections)) },
-  { title: "Created", kind: "number", cell: ({ created_at }) => date(created_at) },
+  { title: "Created", kind: "date", cell: ({ created_at }) => date(created_at) },
 ];
 
 // Outlives the page, so that coming back from an experiment finds the list as it was left.
@@ -44,7 +44,11 @@ export function listPage({ canEdit, refreshNow }) {
   async function refresh() {
     const { search: q, cursors } = query;
     const after = cursors.at(-1);
-    const { experiments, next } = await api.list({ limit: PAGE_SIZE, ...(q && { q }), ...(after && { after }) });
+    const { experiments, next } = await api.list({
+      limit: PAGE_SIZE,
+      ...(q && { q }),
+      ...(after && { after }),
+    });
     const isEmpty = !experiments.length && !q && !after;
     welcome.hidden = !isEmpty;
     results.hidden = search.hidden = isEmpty;
@@ -69,8 +73,12 @@ export function listPage({ canEdit, refreshNow }) {
 
 function nameCell({ id, description, pinned_arm }) {
   return [
-    h("a.name", { href: `#/experiments/${id}` }, id),
-    pinned_arm !== null && h("span.badge.pinned", {}, "Pinned"),
+    h(
+      "div.title",
+      {},
+      h("a.name", { href: `#/experiments/${id}` }, id),
+      pinned_arm !== null && h("span.badge.pinned", {}, "Pinned"),
+    ),
     h("small.clipped", {}, description),
   ];
 }
@@ -78,7 +86,8 @@ function nameCell({ id, description, pinned_arm }) {
 function trafficCell({ arms }) {
   const palette = new Palette().assign(arms);
   const coloured = palette.names.map((name) => arms.find((arm) => arm.name === name));
-  const segment = ({ name, probability }) => h("span", { style: `${palette.style(name)} --share: ${probability}` });
+  const segment = ({ name, probability }) =>
+    h("span", { style: `${palette.style(name)} --share: ${probability}` });
   const top = arms.reduce((best, arm) => (arm.probability > best.probability ? arm : best));
   const isEven = arms.filter((arm) => arm.probability === top.probability).length > 1;
   return [
@@ -106,7 +115,13 @@ function welcomeCard(canEdit) {
         h("li", {}, h("strong", {}, "Reward"), " the decisions that paid off."),
       ),
       canEdit && button("Create your first experiment", openCreateDialog, { class: "primary" }),
-      h("p.muted", {}, "To watch one learn from simulated visitors, run ", h("code", {}, "polyarm demo"), "."),
+      h(
+        "p.muted",
+        {},
+        "To watch one learn from simulated visitors, run ",
+        h("code", {}, "polyarm demo"),
+        ".",
+      ),
     ),
     snippets.element,
   );

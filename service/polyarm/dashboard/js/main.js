@@ -32,7 +32,10 @@ function route() {
 
 function pageFor(role, refreshNow) {
   if (role === "app") {
-    throw new ApiError({ code: "forbidden", detail: "That key can only select and reward. Use an admin or read key." });
+    throw new ApiError({
+      code: "forbidden",
+      detail: "That key can only select and reward. Use an admin or read key.",
+    });
   }
   readOnly.hidden = role !== "read";
   const context = { canEdit: role === "admin", refreshNow };
@@ -48,7 +51,7 @@ function show(page) {
   shown?.close?.();
   document.querySelector("dialog")?.close();
   main.replaceChildren(page.element);
-  (main.querySelector("[autofocus]") ?? main).focus();
+  (main.querySelector("form input") ?? main).focus();
   scrollTo(0, 0);
   document.title = `${page.title} · Polyarm`;
   shown = page;

@@ -12,8 +12,7 @@ export function keyPage(retry, problem) {
   const input = h("input", {
     type: "password",
     required: true,
-    autofocus: true,
-    autocomplete: "current-password",
+    autocomplete: "off",
     pattern: "[ -~]+",
     title: "A key is made of ASCII letters, digits and punctuation.",
   });

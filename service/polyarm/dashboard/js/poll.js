@@ -21,7 +21,10 @@ export function poll(signal, task) {
         await task();
       }
       // Slow answers get long pauses, so that watching a large experiment does not burden the service.
-      const pause = Math.min(Math.max(5 * (performance.now() - started), SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
+      const pause = Math.min(
+        Math.max(5 * (performance.now() - started), SHORTEST_PAUSE_MS),
+        LONGEST_PAUSE_MS,
+      );
       if (isWanted) continue;
       await new Promise((resolve) => {
         wake = resolve;

@@ -8,12 +8,17 @@ const pythonString = JSON.stringify; // Python reads every escape that JSON writ
 
 function curl(path, body) {
   const authorization = key.get() ? ['-H "Authorization: Bearer $POLYARM_API_KEY"'] : [];
-  const parts = [`curl ${shellWord(serviceUrl + path)}`, ...authorization, `-d ${shellWord(JSON.stringify(body))}`];
+  const parts = [
+    `curl ${shellWord(serviceUrl + path)}`,
+    ...authorization,
+    `-d ${shellWord(JSON.stringify(body))}`,
+  ];
   return parts.join(" \\\n  ");
 }
 
 function python(...lines) {
-  const opening = `with Client(${pythonString(serviceUrl)}) as client:${key.get() ? "  # reads POLYARM_API_KEY" : ""}`;
+  const note = key.get() ? "  # reads POLYARM_API_KEY" : "";
+  const opening = `with Client(${pythonString(serviceUrl)}) as client:${note}`;
   return ["from polyarm import Client", "", opening, ...lines.map((line) => `    ${line}`)].join("\n");
 }
 
@@ -56,8 +61,10 @@ export function snippetBox() {
   let copied;
 
   async function copy() {
-    getSelection().selectAllChildren(element.querySelector("pre"));
-    if (!navigator.clipboard) return; // plain HTTP has no clipboard, so the text is left selected
+    if (!navigator.clipboard) {
+      getSelection().selectAllChildren(element.querySelector("pre")); // the most that plain HTTP allows
+      return;
+    }
     await navigator.clipboard.writeText(snippets[language]);
     copied = snippets[language];
     draw();
@@ -70,7 +77,7 @@ export function snippetBox() {
     };
     const tab = (name) => button(name, choose(name), { "aria-pressed": String(name === language) });
     const lineOf = (text) => h("span", { class: text.startsWith("#") && "comment" }, `${text}\n`);
-    const copyLabel = copied === snippets[language] ? "Copied" : "Copy";
+    const copyLabel = copied === snippets[language] ? "Copied" : navigator.clipboard ? "Copy" : "Select";
     update(
       element,
       h("div.tabs", {}, Object.keys(snippets).map(tab), button(copyLabel, copy)),

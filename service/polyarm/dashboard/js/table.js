@@ -11,7 +11,9 @@ export function table(label, columns, items, attributesOf) {
       "tr",
       attributesOf(item),
       columns.map(({ title, kind, cell }, index) =>
-        index ? h("td", { class: kind, "data-title": title }, cell(item)) : h("th", { scope: "row" }, cell(item)),
+        index
+          ? h("td", { class: kind, "data-title": title }, cell(item))
+          : h("th", { scope: "row" }, cell(item)),
       ),
     );
   return h(

@@ -1,0 +1,51 @@
+import os
+import re
+import signal
+import subprocess
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.programs import wait_until
+from tests.support.service import POLYARM
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """The running command, and an httpx client for its service."""
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*POLYARM, "demo"], cwd=tmp_path, env=environment, **pipes) as process:
+        try:
+            url = re.search(r"(http://\S+)/#/experiments/signup-button", process.stdout.readline())[1]
+            with httpx.Client(base_url=url, trust_env=False) as http:
+                yield process, http
+        finally:
+            process.terminate()
+
+
+def test_it_finds_the_best_arm_whatever_its_user_does_to_the_other_experiments(demo):
+    _, http = demo
+    assert "<title>Polyarm" in http.get("/").text
+    http.delete("/experiments/hero-image").raise_for_status()
+    http.post("/experiments/welcome-email/arms", json={"name": "Mine"}).raise_for_status()
+
+    def has_learned():
+        best = http.get("/experiments/signup-button").json()["arms"][0]
+        added = http.get("/experiments/welcome-email").json()["arms"][-1]
+        return best["n"] > 100 and best["probability"] > 0.7 and added["q"] > 0
+
+    wait_until(has_learned, "the best arm to lead, and the added one to be clicked")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_it_leaves_nothing_behind(demo, tmp_path, stop):
+    process, _ = demo
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert children
+    assert list(tmp_path.iterdir())
+    process.send_signal(stop)
+    assert (process.wait(60), process.stderr.read()) == (0, "")
+    assert not psutil.wait_procs(children, timeout=60)[1]
+    assert not list(tmp_path.iterdir())
