@@ -33,7 +33,7 @@ def run(plan: Plan) -> tuple[dict[str, Result], Load | None]:
 
 async def _run_live(plan: Plan, url: str, advance: Callable[[int], None]) -> tuple[dict[str, Result], Load]:
     async with AsyncClient(url) as client:
-        simulation = LiveSimulation(client, advance)
+        simulation = LiveSimulation(client, advance, tidy=plan.url is not None)
         results = await simulation.run(plan.scenario, list(plan.definitions.values()), plan.seed)
     return dict(zip(plan.definitions, results, strict=True)), simulation.load
 

@@ -53,13 +53,19 @@ class Load:
 
 
 class LiveSimulation:
-    """Whether it ends, fails or is cancelled, it deletes the experiments that it made, and no others."""
+    """Whether it ends, fails or is cancelled, it deletes the experiments that it made, and no others.
+
+    `tidy=False` saves that time, on a service that is about to be thrown away.
+    """
 
     def __init__(
-        self, client: AsyncClient, on_progress: Callable[[int], None] = lambda decisions: None
+        self,
+        client: AsyncClient,
+        on_progress: Callable[[int], None] = lambda decisions: None,
+        tidy: bool = True,
     ) -> None:
         self.load = Load()
-        self._client, self._on_progress = client, on_progress
+        self._client, self._on_progress, self._tidy = client, on_progress, tidy
         self._prefix = f"simulation-{secrets.token_hex(6)}"
         self._stopping = False
 
@@ -115,7 +121,8 @@ class LiveSimulation:
                     break
                 await self._step(world, [id for id in ids for _ in range(decisions)])
         finally:
-            await self._delete(made)
+            if self._tidy:
+                await self._delete(made)
 
     async def _step(self, world: World, ids: list[str]) -> None:
         decisions = await self._send(self._client.select_batch, [{"experiment": id} for id in ids])

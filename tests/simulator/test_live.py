@@ -1,0 +1,85 @@
+import asyncio
+from dataclasses import replace
+
+import httpx
+import numpy as np
+import pytest
+
+from polyarm import ApiError, AsyncClient, PolyarmError
+from polyarm.bandits.draw import draw, seeded_uniform
+from polyarm.simulator.live import LiveSimulation, experiment_seeds
+from polyarm.simulator.offline import Experiments, run_offline
+from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED
+
+
+def run_live(url, scenario, policies, transport=None):
+    async def run():
+        async with AsyncClient(url, transport=transport) as client:
+            return await LiveSimulation(client).run(scenario, [scenario.define(each) for each in policies], 7)
+
+    return asyncio.run(run())
+
+
+def simulations_on(service):
+    return service.http.get("/experiments", params={"q": "simulation-"}).json()["experiments"]
+
+
+class DrawnAsInTheService(Experiments):
+    def __init__(self, definition, world):
+        super().__init__(definition, world)
+        self.seeds = experiment_seeds(world)
+
+    def choose(self, probabilities, decisions):
+        numbers = range(self.world.done + 1, self.world.done + 1 + decisions)
+        return draw(
+            probabilities, np.array([[seeded_uniform(seed, n) for seed in self.seeds] for n in numbers])
+        )
+
+
+@pytest.mark.parametrize(
+    "scenario", [SLOTS, replace(TESTBED, refresh_every=3), DRIFT], ids=lambda each: each.name
+)
+def test_the_service_and_the_offline_runner_make_the_same_choices(service, scenario):
+    scenario = replace(scenario, runs=4, steps=40)
+    policies = [{"name": name} for name in ("epsilon_greedy", "ucb1", "thompson", "med")]
+    policies.append({"name": "epsilon_greedy", "step_size": 0.3, "initial_value": 1, "min_probability": 0.05})
+    for policy, live in zip(policies, run_live(service.url, scenario, policies), strict=True):
+        offline = run_offline(scenario, scenario.define(policy), 7, experiments=DrawnAsInTheService)
+        assert live.regret.tolist() == offline.regret.tolist()
+        assert live.reward_curve.tolist() == offline.reward_curve.tolist()
+    assert simulations_on(service) == []
+
+
+def test_more_decisions_together_than_a_batch_holds(service):
+    scenario = replace(SLOTS, runs=1, steps=2400, refresh_every=1200)
+    [result] = run_live(service.url, scenario, [{"name": "epsilon_greedy", "epsilon": 0}])
+    assert result.optimal_curve.tolist() == [pytest.approx(1 / 3, abs=0.05), 1]
+
+
+class Failing(httpx.AsyncHTTPTransport):
+    """Some requests reach the service, but their answers are replaced."""
+
+    def __init__(self, fails, answer):
+        super().__init__()
+        self.fails, self.answer = fails, answer
+
+    async def handle_async_request(self, request):
+        response = await super().handle_async_request(request)
+        await response.aread()
+        return self.answer if self.fails(request) else response
+
+
+def test_an_experiment_whose_creation_was_not_confirmed_is_removed(service):
+    transport = Failing(lambda request: request.url.path == "/experiments", httpx.Response(504))
+    with pytest.raises(PolyarmError, match="may have been applied"):
+        run_live(service.url, replace(SLOTS, runs=6), [{"name": "med"}], transport)
+    assert simulations_on(service) == []
+
+
+def test_a_refused_item_ends_the_simulation_cleanly(service):
+    problem = {"status": 404, "title": "", "detail": "Gone.", "code": "experiment_not_found"}
+    answer = httpx.Response(200, json={"results": [{"error": problem}]})
+    transport = Failing(lambda request: request.url.path == "/batch/reward", answer)
+    with pytest.raises(ApiError, match="Gone"):
+        run_live(service.url, replace(SLOTS, runs=6), [{"name": "med"}], transport)
+    assert simulations_on(service) == []
