@@ -1,0 +1,19 @@
+FROM python:3.11.13-slim-bookworm
+
+WORKDIR /src
+COPY pyproject.toml README.md deploy/constraints.txt ./
+COPY migrations migrations
+COPY service service
+RUN pip install --no-cache-dir --constraint constraints.txt hatchling \
+ && pip install --no-cache-dir --constraint constraints.txt --no-build-isolation .
+
+RUN useradd --uid 10001 --create-home --home-dir /data polyarm
+USER 10001
+# Without POLYARM_DATABASE_URL, the SQLite file is made here.
+WORKDIR /data
+VOLUME /data
+
+# On this address the service refuses to start until it is given keys.
+ENV POLYARM_HOST=0.0.0.0
+EXPOSE 8000
+CMD ["polyarm", "serve"]
