@@ -27,3 +27,8 @@ def test_seeded_numbers_are_uniform_and_unrelated_between_neighbouring_seeds():
     assert stats.kstest(one, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(one, next_one)[0, 1]) < 0.05
     assert not set(one) & set(next_one)
+
+
+def test_many_rows_get_the_thresholds_that_each_would_alone():
+    rows = np.random.default_rng(0).dirichlet([1, 1, 1], 500)
+    assert thresholds(rows).tolist() == [thresholds(row).tolist() for row in rows]

@@ -143,7 +143,8 @@ def test_an_arm_forgotten_entirely_starts_again():
 @pytest.mark.parametrize(
     ("initial_value", "rewards", "untried"), [(None, [3, 7], 0), (None, [-3, -7], -7), (5.0, [-3, -7], 5)]
 )
-def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, untried):
-    rules = Rules(**UNBOUNDED, default=None, initial_value=initial_value)
+@pytest.mark.parametrize("half_life", [None, 60.0])
+def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, untried, half_life):
+    rules = Rules(**UNBOUNDED, default=None, initial_value=initial_value, half_life=half_life)
     arms = [*(arm_with(rules, [reward]) for reward in rewards), arm_with(rules, [])]
     assert evidence_on(arms, rules, EPOCH).estimate.tolist() == [*rewards, untried]

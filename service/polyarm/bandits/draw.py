@@ -1,6 +1,7 @@
 """From probabilities and a uniform number to an arm."""
 
 from hashlib import blake2b
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,14 @@ from polyarm.bandits.evidence import Array
 
 def thresholds(probabilities: Array) -> Array:
     """Where each arm's share of 0..1 ends. The last is exactly 1, so an arm with no chance is never hit."""
-    running = probabilities.cumsum(axis=-1)
-    ends: Array = running / running[..., -1:]
+    ends = probabilities.copy(order="K")
+    by_arm = ends.T
+    if ends.size > 20 * len(by_arm) ** 2:  # cumsum is slow on many short rows; the sums are the same
+        for before, arm in pairwise(by_arm):
+            arm += before
+    else:
+        ends.cumsum(axis=-1, out=ends)
+    ends /= ends[..., -1:].copy()
     return ends
 
 

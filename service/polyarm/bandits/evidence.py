@@ -64,7 +64,9 @@ class Evidence:
 def weigh(stats: ArmStats, rules: Rules, now: Values, mean_delay: Values) -> Evidence:
     """Bring statistics, held as arrays, up to `now`. The evidence is good until they change."""
     overdue = stats.overdue(rules, now, mean_delay)
-    estimate = _fill_untried(stats.estimate(rules, overdue), stats.n + overdue > 0, rules)
+    estimate = stats.estimate(rules, overdue)
+    if rules.initial_value is None or rules.half_life:  # otherwise an untried arm's q is right already
+        estimate = _fill_untried(estimate, stats.n + overdue > 0, rules)
     kept = rules.retention(now - stats.as_of) if rules.half_life else 1.0
     return Evidence(estimate, rules, stats, overdue, kept, slice(None))
 

@@ -1,6 +1,6 @@
 """The service's own statistics and policies, run in process on a simulated clock, many runs at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 
@@ -20,7 +20,7 @@ ARMS_AT_ONCE = 20_000
 DECISIONS_AT_ONCE = 1_000_000
 
 STATS = [field.name for field in fields(ArmStats)]
-REWARD_STATS = ["n", "q", "weight", "mean", "spread"]  # all that counting a reward changes
+REWARD_STATS = ["n", "q", "weight", "mean", "spread"]
 
 
 class Experiments:
@@ -36,8 +36,7 @@ class Experiments:
             [getattr(start, name) for name in STATS], np.ones((world.scenario.arms, world.runs))
         )
         self.stats = ArmStats(*table.transpose(0, 2, 1))
-        self._by_cell = table.reshape(len(STATS), -1)
-        self._rows = dict(zip(STATS, self._by_cell, strict=True))
+        self._rows = dict(zip(STATS, table.reshape(len(STATS), -1), strict=True))
 
     def step(self, decisions: int) -> None:
         """Make a batch of decisions in every run, and report their outcomes."""
@@ -58,8 +57,8 @@ class Experiments:
 
     def report(self, now: float, cells: Indexes, rewards: Array) -> None:
         if len(cells) == 1 or self.rules.step_size:
-            for step_cells, step_rewards in zip(cells, rewards, strict=True):
-                self._count_at_once(now, step_cells, step_rewards)
+            for step in range(len(cells)):
+                self._count_at_once(now, cells[step], rewards[step])
             return
         cells, rewards = cells.ravel(), rewards.ravel()
         count = np.bincount(cells)
@@ -74,15 +73,18 @@ class Experiments:
         if self.rules.half_life:  # nothing is left pending, but earlier rewards have aged
             with self.changing(cells) as arms:
                 arms.add_pending(self.rules, now, self.mean_delay, count=0)
-        with self.changing(cells, REWARD_STATS) as arms:
-            arms.add_reward(self.rules, now, mean, count, spread)
+        # The innermost loop, so it moves only what a reward changes.
+        arms = ArmStats(as_of=now, **{name: self._rows[name][cells] for name in REWARD_STATS})
+        arms.add_reward(self.rules, now, mean, count, spread)
+        for name in REWARD_STATS:
+            self._rows[name][cells] = getattr(arms, name)
 
     @contextmanager
-    def changing(self, cells: Indexes, stored: Sequence[str] = STATS) -> Iterator[ArmStats]:
-        """The statistics of some distinct cells, of which those named are stored again afterwards."""
-        arms = ArmStats(*self._by_cell.take(cells, axis=1))
+    def changing(self, cells: Indexes) -> Iterator[ArmStats]:
+        """The statistics of some distinct cells, which are stored again afterwards."""
+        arms = ArmStats(*(row[cells] for row in self._rows.values()))
         yield arms
-        for name in stored:
+        for name in STATS:
             self._rows[name][cells] = getattr(arms, name)
 
 
