@@ -14,7 +14,7 @@ def _flag_as_number(value: object) -> object:
 
 class SelectRequest(Input):
     model_config = ConfigDict(
-        json_schema_extra={"examples": [{}, {"key": "user-42", "eligible": ["red", "blue"]}]}
+        json_schema_extra={"examples": [{"key": "user-42", "eligible": ["red", "blue"]}, {}]}
     )
 
     key: Name | None = None

@@ -29,7 +29,7 @@ async def list_experiments(
     limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 100,
     after: Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")] = "",
 ) -> ExperimentPage:
-    """Newest first."""
+    """Newest first. A page of large experiments may be short; only a null `next` marks the end."""
     cursor = int(after) if after else None
     return await engine.reader.run(
         partial(views.list_experiments, text=q, after=cursor, limit=limit, now=engine.clock())

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
@@ -25,6 +26,7 @@ _PATTERNS = {
 }
 _PLAINER = {
     "extra_forbidden": "there is no such field",
+    "json_invalid": "this must be JSON, in UTF-8 with no byte order mark ({error})",
     "model_type": "this must be a JSON object",
     "model_attributes_type": "this must be a JSON object",
     "union_tag_not_found": "give the policy's name",
@@ -42,8 +44,9 @@ def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
     lines = []
     for fault in faults[:FAULTS_NAMED]:
         place = ".".join(str(part)[:100] for part in fault["loc"]) or "body"
-        pattern = fault.get("ctx", {}).get("pattern")
-        message = _PATTERNS.get(pattern) or _PLAINER.get(fault["type"]) or fault["msg"][:500]
+        context = fault.get("ctx", {})
+        plainer = _PATTERNS.get(context.get("pattern")) or _PLAINER.get(fault["type"])
+        message = plainer.format_map(context) if plainer else fault["msg"][:500]
         lines.append(f"{place}: {message.removeprefix('Value error, ')}")
     if len(faults) > FAULTS_NAMED:
         lines.append(f"and {len(faults) - FAULTS_NAMED:,} more")
@@ -81,5 +84,16 @@ def problem_response(error: Exception) -> Response:
     return Response(to_json(problem(refusal)), refusal.status, headers, MEDIA_TYPE)
 
 
-async def handle(_: Request, error: Exception) -> Response:
-    return problem_response(error)
+async def handle(request: Request, error: Exception) -> Response:
+    response = problem_response(error)
+    if response.status_code == 405 and (methods := _methods_at(request)):
+        response.headers["Allow"] = ", ".join(sorted(methods))
+    return response
+
+
+def _methods_at(request: Request) -> set[str]:
+    """The router names only the methods of the first route that has this path."""
+    routes = iter_route_contexts(request.app.routes)
+    here = (route for route in routes if route.path_regex.fullmatch(request.scope["path"]))
+    methods = {method for route in here for method in route.methods or ()}
+    return methods | {"HEAD"} if "GET" in methods else methods

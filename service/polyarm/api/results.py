@@ -19,7 +19,7 @@ from polyarm.schemas import LoggedDecision, Report, Timeline
 
 router = guarded_router("Results")
 
-After = Annotated[str | None, Query(description="Start after this decision_id")]
+After = Annotated[str, Query(description="Start after this decision_id")]
 _DECISION, _DECISIONS = TypeAdapter(LoggedDecision), TypeAdapter(list[LoggedDecision])
 
 
@@ -44,16 +44,16 @@ async def read_timeline(engine: RunningEngine, id: Id) -> Timeline:
 
 
 @router.get("/experiments/{id}/decisions.jsonl", response_class=JsonLines)
-async def export_jsonl(engine: RunningEngine, id: Id, after: After = None) -> JsonLines:
+async def export_jsonl(engine: RunningEngine, id: Id, after: After = "") -> JsonLines:
     """The log, oldest first, with a JSON object on each line."""
-    pages = await open_log(engine.reader, engine.writer, id, after)
+    pages = await open_log(engine.reader, engine.writer, id, after or None)
     return JsonLines(_stream(b"", pages, _as_json_lines))
 
 
 @router.get("/experiments/{id}/decisions.csv", response_class=Csv)
-async def export_csv(engine: RunningEngine, id: Id, after: After = None) -> Csv:
+async def export_csv(engine: RunningEngine, id: Id, after: After = "") -> Csv:
     """The log, oldest first. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    pages = await open_log(engine.reader, engine.writer, id, after)
+    pages = await open_log(engine.reader, engine.writer, id, after or None)
     header = ",".join(field.name for field in fields(LoggedDecision)) + "\r\n"
     return Csv(_stream(header.encode(), pages, _as_csv))
 
@@ -75,9 +75,15 @@ def _as_csv(page: list[LoggedDecision]) -> bytes:
     for row in rows:
         row["key"], row["arm"] = _never_a_formula(row["key"]), _never_a_formula(row["arm"])
         row["eligible"] = row["eligible"] and to_json(row["eligible"]).decode()
+        row["decided_at"], row["rewarded_at"] = _in_full(row["decided_at"]), _in_full(row["rewarded_at"])
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row.values() for row in rows)
     return text.getvalue().encode()
+
+
+def _in_full(time: str | None) -> str | None:
+    """pandas leaves a whole column as text if one time in it has no fraction of a second."""
+    return time.replace("Z", ".000000Z") if time and "." not in time else time
 
 
 def _never_a_formula(text: str | None) -> str | None:

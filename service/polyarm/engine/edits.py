@@ -160,6 +160,11 @@ def _complete_history(name: str, history: History, rules: Rules) -> History:
             "invalid_request",
             f"history.q of {name!r} is a mean reward, so it must lie from {rules.low:g} to {rules.high:g}.",
         )
+    if (history.std or 0) > rules.high - rules.low:
+        raise ApiError(
+            "invalid_request",
+            f"history.std of {name!r} is wider than the reward's range; give it in the units of one reward.",
+        )
     if history.std is None and math.isfinite(rules.high - rules.low):
         widest = math.sqrt((history.q - rules.low) * (rules.high - history.q))
         return history.model_copy(update={"std": widest})

@@ -8,6 +8,10 @@ from polyarm.schemas import Arm, ArmHistory, Experiment, ExperimentPage, RewardD
 from polyarm.storage import batches, catalog
 from polyarm.storage.session import Session
 
+# A page of large experiments ends early, or it would outlast its deadline and fill the memory.
+ARMS_PER_PAGE = 10_000
+LOADED_AT_ONCE = 10
+
 
 def find_state(session: Session, id: str) -> State:
     for _, serial, _ in batches.find_experiments(session, [id], lock=False):
@@ -21,8 +25,13 @@ def read_experiment(session: Session, id: str, now: int) -> Experiment:
 
 def list_experiments(session: Session, text: str, after: int | None, limit: int, now: int) -> ExperimentPage:
     serials = catalog.search(session, text, after, limit + 1)
-    experiments = describe(session, load_states(session, serials[:limit]), now)
-    return ExperimentPage(experiments, next=str(serials[limit - 1]) if len(serials) > limit else None)
+    states: list[State] = []
+    arms = 0
+    while arms < ARMS_PER_PAGE and (more := serials[len(states) : limit][:LOADED_AT_ONCE]):
+        states += (loaded := load_states(session, more))
+        arms += sum(len(state.arms) for state in loaded)
+    cursor = str(serials[len(states) - 1]) if len(serials) > len(states) else None
+    return ExperimentPage(describe(session, states, now), next=cursor)
 
 
 def describe(session: Session, states: list[State], now: int) -> list[Experiment]:
