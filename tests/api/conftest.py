@@ -1,0 +1,27 @@
+from functools import partial
+
+import pytest
+
+pytest.register_assert_rewrite("tests.api.driver")
+
+from tests.api.driver import Experiment  # noqa: E402
+from tests.conftest import DATABASES  # noqa: E402
+from tests.support.clocked import ClockedService  # noqa: E402
+
+
+@pytest.fixture(scope="session", params=DATABASES)
+def clocked(request, new_database):
+    """A service without keys on each database, which tests share. Its clock stands still until `wait`."""
+    with ClockedService(new_database(request.param)) as service:
+        yield service
+
+
+@pytest.fixture
+def api(clocked):
+    return clocked.http
+
+
+@pytest.fixture
+def create(api):
+    """Makes a seeded experiment with a fresh id, and by default the arms `a` and `b`."""
+    return partial(Experiment.create, api)

@@ -1,0 +1,120 @@
+"""Who may call what, with keys and without."""
+
+import re
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from tests.api.driver import Experiment, ok, refused
+from tests.conftest import DATABASES
+from tests.support.clocked import ClockedService
+
+ELSEWHERE = "192.0.2.1"  # only ever written into a request, as its sender
+OPEN_TO_ALL = {"/", "/healthz", "/readyz", "/docs", "/docs/oauth2-redirect", "/openapi.json"}
+OPEN_FILES = {"/static": "/icon.svg", "/docs/files": "/swagger-ui.css"}
+TRAFFIC = {"/experiments/x/select", "/experiments/x/reward", "/batch/select", "/batch/reward"}
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def keyed(request, new_database):
+    keys = {"admin_keys": "admin, admin-2,", "app_keys": "app", "read_keys": "read"}
+    with ClockedService(new_database(request.param), **keys) as service:
+        yield service
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def every_call(service):
+    """The method and a path of each route that the app has, and whether it is meant to be open."""
+    calls = []
+    for route in iter_route_contexts(service.app.app.routes):
+        path = re.sub(r"{.*?}", "x", route.path) + OPEN_FILES.get(route.path, "")
+        for method in sorted(set(route.methods or ["GET"]) - {"HEAD"}):
+            calls.append((method, path, method == "GET" and route.path in OPEN_TO_ALL | OPEN_FILES.keys()))
+    assert {path for _, path, _ in calls} > TRAFFIC | OPEN_TO_ALL
+    return calls
+
+
+def assert_closed_to_strangers(service, code):
+    for method, path, is_open in every_call(service):
+        reply = service.http.request(method, path)
+        if is_open:
+            assert reply.status_code == 200, path
+        else:
+            refused(reply, code)
+
+
+class TestWithKeys:
+    def test_every_route_is_closed_to_a_caller_without_one(self, keyed):
+        assert_closed_to_strangers(keyed, "unauthorized")
+
+    @pytest.mark.parametrize("role", ["admin", "app", "read"])
+    def test_every_route_against_a_role(self, keyed, role):
+        assert ok(keyed.http.get("/access", headers=bearer(role))) == {"role": role}
+        for method, path, is_open in every_call(keyed):
+            allowed = {"admin": True, "app": path in TRAFFIC or path == "/access", "read": method == "GET"}
+            reply = keyed.http.request(method, path, headers=bearer(role))
+            if is_open or allowed[role]:
+                assert reply.status_code in (200, 404, 422), path
+            else:
+                refused(reply, "forbidden")
+
+    def test_a_refused_caller_changes_nothing(self, keyed):
+        http, path = keyed.http, "/experiments/guarded"
+        ok(http.post("/experiments", json={"id": "guarded", "arms": ["a"]}, headers=bearer("admin-2")), 201)
+        refused(http.post(f"{path}/select"), "unauthorized")
+        refused(http.post(f"{path}/select", headers=bearer("read")), "forbidden")
+        ok(http.post(f"{path}/select", headers=bearer("app")))
+        refused(http.delete(path, headers=bearer("app")), "forbidden")
+        assert ok(http.get(path, headers=bearer("read")))["arms"][0]["selections"] == 1
+
+    @pytest.mark.parametrize(
+        "header", ["", "Bearer", "admin", "Basic admin", "Bearer admi", "Bearer ADMIN", b"Bearer \xff"]
+    )
+    def test_only_a_whole_bearer_key_will_do(self, keyed, header):
+        refused(reply := keyed.http.get("/access", headers={"Authorization": header}), "unauthorized")
+        assert reply.headers["www-authenticate"] == "Bearer"
+
+    def test_a_key_works_from_anywhere(self, keyed, monkeypatch):
+        monkeypatch.setattr(keyed, "peer", ELSEWHERE)
+        headers = {"Authorization": "bearer app", "Host": "bandits.example", "X-Forwarded-For": ELSEWHERE}
+        assert ok(keyed.http.get("/access", headers=headers)) == {"role": "app"}
+
+    def test_a_path_that_only_looks_open_or_like_traffic(self, keyed):
+        for path in ("/static/%2e%2e/experiments", "/docs/..%2fmetrics", "/static/..%2fsettings.py"):
+            refused(keyed.http.get(path), "not_found")
+        for path in ("/healthz/x", "/healthz%0a", "/nothing"):
+            refused(keyed.http.get(path), "unauthorized")
+        for method in ("POST", "PATCH"):
+            reply = keyed.http.request(method, "/experiments/x/arms/select", headers=bearer("app"))
+            refused(reply, "forbidden")
+        assert keyed.http.head("/experiments").status_code == 401
+
+
+class TestWithoutKeys:
+    @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:8000", "[::1]:8000"])
+    def test_a_local_caller_is_an_admin(self, api, host):
+        for origin in ({}, {"Origin": f"http://{host}"}):
+            assert ok(api.get("/access", headers={"Host": host, **origin})) == {"role": "admin"}
+
+    def test_every_route_is_closed_to_another_machine(self, clocked, monkeypatch):
+        monkeypatch.setattr(clocked, "peer", ELSEWHERE)
+        assert_closed_to_strangers(clocked, "forbidden")
+
+    @pytest.mark.parametrize(
+        "headers",
+        [
+            *[{"Host": host} for host in ("bandits.example", "localhost.example", "127.0.0.1.example", "")],
+            *[{"Origin": origin} for origin in ("https://shop.example", "http://localhost:1", "null")],
+            *[{name: "127.0.0.1"} for name in ("X-Forwarded-For", "X-Real-IP", "Forwarded", "Via")],
+        ],
+        ids=repr,
+    )
+    def test_proxies_and_other_web_pages_are_refused(self, service, headers):
+        experiment = Experiment.create(service.http)
+        reply = service.http.post(f"{experiment.path}/select", headers=headers)
+        refused(reply, "forbidden", "POLYARM_ADMIN_KEYS")
+        refused(service.http.delete(experiment.path, headers=headers), "forbidden")
+        assert experiment.log() == []

@@ -1,0 +1,70 @@
+"""The service in a thread of the test's own process, on a clock that moves only when told to."""
+
+import asyncio
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import httpx
+import uvicorn
+import uvloop
+
+from polyarm.api.app import create_app
+from polyarm.settings import Settings
+from polyarm.storage.database import Database
+from polyarm.storage.migrate import migrate
+from tests.support.programs import wait_until
+
+EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class ClockedService:
+    """Each `with` starts it. `http` holds no key. Setting `peer` fakes the address of every caller."""
+
+    def __init__(self, database_url, **keys):
+        self.database_url = database_url
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self.peer = None
+        keys = dict.fromkeys(("admin_keys", "app_keys", "read_keys"), "") | keys
+        self.app = create_app(Settings(database_url=database_url, **keys), self._clock, Random(0))
+        with closing(Database(database_url)) as database:
+            migrate(database)
+
+    def __enter__(self):
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        config = uvicorn.Config(
+            self._answer, interface="asgi3", log_config=None, proxy_headers=False, timeout_keep_alive=75
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = ThreadPoolExecutor(1)
+        self._serving = self._thread.submit(uvloop.run, self._serve(listener))
+        wait_until(lambda: self._server.started or self._serving.done(), "the service to start")
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self._server.should_exit = True
+        self._thread.shutdown()
+        self._serving.result()
+
+    def wait(self, seconds=0):
+        """Move the clock on, and return once due windows are closed and deleted experiments are purged."""
+        self.now += timedelta(seconds=seconds)
+        upkeep = self._server.lifespan.state["engine"].upkeep
+        asyncio.run_coroutine_threadsafe(upkeep.catch_up(), self._loop).result()
+
+    def _clock(self):
+        return (self.now - EPOCH) // timedelta(microseconds=1)
+
+    async def _serve(self, listener):
+        self._loop = asyncio.get_running_loop()
+        await self._server.serve([listener])
+
+    async def _answer(self, scope, receive, send):
+        if self.peer:
+            scope["client"] = (self.peer, 50_000)
+        await self.app(scope, receive, send)
