@@ -69,6 +69,12 @@ def test_the_output_ends_with_the_best_policy_ready_to_paste():
     assert Definition(policy=json.loads(output.splitlines()[-1])).policy.prior == (1, 2)
 
 
+def test_the_recommended_policy_is_accepted_by_a_running_experiment(service, fresh_id):
+    policy = json.loads(simulate("--offline", *SMALL, "--json"))["recommended"]
+    service.http.post("/experiments", json={"id": fresh_id, "arms": ["a"]}).raise_for_status()
+    assert service.http.patch(f"/experiments/{fresh_id}", json={"policy": policy}).status_code == 200
+
+
 def test_a_lead_that_may_be_chance_is_called_so():
     output = simulate("--offline", "--runs", 1, "--policy", "med", "--policy", "ucb1")
     assert "within sampling error" in output
@@ -88,7 +94,7 @@ def test_rates_come_from_a_file_whose_name_stays_text(tmp_path):
     file.write_text("arm,impressions,clicks\nA,1000,100\nB,500,400\n")
     from_file = simulate("--from", file, "--offline", "--seed", 1, *SMALL, "--plot", plot)
     from_rates = simulate("--arms", "0.1,0.8", "--offline", "--seed", 1, *SMALL)
-    assert from_file == from_rates.replace("2 arms", file.name)
+    assert from_file == from_rates.replace("your arms", file.name)
     assert file.name in plot.read_text()
 
 

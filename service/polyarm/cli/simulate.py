@@ -17,7 +17,7 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 def simulate(
     scenario: Annotated[
         Literal["slots", "testbed", "drift", "clicks"] | None,
-        typer.Argument(metavar="[SCENARIO]", help="slots (the default), testbed, drift or clicks"),
+        typer.Argument(help="slots by default"),
     ] = None,
     arms: Annotated[str | None, _option("P,P,...", "Arms that pay 1 with these chances")] = None,
     source: Annotated[

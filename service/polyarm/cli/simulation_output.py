@@ -3,7 +3,6 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import typer
 from rich import box
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from polyarm.bandits.evidence import Array
+from polyarm.cli.policy_text import parse_policy
 from polyarm.cli.simulation_plan import Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
@@ -27,7 +27,7 @@ LOAD = (
 def print_json(plan: Plan, results: dict[str, Result], load: Load | None) -> None:
     summary = {
         "policies": [{"policy": text, **result.figures()} for text, result in results.items()],
-        "recommended": _as_in_the_api(plan, _least_regret(results)),
+        "recommended": parse_policy(_least_regret(results)),
         "seed": plan.seed,
     }
     typer.echo(json.dumps(summary | (load.figures() if load else {}), indent=2))
@@ -58,7 +58,7 @@ def print_table(plan: Plan, results: dict[str, Result], load: Load | None) -> No
     typer.echo('"Final" is the last tenth of the steps, and ± spans a 95% interval.')
     if load:
         typer.echo(LOAD.format(**load.figures()))
-    typer.echo(f"\n{_advice(plan, results)}")
+    typer.echo(f"\n{_advice(results)}")
 
 
 def _with_margin(by_run: Array) -> str:
@@ -70,14 +70,14 @@ def _with_margin(by_run: Array) -> str:
     return f"{by_run.mean():,.{digits}f} ±{error:,.{digits}f}"
 
 
-def _advice(plan: Plan, results: dict[str, Result]) -> str:
+def _advice(results: dict[str, Result]) -> str:
     best = _least_regret(results)
     lines = []
     if len(results) > 1:
         lines.append(f"The least regret came from {best}.")
     if close := [text for text in results if text != best and not results[best].clearly_beats(results[text])]:
         lines.append(f"Its lead over {' and '.join(close)} is within sampling error; try more --runs.")
-    policy = _as_in_the_api(plan, best)
+    policy = parse_policy(best)
     needs = ", and its reward.default to null" if policy.get("step_size") else ""
     return "\n".join([*lines, f"To use it, set an experiment's policy to this{needs}:", json.dumps(policy)])
 
@@ -86,13 +86,13 @@ def _least_regret(results: dict[str, Result]) -> str:
     return min(results, key=lambda text: results[text].regret.mean())
 
 
-def _as_in_the_api(plan: Plan, text: str) -> dict[str, Any]:
-    return plan.definitions[text].policy.model_dump(mode="json", exclude_unset=True)
-
-
 def _title(plan: Plan) -> str:
     scenario, how = plan.scenario, "offline" if plan.offline else "over HTTP"
-    return f"{scenario.name}: {scenario.runs:,} runs of {scenario.steps:,} steps, {how}"
+    return f"{scenario.name}: {_counted(scenario.runs, 'run')} of {_counted(scenario.steps, 'step')}, {how}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def check_plot_file(path: Path) -> None:

@@ -31,7 +31,7 @@ def choose_scenario(name: str | None, arms: str | None, source: Path | None) -> 
         raise PolyarmError("give only one of a scenario, --arms and --from")
     if arms is not None:
         rates = _read_rates(arms)
-        return with_rates(f"{len(rates)} arms", rates)
+        return with_rates("your arms", rates)
     if source is not None:
         past = read_past_results(source)
         if unseen := [result.arm for result in past if not result.impressions]:

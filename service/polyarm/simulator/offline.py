@@ -179,14 +179,8 @@ def run_offline(
     experiments: type[Experiments] | None = None,
 ) -> Result:
     """Simulate one policy. A subclass given as `experiments` can change how outcomes are treated."""
-    traffic = scenario.traffic
-    waits = traffic.delay > 0 or traffic.only_successes
-    experiments = experiments or (WaitingExperiments if waits else Experiments)
-    longest_wait = min(traffic.rate * max(traffic.window, traffic.delay), scenario.steps) if waits else 0
-    held = (
-        max(scenario.batches()) + longest_wait / 10
-    )  # few decisions wait for the whole window as single events
-    most_runs = max(int(min(ARMS_AT_ONCE / scenario.arms, DECISIONS_AT_ONCE / held)), 1)
+    experiments = experiments or (WaitingExperiments if scenario.traffic.waits else Experiments)
+    most_runs = max(int(min(ARMS_AT_ONCE / scenario.arms, DECISIONS_AT_ONCE / _most_held(scenario))), 1)
     scores = []
     for world in worlds(scenario, most_runs, seed):
         group = experiments(definition, world)
@@ -195,3 +189,11 @@ def run_offline(
             on_progress(decisions * world.runs)
         scores.append(world.score)
     return Result.of(scores)
+
+
+def _most_held(scenario: Scenario) -> float:
+    """About how many decisions and future events one run keeps in memory."""
+    traffic, batch = scenario.traffic, max(scenario.batches())
+    rewards = min(traffic.rate * traffic.delay, scenario.steps)
+    closings = min(traffic.rate * traffic.window, scenario.steps) * min(scenario.arms / batch, 1)
+    return batch + (rewards + closings) * traffic.waits

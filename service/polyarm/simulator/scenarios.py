@@ -28,6 +28,11 @@ class Traffic(Input):
     window: WindowSeconds = 3600.0
     only_successes: bool = False
 
+    @property
+    def waits(self) -> bool:
+        """Whether a decision can still be pending when the next is made."""
+        return self.delay > 0 or self.only_successes
+
 
 @dataclass(frozen=True)
 class Scenario:
