@@ -1,0 +1,142 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from polyarm import ApiError, PolyarmError, limits
+from tests.support.manual import example, examples
+from tests.support.programs import free_port
+from tests.support.service import POLYARM, clean_environment
+
+
+def row(table, name):
+    [line] = [line for line in table.splitlines() if line.startswith(f"{name} ")]
+    return line.split()[1:]
+
+
+def test_create_takes_every_setting_and_json_is_the_apis_reply(polyarm, service, fresh_id):
+    options = "--policy ucb1:c=2 --reward max=null,default=0 --description Hello --seed 7 --json"
+    made = json.loads(polyarm("experiments", "create", fresh_id, "red", "日本語", *options.split()))
+    assert made == service.http.get(f"/experiments/{fresh_id}").json()
+    assert (made["policy"]["c"], made["reward"]["max"], made["description"], made["seed"]) == (
+        2,
+        None,
+        "Hello",
+        7,
+    )
+
+    polyarm("experiments", "create", fresh_id, "red", "--exist-ok")
+    with pytest.raises(ApiError, match="experiment_exists"):
+        polyarm("experiments", "create", fresh_id, "red")
+
+
+def test_create_from_a_file_starts_with_its_history(polyarm, fresh_id, tmp_path):
+    results = tmp_path / "results.csv"
+    results.write_text('Variant;Views;Clicks\nred;"1,000";30\nblue;0;0\nTotal;1000;30\n')
+    arms = json.loads(polyarm("experiments", "create", fresh_id, "new", "--from", results, "--json"))["arms"]
+    assert [(arm["name"], arm["n"], arm["q"]) for arm in arms] == [
+        ("red", 1000, 0.03),
+        ("blue", 0, 0),
+        ("new", 0, 0),
+    ]
+
+
+def test_show_and_report_print_the_numbers(polyarm, service, id):
+    for key in range(4):
+        service.http.post(f"/experiments/{id}/select", json={"key": f"{id}-{key}", "eligible": ["red"]})
+        service.http.post(f"/experiments/{id}/reward", json={"key": f"{id}-{key}", "reward": key == 0})
+    assert row(polyarm("experiments", "show", id), "red") == ["0.25", "95.0%", "4", "0", "4"]
+
+    report = service.http.get(f"/experiments/{id}/report").json()
+    assert json.loads(polyarm("experiments", "report", id, "--json")) == report
+    assert report["summary"] in polyarm("experiments", "report", id)
+
+    assert polyarm("forget", f"{id}-0") == "Erased the key from 1 decision.\n"
+    assert json.loads(polyarm("forget", f"{id}-0", "--json")) == {"decisions": 0}
+
+
+def test_list_reads_every_page(polyarm, fresh_id, monkeypatch):
+    assert "No experiments" in polyarm("experiments", "list", "--search", fresh_id)
+    for suffix in "abc":
+        polyarm("experiments", "create", fresh_id + suffix, "red", "blue")
+    monkeypatch.setattr(limits, "PAGE_ITEMS", 2)
+    listed = json.loads(polyarm("experiments", "list", "--search", fresh_id, "--json"))["experiments"]
+    assert [each["id"][-1] for each in listed] == ["c", "b", "a"]
+    table = polyarm("experiments", "list", "--search", fresh_id)
+    assert row(table, fresh_id + "a")[:3] == ["epsilon_greedy", "2", "0"]
+
+
+def test_live_changes(polyarm, id):
+    assert row(polyarm("experiments", "pin", id, "blue"), "blue")[:3] == ["pinned", "0", "100.0%"]
+    assert "pinned" not in polyarm("experiments", "unpin", id)
+    changed = polyarm("experiments", "update", id, "--policy", "med", "--reward", "window_seconds=60")
+    assert row(changed, "Policy")[0].startswith("med")
+    assert row(changed, "Reward") == ["min=0,max=1,default=0,window_seconds=60"]
+
+    def last_arm(*arguments):
+        arm = json.loads(polyarm("arms", *arguments, "--json"))["arms"][-1]
+        return arm["active"], arm["payload"], arm["n"]
+
+    assert last_arm("add", id, "a/b", "--inactive", "--payload", "[1]", "--history", "n=8,q=0.5") == (
+        False,
+        [1],
+        8,
+    )
+    assert last_arm("activate", id, "a/b") == (True, [1], 8)
+    assert last_arm("edit", id, "a/b", "--payload", "null") == (True, None, 8)
+    assert last_arm("deactivate", id, "a/b") == (False, None, 8)
+
+
+def test_delete_asks_first(polyarm, service, id):
+    for answer in ["", "n\n"]:
+        polyarm("experiments", "delete", id, answer=answer, status=1)
+    assert service.http.get(f"/experiments/{id}").status_code == 200
+    polyarm("experiments", "delete", id, answer="y\n")
+    assert service.http.get(f"/experiments/{id}").status_code == 404
+
+
+def test_users_text_stays_text(polyarm, fresh_id):
+    name = "[/bold] :smile:"
+    printed = polyarm("experiments", "create", fresh_id, name, "--description", "\x1b[2J\x9bgone")
+    assert name in printed
+    assert r"\x1b[2J\x9bgone" in printed
+    polyarm("experiments", "pin", fresh_id, name)
+    assert name in polyarm("experiments", "list", "--search", fresh_id)
+    assert name in polyarm("experiments", "report", fresh_id)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("experiments create cta", "name the arms"),
+        ("experiments update cta", "say what to change"),
+        ("arms add cta green --payload hello", "is not JSON"),
+    ],
+)
+def test_a_mistake_is_named(polyarm, arguments, message):
+    with pytest.raises(PolyarmError, match=message):
+        polyarm(*arguments.split())
+
+
+def test_an_absent_service_is_one_line():
+    command = [*POLYARM, "experiments", "list", "--url", f"http://127.0.0.1:{free_port()}"]
+    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "start it with `polyarm serve`" in line
+
+
+def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
+    service = start_service(admin_keys="secret")
+    (tmp_path / "results.csv").write_text(example("docs/cli.md", "csv", "Variant"))
+    environment = clean_environment(url=service.url, api_key="secret")
+    environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    subprocess.run(
+        ["sh", "-ec", "".join(examples("docs/cli.md", "sh"))], cwd=tmp_path, env=environment, check=True
+    )
+    assert (tmp_path / "cta.csv").read_text().startswith("decision_id,")
+    [banner] = service.http.get("/experiments").json()["experiments"]
+    assert [arm["n"] for arm in banner["arms"]] == [12_000, 1_500, 0]

@@ -1,0 +1,133 @@
+"""Every call, from both clients, against a real service."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from polyarm import ApiError, AsyncClient, Client, Decision, Failure, PolyarmError, Receipt
+
+
+def refused(code, call, *args, **kwargs):
+    with pytest.raises(ApiError) as caught:
+        call(*args, **kwargs)
+    assert caught.value.code == code
+    return caught.value
+
+
+def test_both_clients_have_the_same_calls():
+    assert set(dir(Client)) ^ set(dir(AsyncClient)) == {
+        *("close", "__enter__", "__exit__", "_open"),
+        *("aclose", "__aenter__", "__aexit__", "_send"),
+    }
+
+
+def test_an_experiment_from_creation_to_deletion(client, fresh_id):
+    arms = ["red", {"name": "blue", "payload": {"hex": "#00f"}, "history": {"n": 10, "q": 0.5}}]
+    made = client.create_experiment(
+        fresh_id, arms, description="d", policy={"name": "ucb1"}, reward={"default": None}, seed=0
+    )
+    assert (made.description, made.policy["name"], made.reward.default, made.seed) == ("d", "ucb1", None, 0)
+    assert (made.arms[1].payload, made.arms[1].n) == ({"hex": "#00f"}, 10)
+    assert made.created_at <= datetime.now(UTC)
+    assert client.get_experiment(fresh_id) == made
+
+    assert client.update_experiment(fresh_id, pinned_arm="blue").pinned_arm == "blue"
+    assert client.update_experiment(fresh_id, description="").pinned_arm == "blue"
+    assert client.update_experiment(fresh_id, pinned_arm=None).pinned_arm is None
+    assert client.update_arm(fresh_id, "blue", active=False).arms[1].payload == {"hex": "#00f"}
+    assert client.update_arm(fresh_id, "blue", payload=None).arms[1].payload is None
+
+    assert client.delete_experiment(fresh_id) is None
+    assert refused("experiment_not_found", client.get_experiment, fresh_id).status == 404
+
+
+def test_exist_ok_accepts_only_an_experiment_with_those_arms(client, id):
+    refused("experiment_exists", client.create_experiment, id, ["red", "blue"])
+    assert len(client.create_experiment(id, [{"name": "blue"}], exist_ok=True).arms) == 2
+    error = refused("experiment_exists", client.create_experiment, id, ["red", "green"], exist_ok=True)
+    assert "green" in error.detail
+    refused("invalid_request", client.create_experiment, id, [], exist_ok=True)
+
+
+def test_listing_pages_through_a_search(client, fresh_id):
+    for suffix in "abc":
+        client.create_experiment(fresh_id + suffix, ["red"])
+    first = client.list_experiments(search=fresh_id, limit=2)
+    second = client.list_experiments(search=fresh_id, after=first.next)
+    assert [each.id[-1] for each in first.experiments + second.experiments] == ["c", "b", "a"]
+    assert second.next is None
+
+
+def test_select_and_reward_in_each_form(client, id):
+    first = client.select(id, key=0, eligible={"blue"})
+    assert (first.arm, first.probability, first.repeated) == ("blue", 1, False)
+    assert client.select(id, key="0").repeated
+    assert client.reward(id, True, key=0) == Receipt(first.decision_id, "blue", 1, 1, 1, duplicate=False)
+    assert client.reward(id, Decimal("0.5"), decision_id=first.decision_id, replace=True).q == 0.5
+
+    second = client.select(id, eligible=["red"])
+    assert client.reward(id, np.float32(0.25), arm="red").decision_id == second.decision_id
+    refused("reward_conflict", client.reward, id, 1, decision_id=second.decision_id)
+    refused("reward_out_of_range", client.reward, id, float("nan"), decision_id=second.decision_id)
+
+
+def test_selects_without_a_key_are_separate_decisions(client, id):
+    assert len({client.select(id).decision_id for _ in range(5)}) == 5
+
+
+@pytest.mark.parametrize("target", [{}, {"key": None}, {"arm": None}])
+def test_a_reward_must_name_a_target(client, id, target):
+    with pytest.raises(PolyarmError, match="needs one of decision_id, key and arm"):
+        client.reward(id, 1, **target)
+
+
+def test_a_batch_has_a_result_for_each_item(client, id):
+    good, bad = client.select_batch([{"experiment": id}, {"experiment": id, "eligible": ["green"]}])
+    assert (type(good), type(bad), bad.error.code) == (Decision, Failure, "unknown_arm")
+    item = {"experiment": id, "decision_id": good.decision_id, "reward": np.int64(1)}
+    bad, good = client.reward_batch([{}, item])
+    assert (bad.error.code, good.n) == ("invalid_request", 1)
+
+
+def test_results_and_the_log(client, id):
+    keys = [f"{id} line\u2028break {number}" for number in range(600)]
+    decisions = client.select_batch([{"experiment": id, "key": key} for key in keys])
+    assert client.forget(keys[0]) == 1
+    assert [logged.key for logged in client.decisions(id)] == [None, *keys[1:]]
+    [last] = client.decisions(id, after=decisions[-2].decision_id)
+    assert (last.decision_id, last.outcome) == (decisions[-1].decision_id, "pending")
+    assert b"".join(client.export(id, "csv")).count(b"\n") == 601
+    refused("experiment_not_found", lambda: list(client.decisions(id + "-absent")))
+
+    assert [arm.name for arm in client.report(id).arms] == ["red", "blue"]
+    assert sum(arm.selections for period in client.timeline(id).periods for arm in period.arms) == 600
+
+
+def test_operations(client):
+    client.check_health()
+    client.check_ready()
+    assert client.role() == "admin"
+    assert "polyarm_requests_total" in client.metrics()
+
+
+def test_arm_names_stay_text_in_a_path(client, id):
+    for name in ["a/b", "../red", "red?x=1", "red#", "%72ed", "a b+c", "🎉", "/"]:
+        client.add_arm(id, name)
+        assert client.update_arm(id, name, payload=name).arms[-1].payload == name
+    for name in ["", ".", ".."]:
+        refused("arm_not_found", client.update_arm, id, name, payload=1)
+    assert client.get_experiment(id).arms[0].payload is None
+
+
+@pytest.mark.parametrize("template", ["{}/", "{}?", "{}#", "x/../{}", "{}/arms/red", "{}\n", "", ".."])
+def test_an_id_cannot_reach_another_path(client, id, template):
+    refused("experiment_not_found", client.delete_experiment, template.format(id))
+    assert client.get_experiment(id).id == id
+
+
+@pytest.mark.parametrize("payload", [object(), "\ud800"], ids=["object", "surrogate"])
+def test_what_json_cannot_hold_is_a_clear_error(client, id, payload):
+    with pytest.raises(PolyarmError, match="cannot be sent"):
+        client.add_arm(id, "green", payload=payload)
