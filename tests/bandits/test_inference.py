@@ -41,6 +41,15 @@ def test_shifting_traffic_never_names_the_arm_that_was_popular_on_the_good_day(d
     assert winner(sums) == (1 if day >= 100_000 else None)
 
 
+@pytest.mark.parametrize(
+    ("probability", "base_rates", "expected"),
+    [(1.0, (0.2, 0.6), None), (1.0, (0.4, 0.4), 1), (0.5, (0.2, 0.6), 1)],
+)
+def test_arms_that_took_turns_must_lead_by_more_than_the_drift(probability, base_rates, expected):
+    periods = ([clicks(5000, rate + lead, probability) for lead in (0, 0.05)] for rate in base_rates)
+    assert winner(table(*periods)) == expected
+
+
 def test_a_period_with_anything_pending_is_left_out():
     assert winner(table([clicks(500, 0.9), clicks(500, 0.1)])) == 0
     findings = judge(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))

@@ -30,6 +30,7 @@ class Comparison:
     size: Array  # how many rewards the difference is worth; 0 if they share no period
     difference: Array  # the arm's mean less the anchor's
     variance: Array  # of one reward
+    bias: Array  # how much of the difference could be drift
 
 
 @dataclass(slots=True)
@@ -50,6 +51,7 @@ class Samples:
     """Each arm's rewards in each period, corrected for the chances that they were drawn with."""
 
     size: Array
+    chance: Array  # a typical probability that the arm had when it was drawn
     mean: Array
     square: Array  # the mean of the squared rewards
 
@@ -60,30 +62,40 @@ class Samples:
         per_weight = ratio(settled, sums.w)
         # Rounding can swallow the variance of rewards far from zero, so allow for the most that it could.
         rounding = 1 + (sums.n + 8) * np.finfo(float).eps
-        return cls(
-            ratio(settled * sums.w**2, sums.ww), sums.wy * per_weight, sums.wyy * per_weight * rounding
-        )
+        chance = ratio(settled * sums.w, sums.ww)
+        return cls(chance * sums.w, chance, sums.wy * per_weight, sums.wyy * per_weight * rounding)
 
     def arm(self, index: Index) -> Self:
         """One arm's samples, with a last axis of length 1."""
-        columns = (self.size, self.mean, self.square)
+        columns = (self.size, self.chance, self.mean, self.square)
         return type(self)(*(np.take_along_axis(column, index[..., None, None], -1) for column in columns))
 
     def pool(self, weights: Array) -> tuple[Array, Array]:
         """The mean and the variance over all periods."""
         total = weights.sum(axis=-2)
-        mean = ratio(np.einsum("...pa,...pa->...a", weights, self.mean), total)
-        square = ratio(np.einsum("...pa,...pa->...a", weights, self.square), total)
+        mean, square = ratio(_dot(weights, self.mean), total), ratio(_dot(weights, self.square), total)
         return mean, np.maximum(square - mean**2, 0.0)
 
-    def compare(self, anchor: Self) -> Comparison:
+    def drift(self) -> Array:
+        """The standard deviation of an arm's true mean between periods, beyond what noise would explain."""
+        mean, variance = self.pool(self.size)
+        periods = (self.size > 0).sum(axis=-2)
+        scatter = _dot(self.size, (self.mean - mean[..., None, :]) ** 2)
+        noise = variance * (periods + 2 * np.sqrt(2 * periods))  # chi-squared, two deviations up
+        drift: Array = np.sqrt(ratio(np.maximum(scatter - noise, 0.0), self.size.sum(axis=-2)))
+        return drift
+
+    def compare(self, anchor: Self, drift: Array) -> Comparison:
         shared = ratio(self.size * anchor.size, self.size + anchor.size)
         mean, variance = self.pool(shared)
         anchor_mean, anchor_variance = anchor.pool(shared)
         difference = mean - anchor_mean
         # The last term keeps a few rewards that happen to be alike from passing for certainty.
         variance = np.maximum(np.maximum(variance, anchor_variance), difference**2 / 4)
-        return Comparison(shared.sum(axis=-2), difference, variance)
+        # Chances that add up to more than 1 mean that the arms took turns, as under UCB1, and were not drawn
+        # side by side. No weighting can then cancel what drifts inside a period.
+        size, in_turns = shared.sum(axis=-2), np.maximum(self.chance + anchor.chance - 1, 0.0)
+        return Comparison(size, difference, variance, ratio(_dot(shared, in_turns), size) * drift)
 
 
 def radius(size: Array, variance: Array, risk: float) -> Array:
@@ -98,7 +110,8 @@ def assess(sums: PeriodSums, active: Flags, low: float, high: float) -> Findings
     arms = len(active)
     reference = _best(samples.size.sum(axis=-2), active)
     anchor = samples.arm(reference)
-    comparison = samples.compare(anchor)
+    drift = anchor.drift()
+    comparison = samples.compare(anchor, drift)
     value, error = _values(anchor, comparison, np.arange(arms) == reference[..., None], low, high)
 
     # Arms meet in different periods, so the best against the reference can itself be beaten: ask twice.
@@ -108,9 +121,10 @@ def assess(sums: PeriodSums, active: Flags, low: float, high: float) -> Findings
         if (challenger == leader).all():
             break
         leader = challenger
-        comparison = samples.compare(samples.arm(leader))
+        comparison = samples.compare(samples.arm(leader), drift)
 
-    lead, margin = -comparison.difference, radius(comparison.size, comparison.variance, WINNER_RISK / arms)
+    lead = -comparison.difference
+    margin = radius(comparison.size, comparison.variance, WINNER_RISK / arms) + comparison.bias
     rivals = active & (np.arange(arms) != leader[..., None])
     return Findings(
         value=value.clip(low, high),
@@ -136,11 +150,18 @@ def _values(
         np.where(is_reference, variance, np.maximum(comparison.variance, variance)),
         INTERVAL_RISK / (arms * (arms + 1) / 2),
     )
+    error += np.where(is_reference, 0.0, comparison.bias)
     # Near a bound, as with rare clicks, the rewards that count are the few that lie away from it.
     room = np.minimum(mean - low, high - mean)
     enough = (size >= ENOUGH_REWARDS) & (room > np.sqrt(ratio(ENOUGH_REWARDS * variance, size)))
     value = np.where(comparison.size > 0, mean + comparison.difference, np.nan)
     return value, np.where(enough, error, np.nan)
+
+
+def _dot(weights: Array, values: Array) -> Array:
+    """Each arm's weighted sum over the periods."""
+    total: Array = np.einsum("...pa,...pa->...a", weights, values)
+    return total
 
 
 def _best(scores: Array, among: Flags) -> Index:
