@@ -17,9 +17,9 @@ def refused(code, call, *args, **kwargs):
 
 
 def test_both_clients_have_the_same_calls():
-    assert set(dir(Client)) ^ set(dir(AsyncClient)) == {
-        *("close", "__enter__", "__exit__", "_open"),
-        *("aclose", "__aenter__", "__aexit__", "_send"),
+    assert {name for name in set(dir(Client)) ^ set(dir(AsyncClient)) if name[0] != "_"} == {
+        "close",
+        "aclose",
     }
 
 
@@ -87,7 +87,7 @@ def test_a_batch_has_a_result_for_each_item(client, id):
     good, bad = client.select_batch([{"experiment": id}, {"experiment": id, "eligible": ["green"]}])
     assert (type(good), type(bad), bad.error.code) == (Decision, Failure, "unknown_arm")
     item = {"experiment": id, "decision_id": good.decision_id, "reward": np.int64(1)}
-    bad, good = client.reward_batch([{}, item])
+    bad, good = client.reward_batch(iter([{}, item]))
     assert (bad.error.code, good.n) == ("invalid_request", 1)
 
 

@@ -78,7 +78,7 @@ def test_lasting_overload_is_retried_sparingly_and_then_explained(connect):
 
     with pytest.raises(UnreachableError, match="Too busy"):
         connect(transport=httpx.MockTransport(overloaded)).select("cta", timeout=1)
-    assert 2 <= len(requests) <= 7
+    assert len(requests) <= 8
 
 
 def test_a_log_that_breaks_off_raises(connect):

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
 
@@ -105,16 +105,18 @@ class Calls:
         )
         return decode(Receipt, response.content)
 
-    def select_batch(self, items: Sequence[Fields]) -> Steps[list[Decision | Failure]]:
+    def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""
+        items = list(items)
         repeatable = all(item.get("key") is not None for item in items)
         reply = yield from self._send(
             Decisions, "POST", "/batch/select", {"items": items}, repeatable=repeatable
         )
         return reply.results
 
-    def reward_batch(self, items: Sequence[Fields]) -> Steps[list[Receipt | Failure]]:
+    def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
         """Many rewards in one request, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
+        items = list(items)
         repeatable = all(map(_names_its_decision, items))
         reply = yield from self._send(
             Receipts, "POST", "/batch/reward", {"items": items}, repeatable=repeatable

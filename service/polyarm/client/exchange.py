@@ -92,7 +92,8 @@ class Service:
                     return outcome
                 if outcome.status_code not in UNAVAILABLE_STATUSES:
                     raise wire.refusal(outcome)
-            reason = _reason(outcome, timeout)
+            # The last attempt may have next to no time, and its timeout says less than the failure before it.
+            reason = _failure(outcome) or reason
             sent = sent or not isinstance(outcome, NEVER_SENT)
             if sent and not repeatable:
                 break
@@ -106,16 +107,17 @@ class Service:
         try:
             yield
         except httpx.RequestError as error:
-            reason = _reason(error, self._timeout)
+            reason = _failure(error) or f"nothing came for {self._timeout:g} s"
             raise UnreachableError(f"the reply from {self.url} broke off before its end: {reason}") from error
 
 
-def _reason(outcome: Outcome, timeout: float) -> str:
+def _failure(outcome: Outcome) -> str | None:
+    """What went wrong, unless time simply ran out."""
     if isinstance(outcome, httpx.Response):
         is_ours = outcome.headers.get("Content-Type", "").startswith("application/problem+json")
         return str(wire.refusal(outcome)) if is_ours else f"{outcome.status_code} {outcome.reason_phrase}"
     if isinstance(outcome, TimeoutError | httpx.TimeoutException):
-        return f"no answer within {timeout:g} s"
+        return None
     return str(outcome) or "the connection was lost"
 
 
