@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -22,8 +22,9 @@ EPSILON = 0.5
 ARMS = st.sampled_from("abc")
 KEYS = st.sampled_from(["ann", "bob"])
 WINDOWS = st.sampled_from([10.5, 30.5])  # the clock moves by whole seconds, so it never lands on an edge
-SELECTS = st.fixed_dictionaries({}, optional={"key": KEYS, "eligible": st.lists(ARMS, max_size=2)})
-VALUES = st.sampled_from([1, 0, 0.25, 2])
+ELIGIBLE = st.sampled_from([["a"], ["b"], ["b", "a"], ["a", "c"]])
+SELECTS = st.fixed_dictionaries({}, optional={"key": KEYS, "eligible": ELIGIBLE})
+VALUES = st.sampled_from([1, 0, 0.25, 0.5, 0.75, 2])
 REWARDS = st.one_of(
     st.fixed_dictionaries({"reward": VALUES, "decision_id": st.integers(0, 9), "replace": st.booleans()}),
     st.fixed_dictionaries({"reward": VALUES, "key": KEYS, "replace": st.booleans()}),
@@ -127,6 +128,7 @@ class Machine(RuleBasedStateMachine):
         reward = {"default": default, "window_seconds": window}
         self.experiment = Experiment.create(self.service.http, id=id, policy=greedy(EPSILON), reward=reward)
         self.model = Model(default, window)
+        self.select([{"key": "ann"}, {"key": "bob"}, {}])  # so that there is something to reward
 
     @precondition(lambda self: len(self.model.decisions) > 12)
     @rule()
@@ -159,8 +161,7 @@ class Machine(RuleBasedStateMachine):
         estimates = self.estimates if len(items) == 1 else None  # in a batch, they move unseen
         self.send("select", items, lambda answer, item: self.model.select(answer, estimates, **item))
 
-    @precondition(lambda self: self.model.decisions)
-    @rule(items=st.lists(REWARDS, min_size=1, max_size=5))
+    @rule(items=st.lists(REWARDS, min_size=1, max_size=8))
     def reward(self, items):
         ids = [decision.decision_id for decision in self.model.decisions] + ["unknown"]
         items = [
@@ -196,7 +197,6 @@ class Machine(RuleBasedStateMachine):
         else:
             refused(self.experiment.try_change(pinned_arm=arm), "unknown_arm")
 
-    @precondition(lambda self: self.model.last_given)
     @rule(key=KEYS)
     def forget(self, key):
         decisions = [decision for decision in self.model.decisions if decision.key == key]
@@ -226,6 +226,7 @@ def test_the_service_agrees_with_the_model(clocked):
         max_examples=15,
         stateful_step_count=25,
         derandomize=True,
+        phases=[Phase.generate],  # shrinking over HTTP takes minutes, and 25 steps can be read as they are
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )

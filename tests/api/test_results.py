@@ -1,6 +1,7 @@
 """The report and the timeline."""
 
 from datetime import datetime
+from statistics import fmean
 
 import pytest
 
@@ -69,6 +70,16 @@ class TestReport:
         assert (winner(split), values(split)) == ("b", pytest.approx([0, 1]))
         split.reward_many(decisions, [0.3] * 300, replace=True)
         assert (winner(split), values(split)) == (None, pytest.approx([0.3, 0.3]))
+
+    def test_a_reward_weighs_more_the_less_likely_its_draw_was(self, create):
+        experiment = create(with_history(a=1, b=0), policy=greedy(0.2))
+        experiment.run(8, {"a": 1, "b": 1})
+        experiment.change(policy=greedy(1))
+        experiment.run(12, {"a": 0, "b": 0})
+        assert len(experiment.periods("selections")) == 1
+        shown = [entry for entry in experiment.log() if entry["arm"] == "a"]
+        expected = fmean([entry["reward"] for entry in shown], [1 / entry["probability"] for entry in shown])
+        assert values(experiment)[0] == pytest.approx(expected)
 
     def test_only_free_draws_are_compared(self, create):
         experiment = create("abc", policy=greedy(1), reward=UNCOUNTED)
