@@ -131,3 +131,9 @@ def test_an_id_cannot_reach_another_path(client, id, template):
 def test_what_json_cannot_hold_is_a_clear_error(client, id, payload):
     with pytest.raises(PolyarmError, match="cannot be sent"):
         client.add_arm(id, "green", payload=payload)
+
+
+@pytest.mark.parametrize("search", ["\udcff", "x" * 100_000], ids=["surrogate", "huge"])
+def test_what_a_url_cannot_hold_is_a_clear_error(client, search):
+    with pytest.raises(PolyarmError, match="cannot be sent"):
+        client.list_experiments(search=search)

@@ -72,7 +72,7 @@ class Service:
         """A successful reply, or an error. `repeatable` says that applying the request twice does no harm."""
         timeout = self._timeout if timeout is None else timeout
         deadline = time.monotonic() + timeout
-        params = query and {name: value for name, value in query.items() if value is not None}
+        url = wire.address(self.url + path, query or {})
         content = None if body is None else wire.encode(body)
         pause, backoff, sent = 0.0, FIRST_PAUSE_SECONDS, False
         reason = f"no answer within {timeout:g} s"
@@ -80,8 +80,7 @@ class Service:
         while (left := deadline - time.monotonic() - pause) > 0:
             request = httpx.Request(
                 method,
-                self.url + path,
-                params=params,
+                url,
                 headers=self._headers,
                 content=content,
                 extensions={"timeout": httpx.Timeout(left).as_dict()},

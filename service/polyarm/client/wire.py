@@ -1,6 +1,7 @@
 """From Python values to paths and bodies, and from replies back to values."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -30,6 +31,14 @@ def arm_path(experiment: str, arm: str) -> str:
     if arm in ("", ".", ".."):
         raise ApiError("arm_not_found", f"no arm can be named {arm!r}")
     return f"{experiment_path(experiment)}/arms/{quote(str(arm), safe='', errors='surrogatepass')}"
+
+
+def address(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
+    params = {name: value for name, value in query.items() if value is not None}
+    try:
+        return httpx.URL(url, params=params) if params else httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise PolyarmError(f"the request cannot be sent: {error}") from error
 
 
 def _from_numpy(value: Any) -> Any:
