@@ -153,9 +153,9 @@ def true_value(world: World, look: Look) -> Array | float:
     """The rate that equal arms share. Under drift it is averaged over the reference arm's traffic."""
     if not world.drift:
         return world.rates[0]
-    size = Samples.of(look.sums).size
-    reference = size.sum(axis=1, keepdims=True).argmax(axis=2, keepdims=True)
-    weights = np.take_along_axis(size, reference, axis=2)[..., 0]
+    samples = Samples.of(look.sums)
+    reference = samples.arm(samples.size.sum(axis=1).argmax(axis=1))
+    weights = reference.foreseen()[0][..., 0]
     return world.rates[0] * ratio(weights @ look.seasons, weights.sum(axis=1))[:, None]
 
 

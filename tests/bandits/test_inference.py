@@ -50,6 +50,12 @@ def test_arms_that_took_turns_must_lead_by_more_than_the_drift(probability, base
     assert winner(table(*periods)) == expected
 
 
+def test_a_period_in_which_bad_luck_cost_an_arm_its_traffic_still_counts_in_its_value():
+    lucky, unlucky = clicks(900, 0.6, 0.9), clicks(100, 0.4, 0.1)
+    findings = judge(table([lucky, PeriodSums()], [unlucky, PeriodSums()]))
+    assert findings.value[0] == pytest.approx(0.5)
+
+
 def test_a_period_with_anything_pending_is_left_out():
     assert winner(table([clicks(500, 0.9), clicks(500, 0.1)])) == 0
     findings = judge(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))

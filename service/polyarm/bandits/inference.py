@@ -76,6 +76,16 @@ class Samples:
         mean, square = ratio(_dot(weights, self.mean), total), ratio(_dot(weights, self.square), total)
         return mean, np.maximum(square - mean**2, 0.0)
 
+    def foreseen(self) -> tuple[Array, Array]:
+        """Weights for an arm's periods that its luck in them cannot sway, and the size that they give.
+
+        Its sizes will not do: bad luck lowers an arm's chance, and with that its size in the same period.
+        """
+        before = np.concatenate([self.chance[..., :1, :], self.chance[..., :-1, :]], axis=-2)
+        scale = np.where(before > 0, ratio(before, self.chance), 1.0)
+        weights = scale * self.size
+        return weights, ratio(weights.sum(axis=-2) ** 2, _dot(weights, scale))
+
     def drift(self) -> Array:
         """The standard deviation of an arm's true mean between periods, beyond what noise would explain."""
         mean, variance = self.pool(self.size)
@@ -141,12 +151,12 @@ def _values(
     reference: Samples, comparison: Comparison, is_reference: Flags, low: float, high: float
 ) -> tuple[Array, Array]:
     """Each arm's value, as the reference arm's plus their difference, and how far it may be off."""
-    size = reference.size.sum(axis=-2)
-    mean, variance = reference.pool(reference.size)
+    weights, size = reference.foreseen()
+    mean, variance = reference.pool(weights)
     # The policy makes a lucky arm the reference, so the risk is spread over every arm and every pair.
     arms = is_reference.shape[-1]
     error = radius(
-        np.where(is_reference, size, comparison.size),
+        np.where(is_reference, size, np.minimum(comparison.size, size)),
         np.where(is_reference, variance, np.maximum(comparison.variance, variance)),
         INTERVAL_RISK / (arms * (arms + 1) / 2),
     )
