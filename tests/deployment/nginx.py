@@ -1,5 +1,7 @@
 """nginx as a plain process, on the template that Compose gives it."""
 
+import grp
+import pwd
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,13 +31,14 @@ http {
 def nginx(first_port, second_port):
     """Yields its URL."""
     program, port = require("nginx"), free_port()
+    group = grp.getgrgid(pwd.getpwnam("nobody").pw_gid).gr_name  # builds differ in what they assume
     site = Template((ROOT / "deploy/nginx.conf.template").read_text()).safe_substitute(
         LISTEN=f"127.0.0.1:{port}", REPLICA_1=f"127.0.0.1:{first_port}", REPLICA_2=f"127.0.0.1:{second_port}"
     )
     with TemporaryDirectory(prefix="polyarm-nginx-") as folder:
         Path(folder).chmod(0o755)
         Path(folder, "polyarm.conf").write_text(site)
-        Path(folder, "nginx.conf").write_text(MAIN)
+        Path(folder, "nginx.conf").write_text(f"user nobody {group};{MAIN}")
         with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
             try:
                 wait_until(lambda: accepts_connections(port) or process.poll() is not None, "nginx")
