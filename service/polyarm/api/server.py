@@ -24,6 +24,21 @@ logger = logging.getLogger(__name__)
 KEEP_ALIVE_SECONDS = 75
 
 
+class GentleServer(uvicorn.Server):
+    """Closing an idle connection can cut off a request that a proxy has just sent on it.
+
+    So this server stops listening, then spends a second closing each connection with its next reply.
+    """
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        for listener in sockets or ():
+            listener.close()
+        self.config.timeout_lame_duck = 1 if self.server_state.connections else 0
+        await super().shutdown(sockets)
+
+
 def serve(settings: Settings) -> None:
     if not (settings.has_keys or is_loopback(settings.host)):
         raise PolyarmError(f"refusing to listen on {settings.host!r} without keys: set POLYARM_ADMIN_KEYS")
@@ -55,7 +70,7 @@ def serve(settings: Settings) -> None:
             # Uvicorn raises the signal again once it has finished, and a clean stop is a success.
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-            server = uvicorn.Server(config)
+            server = GentleServer(config)
             server.run([listener])
         else:
             with TemporaryDirectory(prefix="polyarm-metrics-") as folder:
