@@ -16,7 +16,7 @@ def parse_policy(text: str) -> dict[str, Any]:
     name, _, fields = text.partition(":")
     if not name.strip().isidentifier():
         raise PolyarmError(f"a policy is written like epsilon_greedy:epsilon=0.05, not {text!r}")
-    return {**parse_fields(fields), "name": name.strip()}
+    return {"name": name.strip(), **parse_fields(fields)}
 
 
 def parse_fields(text: str) -> dict[str, Any]:
