@@ -13,6 +13,7 @@ from uvicorn.supervisors import Multiprocess
 
 from polyarm import limits
 from polyarm.api.access import is_loopback
+from polyarm.api.protocol import JoiningProtocol
 from polyarm.errors import PolyarmError
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
@@ -47,7 +48,7 @@ def serve(settings: Settings) -> None:
         factory=True,
         workers=settings.workers,
         loop="uvloop",
-        http="httptools",
+        http=JoiningProtocol,
         ws="none",
         lifespan="on",
         proxy_headers=False,  # or a header could pass for a loopback peer

@@ -21,6 +21,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 ITEMS_PER_COMMIT = 2_000
+QUIET_TURNS = 3  # a turn to send the last answers, one to read what follows, and one to queue it
 
 
 @dataclass(slots=True)
@@ -88,10 +89,11 @@ class Writer:
 
     async def _let_arrivals_join(self) -> None:
         """Requests that have reached a socket are worth a turn of the loop. Nothing waits on a timer."""
-        seen = -1
-        while seen < self._queued_items < ITEMS_PER_COMMIT:
-            seen = self._queued_items
+        quiet_turns = 0
+        while quiet_turns < QUIET_TURNS and self._queued_items < ITEMS_PER_COMMIT:
+            before = self._queued_items
             await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if self._queued_items == before else 0
 
     async def _commit_traffic(self) -> None:
         items: list[Item] = []

@@ -10,7 +10,17 @@ from sqlalchemy import URL, Engine, create_engine, event
 
 from polyarm.storage.session import Lookup, Row, Session, Upsert
 
-PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON", "busy_timeout = 3000")
+PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "foreign_keys = ON",
+    "busy_timeout = 3000",
+    # A batch over many experiments changes a page of each. With the defaults, it would overflow the cache
+    # and set off a checkpoint at every commit.
+    "cache_size = -8000",
+    "wal_autocheckpoint = 4000",
+    "journal_size_limit = 33554432",
+)
 
 
 def open_engine(url: URL, **options: Any) -> Engine:
