@@ -24,7 +24,6 @@ def upgrade() -> None:
         sa.Column("reward", sa.Double(), nullable=True),
         sa.Column("rewarded_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("experiment", "number", name=op.f("pk_decisions")),
-        sqlite_with_rowid=False,
     )
     with op.batch_alter_table("decisions", schema=None) as batch_op:
         batch_op.create_index(

@@ -117,7 +117,8 @@ class Desk:
             self.ledger.reward(decision, value)
         stats, now = state.stats[decision.arm], max(self.ledger.now, state.row.last_event_at)
         estimate = stats.estimate(rules, stats.overdue(rules, now / SECOND, state.mean_delay))
-        return Receipt(decision.id, state.arms[decision.arm].name, stats.n, stats.q, estimate, duplicate)
+        arm = state.arms[decision.arm].name
+        return Receipt(request.decision_id or decision.id, arm, stats.n, stats.q, estimate, duplicate)
 
     def _check(self, value: float, replace: bool) -> None:
         rules = self.state.rules

@@ -69,7 +69,7 @@ def add_arm(transaction: Transaction, id: str, new: NewArm) -> Experiment:
     ledger = transaction.lock_one(id)
     state, position = ledger.state, len(ledger.state.arms)
     if new.name in state.positions:
-        raise ApiError("arm_exists", f"The arm {new.name!r} exists; choose another name, or PATCH it.")
+        raise ApiError("arm_exists", f"The arm {new.name!r} exists already; choose another name.")
     if position >= limits.ARMS:
         raise ApiError("invalid_request", f"An experiment may have at most {limits.ARMS:,} arms.")
     [arm], [stats] = _insert_arms(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from struct import Struct
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from polyarm.storage.rows import ArmRow, ExperimentRow
 from polyarm.storage.session import Session
 
 ARMS_WEIGHED_AT_ONCE = 4096
+
+# Packing an arm's statistics takes a fraction of the time that NumPy needs to assign a row.
+_TABLE_ROW = Struct(f"{len(ArmStats.__slots__)}d")
 
 
 class State:
@@ -45,12 +49,13 @@ class State:
         self.candidates = self.active if pinned is None else (self.position_of(pinned),)
         # Experiments of one kind differ only in their statistics, so one call can weigh them all.
         self.kind = repr((definition.policy.model_dump_json(), self.rules, len(self.arms), self.candidates))
-        self.table = np.array([batches.stats_values(stats) for stats in self.stats], dtype=float)
+        self.table = bytearray(len(self.stats) * _TABLE_ROW.size)
+        self.refresh(range(len(self.stats)))
 
     def refresh(self, arms: Iterable[int]) -> None:
         """Copy changed statistics into the table that probabilities are computed from."""
         for arm in arms:
-            self.table[arm] = batches.stats_values(self.stats[arm])
+            _TABLE_ROW.pack_into(self.table, arm * _TABLE_ROW.size, *batches.stats_values(self.stats[arm]))
 
     @property
     def mean_delay(self) -> float:
@@ -88,7 +93,8 @@ def by_kind(states: Iterable[State]) -> Iterator[list[State]]:
 
 def evidence_on(alike: list[State], now: int) -> Evidence:
     """The evidence on experiments of one kind, with a row for each."""
-    stats = ArmStats(*np.array([state.table for state in alike]).transpose(2, 0, 1).copy())
+    tables = np.frombuffer(b"".join([state.table for state in alike]))
+    stats = ArmStats(*tables.reshape(len(alike), len(alike[0].arms), -1).transpose(2, 0, 1).copy())
     times = np.array([(max(now, state.row.last_event_at) / SECOND, state.mean_delay) for state in alike])
     return weigh(stats, alike[0].rules, times[:, :1], times[:, 1:])
 

@@ -18,7 +18,7 @@ def _values(table: Table) -> list[str]:
 
 _STATS, _SUMS = _values(tables.arm_stats), _values(tables.period_sums)
 _EXPERIMENT, _DECISION = tables.experiments.c.keys(), tables.decisions.c.keys()
-_SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions {{hint}} WHERE experiment = ?"
+_SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE experiment = ?"
 
 FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text",))
 LOCK = Lookup(FIND.sql, FIND.types, locking=True)
@@ -36,14 +36,13 @@ PAYLOAD = Lookup(
 PERIOD_SUMS = Lookup(f"SELECT period, arm, {', '.join(_SUMS)} FROM period_sums WHERE experiment = ?")
 
 BY_NUMBER = Lookup(f"{_SELECT_DECISIONS} AND number = ?", ("bigint", "bigint"))
-BY_KEY = Lookup(f"{_SELECT_DECISIONS} AND key = ?", ("bigint", "text"), index="ix_decisions_key")
+BY_KEY = Lookup(f"{_SELECT_DECISIONS} AND key = ?", ("bigint", "text"))
 BETWEEN = Lookup(
     f"{_SELECT_DECISIONS} AND number > ? AND number <= ? ORDER BY number", ("bigint", "bigint", "bigint")
 )
 NEWEST_PENDING = Lookup(
     f"{_SELECT_DECISIONS} AND arm = ? AND outcome = 'pending' ORDER BY number DESC LIMIT ?",
     ("bigint", "int", "int"),
-    index="ix_decisions_pending",
 )
 
 SAVE_EXPERIMENTS = Upsert(tables.experiments, replace=[name for name in _EXPERIMENT[1:] if name != "id"])

@@ -51,7 +51,7 @@ def _fields(types: Iterable[str]) -> list[str]:
 
 @cache
 def _lookup_sql(query: Lookup) -> str:
-    sql = query.sql.format(hint="").replace("?", "{}").format(*_fields(query.types))
+    sql = query.sql.replace("?", "{}").format(*_fields(query.types))
     # OFFSET 0 keeps the planner from trading the index look-ups for a scan.
     ending = "OFFSET 0 FOR NO KEY UPDATE" if query.locking else "OFFSET 0"
     return f"SELECT found.* FROM jsonb_array_elements(%s) given, LATERAL ({sql} {ending}) found"

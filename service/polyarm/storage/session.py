@@ -17,8 +17,6 @@ class Lookup:
     sql: str
     types: tuple[str, ...] = ("bigint",)
     locking: bool = False
-    # Without statistics SQLite prefers the primary key, and scans. The name goes in place of `{hint}`.
-    index: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

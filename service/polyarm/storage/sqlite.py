@@ -4,17 +4,20 @@ import fcntl
 import os
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, Literal
 
 from sqlalchemy import URL, Engine, create_engine, event
 
 from polyarm.storage.session import Lookup, Row, Session, Upsert
 
+ROWS_PER_UPSERT = 16
 PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
     "foreign_keys = ON",
     "busy_timeout = 3000",
+    "temp_store = MEMORY",
     # A batch over many experiments changes a page of each. With the defaults, it would overflow the cache
     # and set off a checkpoint at every commit.
     "cache_size = -8000",
@@ -35,27 +38,25 @@ def open_engine(url: URL, **options: Any) -> Engine:
 
 
 @cache
-def _lookup_sql(query: Lookup) -> str:
-    return query.sql.format(hint=f"INDEXED BY {query.index}" if query.index else "")
-
-
-@cache
-def _upsert_sql(upsert: Upsert) -> str:
-    return upsert.sql(f"VALUES ({', '.join('?' * len(upsert.table.c))})")
+def _upsert_sql(upsert: Upsert, rows: int) -> str:
+    row = f"({', '.join('?' * len(upsert.table.c))})"
+    return upsert.sql(f"VALUES {', '.join([row] * rows)}")
 
 
 class SqliteSession(Session):
-    """A statement costs no round trip here, so each row gets its own, and with it a sure index look-up."""
+    """A statement costs no round trip here, so a lookup simply runs once for each set of values."""
 
     _turn: int | None = None
 
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        sql, execute = _lookup_sql(query), self.cursor.execute
+        sql, execute = query.sql, self.cursor.execute
         return [row for values in wanted for row in execute(sql, values)]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         for upsert, rows in changes.items():
-            self.cursor.executemany(_upsert_sql(upsert), rows)
+            for start in range(0, len(rows), ROWS_PER_UPSERT):
+                some = rows[start : start + ROWS_PER_UPSERT]
+                self.cursor.execute(_upsert_sql(upsert, len(some)), [*chain.from_iterable(some)])
 
     def begin_reading(self) -> None:
         self.cursor.execute("BEGIN")

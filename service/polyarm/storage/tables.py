@@ -81,7 +81,8 @@ arm_stats = Table(
 )
 
 # The two large tables have no foreign key: it would cost a look-up for each row, and they are purged in
-# chunks before their experiment goes.
+# chunks before their experiment goes. On SQLite, decisions keep their rowid: rows then lie in the order of
+# arrival, and a batch over many experiments changes few pages.
 decisions = Table(
     "decisions",
     metadata,
@@ -96,7 +97,6 @@ decisions = Table(
     Column("outcome", Text, nullable=False),
     Column("reward", Double),
     Column("rewarded_at", BigInteger),
-    sqlite_with_rowid=False,
 )
 
 
