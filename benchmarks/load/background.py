@@ -4,6 +4,7 @@ import argparse
 import time
 from contextlib import closing
 from functools import partial
+from statistics import median
 
 from benchmarks.load.rig import DATABASES, Rig, Workload, fill, load_and_verify, print_table
 from polyarm.storage import catalog
@@ -51,10 +52,10 @@ def measure(rig, options):
         service.http.post("/experiments", json={"id": "large", "arms": list(range(10))}).raise_for_status()
         fill(service, "large", options.decisions, reward=False)
         for title, job in JOBS.items():
-            usual = load_and_verify(service, traffic, 8)
+            usual = median(load_and_verify(service, traffic, 2).p99_ms for _ in range(3))
             busy = load_and_verify(service, traffic, LONGEST_SECONDS, during=partial(job, service))
-            figures = (f"{value:.1f}" for value in (usual.p99_ms, busy.p99_ms, busy.seconds))
-            yield title, kind, f"**{busy.p99_ms / usual.p99_ms:.2f}**", *figures
+            figures = (f"{value:.1f}" for value in (usual, busy.p99_ms, busy.seconds))
+            yield title, kind, f"**{busy.p99_ms / usual:.2f}**", *figures
         service.kill()
 
 

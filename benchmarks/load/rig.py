@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 
 import psutil
+import psycopg
 
 from tests.support.postgres import Postgres
 from tests.support.programs import accepts_connections, free_port, wait_until
@@ -120,7 +121,15 @@ class Rig(ExitStack):
         kind = subprocess.check_output(["stat", "-f", "-c", "%T", self.folder], text=True).strip()
         assert kind not in ("tmpfs", "ramfs"), f"{self.folder} is in memory, where a sync costs nothing"
         self.postgres = self.enter_context(Postgres(self.folder))
+        self._recycle_log_files()
         return self
+
+    def _recycle_log_files(self):
+        """A server that has been running reuses its log files. A new one stalls a commit to create each."""
+        with psycopg.connect(self.postgres.url(), autocommit=True) as connection:
+            for _ in range(64):
+                connection.execute("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+            connection.execute("CHECKPOINT")
 
     def database(self, kind):
         if kind == "PostgreSQL":

@@ -18,8 +18,6 @@ from polyarm.storage import batches
 from polyarm.storage.rows import number_in
 from polyarm.storage.session import Session
 
-PAGE = 250
-
 
 async def open_log(
     reader: Reader, writer: Writer, id: str, after: str | None
@@ -28,12 +26,12 @@ async def open_log(
     state, first = await reader.run(partial(_find_start, id, after))
 
     async def pages() -> AsyncIterator[list[LoggedDecision]]:
-        for start in range(first, state.row.decisions, PAGE):
-            served, began = writer.items_served, time.monotonic()
-            yield await reader.run(
-                partial(_read_page, id, state, start, min(start + PAGE, state.row.decisions))
-            )
-            if writer.items_served != served:  # leave live traffic at least half of the process
+        start = first
+        while start < state.row.decisions:
+            end, began = min(start + writer.chunk, state.row.decisions), time.monotonic()
+            yield await reader.run(partial(_read_page, id, state, start, end))
+            start = end
+            if writer.busy:  # leave live traffic at least half of the process
                 await asyncio.sleep(min(time.monotonic() - began, 0.05))
 
     return pages()

@@ -16,7 +16,6 @@ from polyarm.storage.session import Session
 logger = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.2
-DECISIONS_PER_JOB = 200
 EXPERIMENTS_PER_JOB = 20
 
 
@@ -25,7 +24,6 @@ class Upkeep:
         self._reader = reader
         self._writer = writer
         self._clock = clock
-        self._traffic_seen = 0
 
     async def run_forever(self) -> None:
         while True:
@@ -43,18 +41,12 @@ class Upkeep:
             behind = deleted is not None
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
                 ids = due[start : start + EXPERIMENTS_PER_JOB]
-                behind |= await self._writer.run(partial(close_windows, ids, self._chunk() // len(ids)))
+                behind |= await self._writer.run(partial(close_windows, ids, self._writer.chunk // len(ids)))
             if deleted is not None:
-                await self._writer.run(partial(purge, deleted, self._chunk()))
+                await self._writer.run(partial(purge, deleted, self._writer.chunk))
 
     def _find_work(self, session: Session) -> tuple[list[str], int | None]:
         return catalog.with_windows_due(session, self._clock()), catalog.any_deleted(session)
-
-    def _chunk(self) -> int:
-        """Small, so that traffic hardly waits, but growing with the traffic, so that upkeep keeps pace."""
-        traffic = self._writer.items_served - self._traffic_seen
-        self._traffic_seen = self._writer.items_served
-        return max(DECISIONS_PER_JOB, min(traffic // 2, 10 * DECISIONS_PER_JOB))
 
 
 def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> bool:

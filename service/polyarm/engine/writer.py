@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -21,6 +22,8 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 ITEMS_PER_COMMIT = 2_000
+SMALLEST_CHUNK = 40
+IDLE_CHUNK = 1_000
 QUIET_TURNS = 3  # a turn to send the last answers, one to read what follows, and one to queue it
 
 
@@ -45,7 +48,7 @@ class Writer:
         self._queued_items = 0
         self._task: asyncio.Task[None] | None = None
         self._watchdog = self._loop.call_soon(self._watch)
-        self.items_served = 0
+        self._last_batch_size, self._last_batch_at = 0, -math.inf
 
     def serve(self, items: list[Item]) -> asyncio.Future[list[Result]]:
         """Selects and rewards, to be committed with whichever others are waiting."""
@@ -54,6 +57,19 @@ class Writer:
     def run(self, job: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Any other change, in a transaction of its own."""
         return self._enqueue(self._jobs, job, 1)
+
+    @property
+    def busy(self) -> bool:
+        """Whether there has been traffic in the last second."""
+        return time.monotonic() - self._last_batch_at < 1
+
+    @property
+    def chunk(self) -> int:
+        """How many decisions a large job should take at a time.
+
+        Under traffic, that costs about as much as a batch: callers hardly notice, and the job keeps pace.
+        """
+        return max(SMALLEST_CHUNK, 3 * self._last_batch_size) if self.busy else IDLE_CHUNK
 
     async def close(self) -> None:
         if self._task:
@@ -103,7 +119,7 @@ class Writer:
             items += self._running[-1].work
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         metrics.batch_size.observe(len(items))
-        self.items_served += len(items)
+        self._last_batch_size, self._last_batch_at = len(items), time.monotonic()
         start = 0
         for waiting in self._running:
             if not waiting.answer.done():
