@@ -33,7 +33,7 @@ def measure_row(rig, floor, first, workload, against, options):
         if workload is not DEFAULT:
             workload.create(service)
         if against == "first row":
-            fill(service, f"{workload.name}-1", STORED_DECISIONS)
+            fill(service, f"{workload.name}-1", STORED_DECISIONS, reward=False)
         load_and_verify(service, workload, 1)  # to warm up
     rounds = defaultdict(list)
     for _ in range(options.rounds):
@@ -59,7 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=names, default=names)
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
 
