@@ -57,3 +57,9 @@ def test_a_lookup_does_not_scan(filled, name):
     with closing(Database(filled)) as database, database.reading() as session:
         assert 0 < work_done(session, QUERIES[name]) < DECISIONS / 20
         assert QUERIES[name](session)
+
+
+@pytest.mark.parametrize("transaction", [Database.reading, Database.writing])
+def test_postgres_compiles_no_statement(new_database, transaction):
+    with closing(Database(new_database("postgres"))) as database, transaction(database) as session:
+        assert session.cursor.execute("SHOW jit").fetchone() == ("off",)

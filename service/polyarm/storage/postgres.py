@@ -22,18 +22,21 @@ CONNECTION_DEFAULTS = {
 }
 
 # A frozen process must lose its locks before those who wait for them give up, whether it stopped between
-# statements (the first timeout) or while reading a large result (the second).
+# statements (the first timeout) or while reading a large result (the second). JIT is off because a lookup in
+# a large log seems costly enough to compile, which takes a hundred times as long as running it.
 BEGIN_WRITING = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '3s';
 SET LOCAL tcp_user_timeout = '3s';
 SET LOCAL lock_timeout = '4s';
+SET LOCAL jit = off;
 SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
 """
 BEGIN_READING = """
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SET LOCAL idle_in_transaction_session_timeout = '10s';
-SET LOCAL statement_timeout = '10s'
+SET LOCAL statement_timeout = '10s';
+SET LOCAL jit = off
 """
 
 
