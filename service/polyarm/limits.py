@@ -1,6 +1,8 @@
 """The limits of the public API. docs/api.md lists each one."""
 
+HEAD_BYTES = 64 * 1024
 BODY_BYTES = 1024 * 1024
+UPLOAD_SECONDS = 30
 ARMS = 1_000
 BATCH_ITEMS = 1_000
 PAGE_ITEMS = 1_000

@@ -168,3 +168,13 @@ class TestTimeline:
         experiment.batch("select", [{"eligible": [arm]} for arm in "aab"])
         experiment.reward(-3, arm="a")
         assert experiment.periods("value") == [[-3, None]]
+
+
+def test_a_long_timeline_shows_neighbouring_periods_as_one(create):
+    experiment = create(list(range(1000)))
+    for turn in range(60):  # each change of the active arms starts a period
+        experiment.select()
+        experiment.change_arm("0", active=turn % 2 == 1)
+    periods = experiment.read("/timeline")["periods"]
+    assert [sum(arm["selections"] for arm in period["arms"]) for period in periods] == [2] * 30
+    assert [period["end"] for period in periods[:-1]] == [period["start"] for period in periods[1:]]

@@ -1,10 +1,12 @@
 """Guarantees 1 and 4: what was answered is on disk, and the statistics can be recounted from the log."""
 
 import asyncio
+import fcntl
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -149,3 +151,11 @@ def test_a_caller_who_gives_up_does_not_harm_the_batch(new_database):
         assert (await patient)[0].arm == "a"
 
     with_engine(new_database("sqlite"), scenario)
+
+
+def test_sigterm_ends_a_process_whose_writer_hangs(shop, new_database):
+    service = shop(new_database("sqlite"))
+    with Path(service.database_url.removeprefix("sqlite:///") + "-lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # as a frozen neighbour would
+        assert service.http.post("/experiments/shop/select").status_code == 503
+        assert service.stop() == 0

@@ -3,9 +3,12 @@
 import asyncio
 import json
 import resource
+import socket
 from collections import Counter
+from contextlib import ExitStack
 
 import psutil
+import pytest
 
 from polyarm import limits
 from tests.support.recount import assert_recount
@@ -84,3 +87,39 @@ def test_ten_times_the_queues_limit_in_items(shop, new_database, writes_blocked)
         assert_refused_in_bounded_memory(service, replies, megabytes=220)
     service.http.post("/experiments/shop/select").raise_for_status()
     assert_recount(service.http, "shop")
+
+
+def test_strangers_cannot_use_up_the_room_for_bodies(shop, new_database):
+    service = shop(new_database("sqlite"), admin_keys="secret")
+    head = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n" % limits.BODY_BYTES
+    with ExitStack() as stalled:
+        for _ in range(limits.WAITING_BODY_BYTES // limits.BODY_BYTES + 2):
+            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", service.port), 30))
+            connection.sendall(head + b" " * (limits.BODY_BYTES - 1))
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        assert service.http.post("/batch/select", json={"items": [{"experiment": "shop"}] * 500}).is_success
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"GET / HTTP/1.1\r\nx: " + b"x" * limits.HEAD_BYTES, b"not HTTP\r\n\r\n"],
+    ids=["endless", "malformed"],
+)
+def test_a_bad_head_is_refused(service, sent):
+    with socket.create_connection(("127.0.0.1", service.port), 30) as connection:
+        connection.sendall(sent)
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert json.loads(body)["code"] == "invalid_request"
+
+
+def test_a_batch_that_needs_many_sets_of_probabilities_is_committed_in_parts(start_service):
+    http, arms = start_service().http, [str(arm) for arm in range(200)]
+    http.post("/experiments", json={"id": "shop", "arms": arms}).raise_for_status()
+    items = [{"experiment": "shop", "eligible": arms[turn % 100 :][:100]} for turn in range(1000)]
+    results = http.post("/batch/select", json={"items": items}).json()["results"]
+    assert all(result["arm"] in item["eligible"] for item, result in zip(items, results, strict=True))
+    assert [entry["decision_id"] for entry in assert_recount(http, "shop")] == [
+        r["decision_id"] for r in results
+    ]
+    assert "polyarm_batch_size_count 8.0" in http.get("/metrics").text

@@ -1,5 +1,6 @@
 """The way in: every request is admitted, read and counted here."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from functools import cache
@@ -48,8 +49,9 @@ class Gate:
         shortcut, path_values = find_shortcut(scope)
         try:
             headers = dict(scope["headers"])
-            scope["state"]["role"] = self._guard.admit(scope, headers, is_traffic=shortcut is not None)
-            await self._read(receive, body, int(headers.get(b"content-length", 0)))
+            scope["state"]["role"] = role = self._guard.admit(scope, headers, is_traffic=shortcut is not None)
+            if role:  # What is open to all takes no body, so a stranger cannot make us hold one.
+                await self._read(receive, body, int(headers.get(b"content-length", 0)))
             if shortcut:
                 await shortcut.answer(scope, path_values, body, send)
                 scope["status"] = 200
@@ -67,20 +69,27 @@ class Gate:
             observe(perf_counter() - began)
 
     async def _read(self, receive: Receive, body: bytearray, declared_size: int) -> None:
-        more = True
-        while more and declared_size <= limits.BODY_BYTES >= len(body):
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            body += (chunk := message.get("body", b""))
-            self._bytes_held += len(chunk)
-            if self._bytes_held > limits.WAITING_BODY_BYTES and len(body) > SMALL_BODY_BYTES:
+        _check_size(declared_size)
+        if self._keep(await receive(), body):  # Most bodies come whole, and need no timer.
+            try:
+                async with asyncio.timeout(limits.UPLOAD_SECONDS):
+                    while self._keep(await receive(), body):
+                        pass
+            except TimeoutError:
+                detail = f"The body did not arrive within {limits.UPLOAD_SECONDS} seconds; send it again."
+                raise ApiError("invalid_request", detail) from None
+
+    def _keep(self, message: Message, body: bytearray) -> bool:
+        """Add a piece to the body, and say whether more will follow."""
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += (piece := message.get("body", b""))
+        self._bytes_held += len(piece)
+        if len(body) > SMALL_BODY_BYTES:
+            _check_size(len(body))
+            if self._bytes_held > limits.WAITING_BODY_BYTES:
                 raise unavailable(OVERLOADED)
-            more = message.get("more_body", False)
-        if more or len(body) > limits.BODY_BYTES:
-            raise ApiError(
-                "too_large", f"A body may take at most {limits.BODY_BYTES:,} bytes; send less at a time."
-            )
+        return bool(message.get("more_body"))
 
     async def _pass_on(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         """Hand the request to FastAPI."""
@@ -104,6 +113,13 @@ class Gate:
             await send(message)
 
         await self.app(scope, replay, send_with_headers)
+
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise ApiError(
+            "too_large", f"A body may take at most {limits.BODY_BYTES:,} bytes; send less at a time."
+        )
 
 
 async def _refuse(error: Exception, scope: Scope, receive: Receive, send: Send) -> None:

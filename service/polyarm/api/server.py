@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 from contextlib import closing
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +14,7 @@ from uvicorn.supervisors import Multiprocess
 
 from polyarm import limits
 from polyarm.api.access import is_loopback
-from polyarm.api.protocol import JoiningProtocol
+from polyarm.api.protocol import Protocol
 from polyarm.errors import PolyarmError
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
@@ -48,7 +49,7 @@ def serve(settings: Settings) -> None:
         factory=True,
         workers=settings.workers,
         loop="uvloop",
-        http=JoiningProtocol,
+        http=Protocol,
         ws="none",
         lifespan="on",
         proxy_headers=False,  # or a header could pass for a loopback peer
@@ -59,25 +60,32 @@ def serve(settings: Settings) -> None:
         timeout_graceful_shutdown=limits.DEADLINE_SECONDS + 3,
         backlog=4096,
     )
-    with _listen(settings) as listener, closing(Database(settings.database_url)) as database:
-        migrate(database)
-        database.close()
+    with _listen(settings) as listener:
+        with closing(Database(settings.database_url)) as database:
+            migrate(database)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         access = "keys required" if settings.has_keys else "no keys, so for this machine only"
         logger.info(
             "Serving http://%s:%d from %s (%s)", host, listener.getsockname()[1], database.name, access
         )
         if settings.workers == 1:
-            # Uvicorn raises the signal again once it has finished, and a clean stop is a success.
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-            server = GentleServer(config)
-            server.run([listener])
+            _run_here(GentleServer(config), listener)
         else:
             with TemporaryDirectory(prefix="polyarm-metrics-") as folder:
                 os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
                 Multiprocess(config, [listener]).run()
         logger.info("Stopped")
+
+
+def _run_here(server: uvicorn.Server, listener: socket.socket) -> None:
+    # Uvicorn raises the signal again once it has finished, but a clean stop is a success.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
+    server.run([listener])
+    # Python would wait for ever for a thread that hangs in the database. Its callers have had their 503.
+    last_resort = threading.Timer(2, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 def _listen(settings: Settings) -> socket.socket:

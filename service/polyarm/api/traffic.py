@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from polyarm.api.problems import as_api_error, problem
 from polyarm.api.routing import Id, RunningEngine, guarded_router
+from polyarm.engine.batch import Result
 from polyarm.engine.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas import Decision, Decisions, Failure, Receipt, Receipts
@@ -22,19 +23,13 @@ async def select(
     engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=dict)]
 ) -> Decision:
     """Choose an arm. The same `key` gets the same decision again; `eligible` limits this one choice."""
-    [result] = await engine.writer.serve([(id, body)])
-    if isinstance(result, ApiError):
-        raise result
-    return cast(Decision, result)
+    return cast(Decision, _only(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/experiments/{id}/reward")
 async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
     """Report what happened. A decision holds one reward, so sending it again changes nothing."""
-    [result] = await engine.writer.serve([(id, body)])
-    if isinstance(result, ApiError):
-        raise result
-    return cast(Receipt, result)
+    return cast(Receipt, _only(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/batch/select")
@@ -49,9 +44,16 @@ async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
     return Receipts(await _serve_items(engine, body.items, RewardItem))
 
 
+def _only(results: list[Result]) -> Decision | Receipt:
+    [result] = results
+    if isinstance(result, ApiError):
+        raise result
+    return result
+
+
 async def _serve_items(engine: Engine, items: list[Any], model: type[T]) -> list[Any]:
     well_formed = [(item.experiment, item) for item in items if type(item) is model]
-    served = await engine.writer.serve(list(well_formed))
+    served = await engine.writer.serve_many(list(well_formed))
     if served and all(isinstance(result, ApiError) and result.code == "unavailable" for result in served):
         raise cast(ApiError, served[0])
     next_served = iter(served).__next__

@@ -19,6 +19,14 @@ Item: TypeAlias = tuple[str, SelectRequest | RewardRequest]
 Result: TypeAlias = Decision | Receipt | ApiError
 
 
+def size_of(item: Item) -> int:
+    """Its work, in plain items. A select among some of the arms may need probabilities of its own."""
+    _, request = item
+    if isinstance(request, SelectRequest) and request.eligible:
+        return 5 + len(request.eligible) // 10
+    return 1
+
+
 def serve_batch(items: list[Item], transaction: Transaction) -> list[Result]:
     ledgers = transaction.lock({id for id, _ in items})
     desks = {id: Desk(ledger, transaction.random) for id, ledger in ledgers.items()}

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from polyarm import limits
 from polyarm.bandits.draw import seeded_uniform, thresholds
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.evidence import Array, Evidence
 from polyarm.engine.clock import SECOND
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.state import chances, evidence_on
@@ -38,12 +38,13 @@ def lotteries(probabilities: Array) -> list[Lottery]:
 
 
 class Desk:
-    __slots__ = ("by_key", "known", "ledger", "lotteries", "pending", "random", "state")
+    __slots__ = ("by_key", "evidence", "known", "ledger", "lotteries", "pending", "random", "state")
 
     def __init__(self, ledger: Ledger, random: Random) -> None:
         self.ledger = ledger
         self.state = ledger.state
         self.random = random
+        self.evidence: Evidence | None = None  # as it stood before the batch
         self.lotteries: dict[tuple[int, ...], Lottery] = {}
         # The decisions that this batch's requests can refer to. The lists are oldest first.
         self.known: dict[int, DecisionRow] = {}
@@ -85,8 +86,8 @@ class Desk:
     def _draw(self, key: str | None, eligible: tuple[int, ...]) -> DecisionRow:
         state, definition = self.state, self.state.definition
         if not (lottery := self.lotteries.get(eligible)):
-            state.refresh(self.ledger.stats)
-            [lottery] = lotteries(chances(state, evidence_on([state], self.ledger.now), eligible))
+            self.evidence = self.evidence or evidence_on([state], self.ledger.now)
+            [lottery] = lotteries(chances(state, self.evidence, eligible))
             self.lotteries[eligible] = lottery
         seed = definition.seed
         uniform = self.random.random() if seed is None else seeded_uniform(seed, state.row.decisions + 1)

@@ -46,6 +46,6 @@ async def run_engine(database_url: str, clock: Clock, random: Random) -> AsyncIt
         yield Engine(writer, reader, upkeep, clock)
     finally:
         task.cancel()
-        await writer.close()
         reader.close()
-        database.close()
+        if await writer.close():  # otherwise its connection is still in use
+            database.close()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from polyarm.engine.clock import Clock
+from polyarm.engine.ledger import Ledger
 from polyarm.engine.reader import Reader
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.2
 EXPERIMENTS_PER_JOB = 20
+JOBS_IN_A_ROW = 50
 
 
 class Upkeep:
@@ -35,22 +37,32 @@ class Upkeep:
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def catch_up(self) -> None:
-        behind = True
-        while behind:
+        more = True
+        while more:
             due, deleted = await self._reader.run(self._find_work)
-            behind = deleted is not None
+            more = deleted is not None
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
-                ids = due[start : start + EXPERIMENTS_PER_JOB]
-                behind |= await self._writer.run(partial(close_windows, ids, self._writer.chunk // len(ids)))
+                for id in await self._close(due[start : start + EXPERIMENTS_PER_JOB]):
+                    more |= await self._work_off(id)
             if deleted is not None:
                 await self._writer.run(partial(purge, deleted, self._writer.chunk))
+
+    async def _work_off(self, id: str) -> bool:
+        """Give a busy experiment whole chunks, but not so many that the others wait. True if more is due."""
+        for _ in range(JOBS_IN_A_ROW):
+            if not await self._close([id]):
+                return False
+        return True
+
+    async def _close(self, ids: list[str]) -> list[str]:
+        return await self._writer.run(partial(close_windows, ids, self._writer.chunk // len(ids)))
 
     def _find_work(self, session: Session) -> tuple[list[str], int | None]:
         return catalog.with_windows_due(session, self._clock()), catalog.any_deleted(session)
 
 
-def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> bool:
-    """Look at each experiment's next `chunk` decisions, and say whether more are due."""
+def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> list[str]:
+    """Look at each experiment's next `chunk` decisions, and return those with more due."""
     ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids).values()}
     wanted = []
     for serial, ledger in ledgers.items():
@@ -60,7 +72,6 @@ def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> bool:
             wanted.append((serial, row.closed_through, row.closed_through + chunk + 1))
         else:
             row.closed_through = row.decisions
-    behind = False
     last = {serial: end for serial, _, end in wanted}
     for decision in batches.load_decisions(transaction.session, batches.BETWEEN, wanted):
         ledger = ledgers[decision.experiment]
@@ -71,8 +82,11 @@ def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> bool:
             row.closed_through = decision.number
         elif row.closes_at is None:  # the first one left sets the time of the next visit
             row.closes_at = closes_at
-            behind |= closes_at <= ledger.now
-    return behind
+    return [id for id, ledger in transaction.ledgers.items() if _is_due(ledger)]
+
+
+def _is_due(ledger: Ledger) -> bool:
+    return ledger.state.row.closes_at is not None and ledger.state.row.closes_at <= ledger.now
 
 
 def purge(serial: int, chunk: int, transaction: Transaction) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from polyarm import limits, metrics
-from polyarm.engine.batch import Item, Result, serve_batch
+from polyarm.engine.batch import Item, Result, serve_batch, size_of
 from polyarm.engine.outages import DATABASE_DOWN, OVERLOADED, TIMED_OUT, unavailable
 from polyarm.engine.transaction import Store, Transaction
 from polyarm.errors import ApiError
@@ -52,11 +52,24 @@ class Writer:
 
     def serve(self, items: list[Item]) -> asyncio.Future[list[Result]]:
         """Selects and rewards, to be committed with whichever others are waiting."""
-        return self._enqueue(self._traffic, items, len(items))
+        size = sum(map(size_of, items))
+        if self._queued_items + size > limits.WAITING_ITEMS:
+            raise unavailable(OVERLOADED)
+        return self._enqueue(self._traffic, items, size)
+
+    async def serve_many(self, items: list[Item]) -> list[Result]:
+        """Like `serve`, but in parts if one commit would keep other callers waiting too long."""
+        if len(items) > 1 and sum(map(size_of, items)) > ITEMS_PER_COMMIT:
+            half = len(items) // 2
+            return await self.serve_many(items[:half]) + await self.serve_many(items[half:])
+        try:
+            return await self.serve(items)
+        except ApiError as refusal:
+            return [refusal] * len(items)
 
     def run(self, job: Callable[[Transaction], T]) -> asyncio.Future[T]:
-        """Any other change, in a transaction of its own."""
-        return self._enqueue(self._jobs, job, 1)
+        """Any other change, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
+        return self._enqueue(self._jobs, job, 0)
 
     @property
     def busy(self) -> bool:
@@ -71,14 +84,16 @@ class Writer:
         """
         return max(SMALLEST_CHUNK, 3 * self._last_batch_size) if self.busy else IDLE_CHUNK
 
-    async def close(self) -> None:
+    async def close(self) -> bool:
+        """Finish what is waiting, and say whether that succeeded."""
         if self._task:
             await asyncio.wait([self._task], timeout=limits.DEADLINE_SECONDS)
         self._watchdog.cancel()
         self._thread.shutdown(wait=False)
+        return self._task is None
 
     def _enqueue(self, queue: deque[Waiting], work: object, size: int) -> asyncio.Future[Any]:
-        if len(queue) >= limits.WAITING_REQUESTS or self._queued_items + size > limits.WAITING_ITEMS:
+        if len(queue) >= limits.WAITING_REQUESTS:
             raise unavailable(OVERLOADED)
         answer = self._loop.create_future()
         queue.append(Waiting(work, size, answer, time.monotonic()))
@@ -113,18 +128,19 @@ class Writer:
 
     async def _commit_traffic(self) -> None:
         items: list[Item] = []
-        self._running = []
-        while self._traffic and len(items) < ITEMS_PER_COMMIT:
-            self._running.append(self._dequeue(self._traffic))
-            items += self._running[-1].work
+        self._running, size = [], 0
+        while self._traffic and size < ITEMS_PER_COMMIT:
+            self._running.append(waiting := self._dequeue(self._traffic))
+            items += waiting.work
+            size += waiting.size
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         metrics.batch_size.observe(len(items))
         self._last_batch_size, self._last_batch_at = len(items), time.monotonic()
-        start = 0
+        end = 0
         for waiting in self._running:
+            start, end = end, end + len(waiting.work)
             if not waiting.answer.done():
-                waiting.answer.set_result(results[start : start + waiting.size])
-            start += waiting.size
+                waiting.answer.set_result(results[start:end])
 
     async def _commit_job(self) -> None:
         self._running = [waiting] = [self._dequeue(self._jobs)]

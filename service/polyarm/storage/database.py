@@ -75,7 +75,7 @@ class Database:
     def writing(self) -> Iterator[Session]:
         if self._writer is None or self._writer.connection.invalidated:
             self._writer = self._connect()
-        with self._transaction(self._writer, self._writer.begin_writing):
+        with self._transaction(self._writer, self._writer.begin_writing, CommitUnknownError):
             yield self._writer
 
     @contextmanager
@@ -96,7 +96,12 @@ class Database:
             raise self._explain(error, DatabaseDownError) from None
 
     @contextmanager
-    def _transaction(self, session: Session, begin: Callable[[], None]) -> Iterator[None]:
+    def _transaction(
+        self,
+        session: Session,
+        begin: Callable[[], None],
+        commit_failure: type[PolyarmError] = DatabaseDownError,
+    ) -> Iterator[None]:
         failure: type[PolyarmError] = DatabaseDownError
         try:
             try:
@@ -105,7 +110,7 @@ class Database:
             except PolyarmError:
                 session.end("ROLLBACK")
                 raise
-            failure = CommitUnknownError if begin == session.begin_writing else failure
+            failure = commit_failure
             session.end("COMMIT")
         except PolyarmError:
             raise
