@@ -9,12 +9,12 @@ import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 import psutil
 import psycopg
 
+from benchmarks.simulated import print_heading, print_row
 from tests.support.postgres import Postgres
 from tests.support.programs import accepts_connections, free_port, wait_until
 from tests.support.service import Service
@@ -174,6 +174,7 @@ def _uvicorn(app, **environment):
 
 
 def print_table(header, rows):
-    for row in chain([header, ["---"] * len(header)], rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print_heading(*header)
+    for row in rows:
+        print_row(*row)
     print()

@@ -3,14 +3,14 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 from polyarm.errors import STATUS_OF_CODE
 from tests.api.driver import STATUS, ok
 from tests.support.clocked import ClockedService
+from tests.support.manual import ROOT
 from tests.support.programs import require
 
-PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 VARYING = {
     "decision_id",
     "decided_at",

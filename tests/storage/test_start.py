@@ -4,12 +4,12 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import VERSION_TABLE, migrate
+from tests.support.manual import ROOT
 from tests.support.postgres import PASSWORD
 from tests.support.programs import free_port
 from tests.support.service import POLYARM, clean_environment
@@ -41,8 +41,7 @@ def test_several_processes_migrate_at_once_to_the_declared_schema(database_url):
     environment = clean_environment(database_url=database_url)
     processes = [subprocess.Popen([*POLYARM, "migrate"], env=environment) for _ in range(4)]
     assert [process.wait(60) for process in processes] == [0] * 4
-    root = Path(__file__).parents[2]
-    subprocess.run([sys.executable, "-m", "alembic", "check"], env=environment, cwd=root, check=True)
+    subprocess.run([sys.executable, "-m", "alembic", "check"], env=environment, cwd=ROOT, check=True)
 
 
 def test_a_newer_schema_is_refused(database_url, refusal):
