@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from polyarm.api.problems import as_api_error, problem
 from polyarm.api.routing import Id, RunningEngine, guarded_router
-from polyarm.engine.batch import Result
+from polyarm.engine.batch import Item, Result
 from polyarm.engine.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas import Decision, Decisions, Failure, Receipt, Receipts
@@ -52,8 +52,8 @@ def _only(results: list[Result]) -> Decision | Receipt:
 
 
 async def _serve_items(engine: Engine, items: list[Any], model: type[T]) -> list[Any]:
-    well_formed = [(item.experiment, item) for item in items if type(item) is model]
-    served = await engine.writer.serve_many(list(well_formed))
+    well_formed: list[Item] = [(item.experiment, item) for item in items if type(item) is model]
+    served = await engine.writer.serve_many(well_formed)
     if served and all(isinstance(result, ApiError) and result.code == "unavailable" for result in served):
         raise cast(ApiError, served[0])
     next_served = iter(served).__next__

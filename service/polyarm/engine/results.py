@@ -51,10 +51,8 @@ def _load_sums(
     starts, period_of_row = np.unique(periods.astype(int), return_inverse=True)
     merged = max(math.ceil(len(starts) / most_periods), 1)
     groups = [starts[at : at + merged].tolist() for at in range(0, len(starts), merged)]
-    cells, shape = (
-        period_of_row // merged * len(state.arms) + arms.astype(int),
-        (len(groups), len(state.arms)),
-    )
+    cells = period_of_row // merged * len(state.arms) + arms.astype(int)
+    shape = len(groups), len(state.arms)
     grid = np.array(
         [np.bincount(cells, column, math.prod(shape)).reshape(shape) for column in columns], dtype=float
     )
