@@ -16,7 +16,7 @@ from river import bandit
 
 from benchmarks.regret import suite_from_arguments
 from benchmarks.simulated import print_heading, print_row, regret_of, simulate
-from polyarm.definitions import Definition
+from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
 from polyarm.simulator.offline import Experiments
 from polyarm.simulator.world import World

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from polyarm.bandits.periods import PeriodSums
-from polyarm.definitions import Definition
-from polyarm.engine.report import build_report
+from polyarm.engine.results.summary import build_report
+from polyarm.schemas.experiments import Definition
 from tests.period_tables import clicks, rewards, table
 
 CLEAR = table([clicks(1000, 0.2), clicks(1000, 0.3)])

@@ -7,7 +7,7 @@ from polyarm.errors import ApiError, PolyarmError, UnreachableError
 
 if TYPE_CHECKING:
     from polyarm.client import AsyncClient, Client
-    from polyarm.schemas import (
+    from polyarm.schemas.replies import (
         Arm,
         ArmHistory,
         Decision,
@@ -31,7 +31,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
         return getattr(
-            import_module("polyarm.client" if name.endswith("Client") else "polyarm.schemas"), name
+            import_module("polyarm.client" if name.endswith("Client") else "polyarm.schemas.replies"), name
         )
 
 

@@ -5,20 +5,18 @@ import fcntl
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from polyarm.definitions import NewExperiment
-from polyarm.engine import edits
 from polyarm.engine.clock import system_clock
 from polyarm.engine.engine import run_engine
+from polyarm.schemas.decisions import SelectRequest
+from polyarm.schemas.experiments import NewExperiment
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
 from polyarm.storage.session import Session
-from polyarm.traffic import SelectRequest
 from tests.support.load import Load
 from tests.support.programs import wait_until
 from tests.support.recount import assert_recount
@@ -27,9 +25,7 @@ from tests.support.recount import assert_recount
 def with_engine(url, scenario):
     async def run():
         async with run_engine(url, system_clock, Random(0)) as engine:
-            await engine.writer.run(
-                partial(edits.create_experiment, new=NewExperiment(id="shop", arms=["a"]))
-            )
+            await engine.create_experiment(NewExperiment(id="shop", arms=["a"]))
             return await scenario(engine)
 
     with closing(Database(url)) as database:

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from polyarm.cli import app
-from polyarm.definitions import Definition
 from polyarm.errors import PolyarmError
+from polyarm.schemas.experiments import Definition
 from tests.support.programs import wait_until
 from tests.support.service import POLYARM, clean_environment
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from polyarm.storage import batches, catalog
+from polyarm.storage import catalog, statements
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
 from polyarm.storage.rows import DecisionRow
@@ -12,10 +12,10 @@ from polyarm.storage.rows import DecisionRow
 DECISIONS = 20_000
 
 QUERIES = {
-    "by number": lambda session: session.lookup(batches.BY_NUMBER, [(1, 5), (1, 15_000)]),
-    "by key": lambda session: session.lookup(batches.BY_KEY, [(1, "user-9000"), (1, "nobody")]),
-    "between": lambda session: session.lookup(batches.BETWEEN, [(1, 10_000, 10_010)]),
-    "newest pending": lambda session: session.lookup(batches.NEWEST_PENDING, [(1, 0, 2)]),
+    "by number": lambda session: session.lookup(statements.BY_NUMBER, [(1, 5), (1, 15_000)]),
+    "by key": lambda session: session.lookup(statements.BY_KEY, [(1, "user-9000"), (1, "nobody")]),
+    "between": lambda session: session.lookup(statements.BETWEEN, [(1, 10_000, 10_010)]),
+    "newest pending": lambda session: session.lookup(statements.NEWEST_PENDING, [(1, 0, 2)]),
     "with key": lambda session: catalog.with_key(session, "user-9000"),
 }
 
@@ -45,7 +45,7 @@ def filled(request, new_database):
                 DecisionRow(1, n, n, n, 1, 0, 0.5, None, f"user-{n}", n, "pending" if n < 10 else "rewarded")
                 for n in range(1, DECISIONS)
             ]
-            changes = batches.Changes()
+            changes = statements.Changes()
             changes.add(experiment, {}, rows, {})
             changes.save(session)
     return url

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from starlette.types import Scope
 
 from polyarm.errors import ApiError
-from polyarm.schemas import Role
+from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
 
 OPEN_TO_ALL = re.compile(r"/(|healthz|readyz|docs|openapi\.json|(static|docs)/.*)")

@@ -14,9 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from polyarm.api import experiments, operations, problems, results, traffic
+from polyarm.api import problems
 from polyarm.api.access import Guard
-from polyarm.api.gate import Gate
+from polyarm.api.middleware import Gate
+from polyarm.api.routes import decisions, experiments, operations, results
 from polyarm.engine.clock import Clock, system_clock
 from polyarm.engine.engine import Engine, run_engine
 from polyarm.errors import ApiError
@@ -45,7 +46,13 @@ def create_app(settings: Settings, clock: Clock, random: Random) -> Gate:
             (ApiError, RequestValidationError, HTTPException, 500), problems.handle
         ),
     )
-    for router in (traffic.router, experiments.router, results.router, operations.router, operations.probes):
+    for router in (
+        decisions.router,
+        experiments.router,
+        results.router,
+        operations.router,
+        operations.probes,
+    ):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=DASHBOARD), name="static")
 

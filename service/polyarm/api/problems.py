@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from polyarm.errors import ApiError
 from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
-from polyarm.schemas import Problem
+from polyarm.schemas.replies import Problem
 
 MEDIA_TYPE = "application/problem+json"
 FAULTS_NAMED = 5

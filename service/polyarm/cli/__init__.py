@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from polyarm.cli import arms, demo, experiments, serve, simulate
+from polyarm.cli import arms, demo, experiments, serve
+from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(serve.migrate)
-app.command()(simulate.simulate)
+app.command()(simulate)
 app.command()(demo.demo)
 app.command()(experiments.forget)
 app.add_typer(experiments.app, name="experiments")

@@ -56,7 +56,7 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a fre
 
 def _send_visitors(client: "Client") -> None:
     """Show an arm to some visitors of each experiment and, like a real site, report only their clicks."""
-    from polyarm.schemas import Decision
+    from polyarm.schemas.replies import Decision
     from polyarm.simulator import SlotArm
 
     visits = [*RATES] * VISITORS_PER_TICK

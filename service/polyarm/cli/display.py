@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from polyarm.schemas import Arm, Experiment, Report
+from polyarm.schemas.replies import Arm, Experiment, Report
 
 PAYLOAD_WIDTH = 40
 UNWRAPPED_WIDTH = 10_000

@@ -166,7 +166,7 @@ def _settings(policy: str | None, reward: str | None, description: str | None) -
 
 
 def _arms_with_history(path: Path) -> list[dict[str, Any]]:
-    from polyarm.past_results import read_past_results
+    from polyarm.cli.past_results import read_past_results
 
     return [
         {"name": past.arm, "history": {"n": past.impressions, "q": past.clicks / max(past.impressions, 1)}}

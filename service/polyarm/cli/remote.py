@@ -10,7 +10,7 @@ from polyarm.errors import UnreachableError
 
 if TYPE_CHECKING:
     from polyarm.client import Client
-    from polyarm.schemas import Experiment
+    from polyarm.schemas.replies import Experiment
 
 FIND_SERVICE_SECONDS = 2
 COMMAND_SECONDS = 60

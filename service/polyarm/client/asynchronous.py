@@ -11,7 +11,7 @@ import httpx
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
 from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
 from polyarm.client.wire import LogDecoder
-from polyarm.schemas import LoggedDecision
+from polyarm.schemas.replies import LoggedDecision
 
 # An httpx pool scans all its connections and waiting requests several times a call, and so slows as tasks
 # grow. Here each request in flight has a pool to itself, a lane, and further tasks wait for one.

@@ -13,7 +13,7 @@ from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls,
 from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
 from polyarm.client.helper_threads import HelperThreads
 from polyarm.client.wire import LogDecoder
-from polyarm.schemas import LoggedDecision
+from polyarm.schemas.replies import LoggedDecision
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ import httpx
 from polyarm.client.exchange import Service, Steps
 from polyarm.client.wire import arm_path, decode, experiment_path
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
-from polyarm.schemas import (
+from polyarm.schemas.replies import (
     Access,
     Decision,
     Decisions,

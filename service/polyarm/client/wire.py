@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN
-from polyarm.schemas import LoggedDecision, Problem
+from polyarm.schemas.replies import LoggedDecision, Problem
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""The running engine: a writer, readers and upkeep on one database."""
+"""The running engine: every operation by name, over a writer, readers and upkeep on one database."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from polyarm.engine import edits
 from polyarm.engine.clock import Clock
+from polyarm.engine.experiments import edits, views
+from polyarm.engine.jobs.runner import EXPERIMENTS_PER_JOB, Upkeep
 from polyarm.engine.reader import Reader
+from polyarm.engine.results import log, report, timeline
 from polyarm.engine.transaction import Store
-from polyarm.engine.upkeep import EXPERIMENTS_PER_JOB, Upkeep
 from polyarm.engine.writer import Writer
+from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
+from polyarm.schemas.replies import Experiment, ExperimentPage, LoggedDecision, Report, Timeline
 from polyarm.storage import catalog
 from polyarm.storage.database import Database
 
@@ -23,6 +26,38 @@ class Engine:
     reader: Reader
     upkeep: Upkeep
     clock: Clock
+
+    async def create_experiment(self, new: NewExperiment) -> Experiment:
+        return await self.writer.run(partial(edits.create_experiment, new=new))
+
+    async def change_experiment(self, id: str, change: ExperimentChange) -> Experiment:
+        return await self.writer.run(partial(edits.change_experiment, id=id, change=change))
+
+    async def delete_experiment(self, id: str) -> None:
+        await self.writer.run(partial(edits.delete_experiment, id=id))
+
+    async def add_arm(self, id: str, new: NewArm) -> Experiment:
+        return await self.writer.run(partial(edits.add_arm, id=id, new=new))
+
+    async def change_arm(self, id: str, name: str, change: ArmChange) -> Experiment:
+        return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change))
+
+    async def read_experiment(self, id: str) -> Experiment:
+        return await self.reader.run(partial(views.read_experiment, id=id, now=self.clock()))
+
+    async def list_experiments(self, text: str, after: int | None, limit: int) -> ExperimentPage:
+        return await self.reader.run(
+            partial(views.list_experiments, text=text, after=after, limit=limit, now=self.clock())
+        )
+
+    async def read_report(self, id: str) -> Report:
+        return await self.reader.run(partial(report.read_report, id=id))
+
+    async def read_timeline(self, id: str) -> Timeline:
+        return await self.reader.run(partial(timeline.read_timeline, id=id, now=self.clock()))
+
+    async def open_log(self, id: str, after: str | None) -> AsyncIterator[list[LoggedDecision]]:
+        return await log.open_log(self.reader, self.writer, id, after)
 
     async def forget(self, key: str) -> int:
         ids = await self.reader.run(partial(catalog.with_key, key=key))

@@ -8,10 +8,10 @@ import numpy as np
 
 from polyarm.bandits.evidence import Array, Evidence, weigh
 from polyarm.bandits.stats import ArmStats
-from polyarm.definitions import Definition, rules_of
 from polyarm.engine.clock import SECOND
 from polyarm.errors import ApiError
-from polyarm.storage import batches
+from polyarm.schemas.experiments import Definition, rules_of
+from polyarm.storage import statements
 from polyarm.storage.rows import ArmRow, ExperimentRow
 from polyarm.storage.session import Session
 
@@ -55,7 +55,7 @@ class State:
     def refresh(self, arms: Iterable[int]) -> None:
         """Copy changed statistics into the table that probabilities are computed from."""
         for arm in arms:
-            _TABLE_ROW.pack_into(self.table, arm * _TABLE_ROW.size, *batches.stats_values(self.stats[arm]))
+            _TABLE_ROW.pack_into(self.table, arm * _TABLE_ROW.size, *statements.stats_values(self.stats[arm]))
 
     @property
     def mean_delay(self) -> float:
@@ -71,7 +71,7 @@ class State:
 def load_states(session: Session, serials: Sequence[int]) -> list[State]:
     return [
         State(row, created_at, Definition.model_validate_json(definition), arms, stats)
-        for row, created_at, definition, arms, stats in batches.load_experiments(session, serials)
+        for row, created_at, definition, arms, stats in statements.load_experiments(session, serials)
     ]
 
 

@@ -10,7 +10,7 @@ from polyarm import metrics
 from polyarm.engine.clock import Clock
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.state import State, load_states, no_such_experiment
-from polyarm.storage import batches
+from polyarm.storage import statements
 from polyarm.storage.database import Database
 from polyarm.storage.session import Session
 
@@ -29,7 +29,7 @@ class Transaction:
 
     def lock(self, ids: Iterable[str]) -> dict[str, Ledger]:
         """Lock those of the experiments that exist. A transaction does this once, for all that it needs."""
-        found = batches.find_experiments(self.session, ids, lock=True)
+        found = statements.find_experiments(self.session, ids, lock=True)
         now, stale = self.clock(), []
         for id, serial, version in found:
             state = self._cache.get(serial)
@@ -55,7 +55,7 @@ class Transaction:
         return ledger
 
     def save(self) -> None:
-        changes, version = batches.Changes(), self.random.getrandbits(62)
+        changes, version = statements.Changes(), self.random.getrandbits(62)
         for ledger in self.ledgers.values():
             if ledger.changed:
                 ledger.state.row.version = version

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from polyarm import limits, metrics
-from polyarm.engine.batch import Item, Result, serve_batch, size_of
+from polyarm.engine.decisions.batch import Item, Result, serve_batch, size_of
 from polyarm.engine.outages import DATABASE_DOWN, OVERLOADED, TIMED_OUT, unavailable
 from polyarm.engine.transaction import Store, Transaction
 from polyarm.errors import ApiError

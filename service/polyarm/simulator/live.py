@@ -12,9 +12,9 @@ import numpy as np
 
 from polyarm import limits
 from polyarm.client import AsyncClient
-from polyarm.definitions import Definition
 from polyarm.errors import ApiError, PolyarmError
-from polyarm.schemas import Failure
+from polyarm.schemas.experiments import Definition
+from polyarm.schemas.replies import Failure
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import Score, World, worlds

@@ -9,7 +9,7 @@ import numpy as np
 from polyarm.bandits.draw import draw
 from polyarm.bandits.evidence import Array, Evidence, weigh
 from polyarm.bandits.stats import ArmStats, Values, ratio
-from polyarm.definitions import Definition, rules_of
+from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario

@@ -12,8 +12,8 @@ from pydantic import Field
 from polyarm.bandits.evidence import Array
 from polyarm.bandits.policies import Policy
 from polyarm.bandits.policies.base import ValuePolicy
-from polyarm.definitions import Definition
 from polyarm.fields import Input, Number, WindowSeconds
+from polyarm.schemas.experiments import Definition
 from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
 
 # Moves the true values in place after each batch, given the steps done so far and those in the batch.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from polyarm.schemas import Outcome
+from polyarm.schemas.replies import Outcome
 
 TOKEN_BITS = 52
 

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from polyarm.bandits.evidence import Array
 from polyarm.cli.policy_text import parse_policy
-from polyarm.cli.simulation_plan import Plan
+from polyarm.cli.simulate.plan import Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
 from polyarm.simulator.results import Result, margin

@@ -1,17 +1,15 @@
 """Creating, reading, changing and deleting experiments."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import Path, Query
 
 from polyarm import limits
-from polyarm.api.routing import Id, RunningEngine, guarded_router
-from polyarm.definitions import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.engine import edits, views
+from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.fields import NO_NUL
-from polyarm.schemas import Experiment, ExperimentPage, Forgotten
-from polyarm.traffic import ForgetRequest
+from polyarm.schemas.decisions import ForgetRequest
+from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
+from polyarm.schemas.replies import Experiment, ExperimentPage, Forgotten
 
 router = guarded_router("Experiments")
 
@@ -19,7 +17,7 @@ router = guarded_router("Experiments")
 @router.post("/experiments", status_code=201)
 async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Experiment:
     """An id and some arms are all that is needed."""
-    return await engine.writer.run(partial(edits.create_experiment, new=body))
+    return await engine.create_experiment(body)
 
 
 @router.get("/experiments")
@@ -30,34 +28,31 @@ async def list_experiments(
     after: Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")] = "",
 ) -> ExperimentPage:
     """Newest first. A page of large experiments may be short; only a null `next` marks the end."""
-    cursor = int(after) if after else None
-    return await engine.reader.run(
-        partial(views.list_experiments, text=q, after=cursor, limit=limit, now=engine.clock())
-    )
+    return await engine.list_experiments(q, int(after) if after else None, limit)
 
 
 @router.get("/experiments/{id}")
 async def read_experiment(engine: RunningEngine, id: Id) -> Experiment:
     """The experiment, with each arm's statistics and its chance in the next select."""
-    return await engine.reader.run(partial(views.read_experiment, id=id, now=engine.clock()))
+    return await engine.read_experiment(id)
 
 
 @router.patch("/experiments/{id}")
 async def change_experiment(engine: RunningEngine, id: Id, body: ExperimentChange) -> Experiment:
     """Pin or unpin an arm, replace the policy, change the window or the description, or widen the range."""
-    return await engine.writer.run(partial(edits.change_experiment, id=id, change=body))
+    return await engine.change_experiment(id, body)
 
 
 @router.delete("/experiments/{id}", status_code=204)
 async def delete_experiment(engine: RunningEngine, id: Id) -> None:
     """Remove the experiment and its log. Its id is free again at once."""
-    await engine.writer.run(partial(edits.delete_experiment, id=id))
+    await engine.delete_experiment(id)
 
 
 @router.post("/experiments/{id}/arms", status_code=201)
 async def add_arm(engine: RunningEngine, id: Id, body: NewArm) -> Experiment:
     """Add an arm while the experiment runs."""
-    return await engine.writer.run(partial(edits.add_arm, id=id, new=body))
+    return await engine.add_arm(id, body)
 
 
 @router.patch("/experiments/{id}/arms/{name:path}")
@@ -65,7 +60,7 @@ async def change_arm(
     engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
 ) -> Experiment:
     """Change the payload, or stop or resume serving the arm. An inactive arm keeps its statistics."""
-    return await engine.writer.run(partial(edits.change_arm, id=id, name=name, change=body))
+    return await engine.change_arm(id, name, body)
 
 
 @router.post("/forget")

@@ -19,9 +19,9 @@ from polyarm.engine.clock import SECOND
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.state import chances, evidence_on
 from polyarm.errors import ApiError
-from polyarm.schemas import Decision, Receipt
+from polyarm.schemas.decisions import RewardRequest, SelectRequest
+from polyarm.schemas.replies import Decision, Receipt
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow, number_in
-from polyarm.traffic import RewardRequest, SelectRequest
 
 _number = attrgetter("number")
 _given_at = attrgetter("given_at")

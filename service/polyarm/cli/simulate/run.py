@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from polyarm.cli.private_service import private_service
-from polyarm.cli.simulation_plan import Plan
+from polyarm.cli.simulate.plan import Plan
 from polyarm.client import AsyncClient
 from polyarm.simulator.live import LiveSimulation, Load
 from polyarm.simulator.offline import run_offline

@@ -6,12 +6,19 @@ from fastapi import Body
 from pydantic import ValidationError
 
 from polyarm.api.problems import as_api_error, problem
-from polyarm.api.routing import Id, RunningEngine, guarded_router
-from polyarm.engine.batch import Item, Result
+from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
+from polyarm.engine.decisions.batch import Item, Result
 from polyarm.engine.engine import Engine
 from polyarm.errors import ApiError
-from polyarm.schemas import Decision, Decisions, Failure, Receipt, Receipts
-from polyarm.traffic import RewardBatch, RewardItem, RewardRequest, SelectBatch, SelectItem, SelectRequest
+from polyarm.schemas.decisions import (
+    RewardBatch,
+    RewardItem,
+    RewardRequest,
+    SelectBatch,
+    SelectItem,
+    SelectRequest,
+)
+from polyarm.schemas.replies import Decision, Decisions, Failure, Receipt, Receipts
 
 T = TypeVar("T", SelectItem, RewardItem)
 

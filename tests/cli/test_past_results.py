@@ -1,7 +1,7 @@
 import pytest
 
 from polyarm import PolyarmError
-from polyarm.past_results import PastResult, read_past_results
+from polyarm.cli.past_results import PastResult, read_past_results
 
 HEADER = "arm,impressions,clicks\n"
 CLEAN = HEADER + "red,12000,340\ncafé,1500,61\n"

@@ -4,8 +4,8 @@ from pydantic_core import from_json
 
 from polyarm.engine.clock import as_datetime
 from polyarm.engine.state import State, by_kind, chances, evidence_on, load_states, no_such_experiment
-from polyarm.schemas import Arm, ArmHistory, Experiment, ExperimentPage, RewardDefinition
-from polyarm.storage import batches, catalog
+from polyarm.schemas.replies import Arm, ArmHistory, Experiment, ExperimentPage, RewardDefinition
+from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
 # A page of large experiments ends early, or it would outlast its deadline and fill the memory.
@@ -14,7 +14,7 @@ LOADED_AT_ONCE = 10
 
 
 def find_state(session: Session, id: str) -> State:
-    for _, serial, _ in batches.find_experiments(session, [id], lock=False):
+    for _, serial, _ in statements.find_experiments(session, [id], lock=False):
         return load_states(session, [serial])[0]
     raise no_such_experiment(id)
 
@@ -41,7 +41,7 @@ def describe(session: Session, states: list[State], now: int) -> list[Experiment
         for position, arm in enumerate(state.arms)
         if arm.has_payload
     ]
-    payloads = batches.load_payloads(session, with_payload)
+    payloads = statements.load_payloads(session, with_payload)
     described = {}
     for alike in by_kind(states):
         evidence = evidence_on(alike, now)

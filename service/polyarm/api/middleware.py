@@ -14,8 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from polyarm import limits, metrics
 from polyarm.api.access import Guard
+from polyarm.api.fast_path import find_shortcut
 from polyarm.api.problems import problem_response
-from polyarm.api.shortcuts import find_shortcut
 from polyarm.engine.outages import OVERLOADED, unavailable
 from polyarm.errors import ApiError
 

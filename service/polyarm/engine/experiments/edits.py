@@ -8,7 +8,13 @@ from pydantic_core import to_json
 from polyarm import limits
 from polyarm.bandits.policies import Policy
 from polyarm.bandits.stats import ArmStats, Rules
-from polyarm.definitions import (
+from polyarm.engine.clock import SECOND
+from polyarm.engine.experiments.views import describe
+from polyarm.engine.ledger import Ledger
+from polyarm.engine.state import State
+from polyarm.engine.transaction import Transaction
+from polyarm.errors import ApiError
+from polyarm.schemas.experiments import (
     ArmChange,
     Definition,
     ExperimentChange,
@@ -19,14 +25,8 @@ from polyarm.definitions import (
     RewardSettings,
     rules_of,
 )
-from polyarm.engine.clock import SECOND
-from polyarm.engine.ledger import Ledger
-from polyarm.engine.state import State
-from polyarm.engine.transaction import Transaction
-from polyarm.engine.views import describe
-from polyarm.errors import ApiError
-from polyarm.schemas import Experiment
-from polyarm.storage import batches, catalog
+from polyarm.schemas.replies import Experiment
+from polyarm.storage import catalog, statements
 from polyarm.storage.rows import ArmRow
 
 FIXED_AT_CREATION = ("step_size", "initial_value", "half_life_seconds")
@@ -102,7 +102,7 @@ def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange) 
 def erase_key(transaction: Transaction, ids: list[str], key: str) -> int:
     """Take a key off its decisions in these experiments, and say how many there were."""
     wanted = [(ledger.state.row.serial, key) for ledger in transaction.lock(ids).values()]
-    decisions = batches.load_decisions(transaction.session, batches.BY_KEY, wanted)
+    decisions = statements.load_decisions(transaction.session, statements.BY_KEY, wanted)
     catalog.erase_keys(transaction.session, decisions)
     return len(decisions)
 

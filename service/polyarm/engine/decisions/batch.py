@@ -5,15 +5,15 @@ from typing import TypeAlias
 
 from pydantic_core import from_json
 
-from polyarm.engine.desk import Desk, lotteries
+from polyarm.engine.decisions.desk import Desk, lotteries
 from polyarm.engine.state import by_kind, chances, evidence_on, no_such_experiment
 from polyarm.engine.transaction import Transaction
 from polyarm.errors import ApiError
-from polyarm.schemas import Decision, Receipt
-from polyarm.storage import batches
+from polyarm.schemas.decisions import RewardRequest, SelectRequest
+from polyarm.schemas.replies import Decision, Receipt
+from polyarm.storage import statements
 from polyarm.storage.rows import number_in
 from polyarm.storage.session import Lookup, Row, Session
-from polyarm.traffic import RewardRequest, SelectRequest
 
 Item: TypeAlias = tuple[str, SelectRequest | RewardRequest]
 Result: TypeAlias = Decision | Receipt | ApiError
@@ -64,7 +64,7 @@ def _load_decisions(
     by_serial = {desk.state.row.serial: desk for desk in desks.values()}
 
     def load(query: Lookup, wanted: list[Row]) -> None:
-        for decision in batches.load_decisions(session, query, wanted):
+        for decision in statements.load_decisions(session, query, wanted):
             by_serial[decision.experiment].learn(decision)
 
     ids = {
@@ -72,13 +72,13 @@ def _load_decisions(
         for desk, request in rewards
         if request.decision_id
     }
-    load(batches.BY_NUMBER, sorted(ids))
+    load(statements.BY_NUMBER, sorted(ids))
     keys = {(desk.state.row.serial, request.key) for desk, request in selects + rewards if request.key}
-    load(batches.BY_KEY, sorted(keys))
+    load(statements.BY_KEY, sorted(keys))
     arms = Counter((desk, desk.state.positions.get(request.arm)) for desk, request in rewards if request.arm)
     # Rewards by id or key may settle some of an arm's newest decisions first, so fetch that many more.
     load(
-        batches.NEWEST_PENDING,
+        statements.NEWEST_PENDING,
         [
             (desk.state.row.serial, arm, count + len(desk.pending[arm]))
             for (desk, arm), count in arms.items()
@@ -105,7 +105,7 @@ def _attach_payloads(
             state = desks[id].state
             if state.arms[arm := state.positions[result.arm]].has_payload:
                 wanted.setdefault((state.row.serial, arm), []).append(result)
-    for place, text in batches.load_payloads(session, list(wanted)).items():
+    for place, text in statements.load_payloads(session, list(wanted)).items():
         payload = from_json(text)
         for decision in wanted[place]:
             decision.payload = payload

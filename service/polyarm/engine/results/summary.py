@@ -8,8 +8,8 @@ import numpy as np
 from polyarm.bandits.inference import Findings, assess
 from polyarm.bandits.periods import PeriodSums
 from polyarm.bandits.policies import EpsilonGreedy, Policy
-from polyarm.definitions import Definition
-from polyarm.schemas import Report, ReportArm
+from polyarm.schemas.experiments import Definition
+from polyarm.schemas.replies import Report, ReportArm
 
 USUAL_FLOOR = 0.05
 DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")

@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 
 from polyarm.engine.clock import Clock
-from polyarm.engine.ledger import Ledger
+from polyarm.engine.jobs.windows import close_windows
 from polyarm.engine.reader import Reader
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError
-from polyarm.storage import batches, catalog
+from polyarm.storage import catalog
 from polyarm.storage.session import Session
 
 logger = logging.getLogger(__name__)
@@ -59,34 +59,6 @@ class Upkeep:
 
     def _find_work(self, session: Session) -> tuple[list[str], int | None]:
         return catalog.with_windows_due(session, self._clock()), catalog.any_deleted(session)
-
-
-def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> list[str]:
-    """Look at each experiment's next `chunk` decisions, and return those with more due."""
-    ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids).values()}
-    wanted = []
-    for serial, ledger in ledgers.items():
-        row = ledger.state.row
-        ledger.changed, row.closes_at = True, None
-        if any(stats.pending for stats in ledger.state.stats):
-            wanted.append((serial, row.closed_through, row.closed_through + chunk + 1))
-        else:
-            row.closed_through = row.decisions
-    last = {serial: end for serial, _, end in wanted}
-    for decision in batches.load_decisions(transaction.session, batches.BETWEEN, wanted):
-        ledger = ledgers[decision.experiment]
-        row, closes_at = ledger.state.row, decision.decided_at + ledger.state.window
-        if closes_at <= ledger.now and decision.number < last[row.serial]:
-            if decision.outcome == "pending":
-                ledger.close_window(decision)
-            row.closed_through = decision.number
-        elif row.closes_at is None:  # the first one left sets the time of the next visit
-            row.closes_at = closes_at
-    return [id for id, ledger in transaction.ledgers.items() if _is_due(ledger)]
-
-
-def _is_due(ledger: Ledger) -> bool:
-    return ledger.state.row.closes_at is not None and ledger.state.row.closes_at <= ledger.now
 
 
 def purge(serial: int, chunk: int, transaction: Transaction) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from polyarm import limits
+from polyarm.cli.past_results import read_past_results
 from polyarm.cli.policy_text import parse_policy
-from polyarm.definitions import Definition
 from polyarm.errors import PolyarmError
-from polyarm.past_results import read_past_results
+from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
 from polyarm.simulator.scenarios import SCENARIOS, Scenario, Traffic, with_rates
 

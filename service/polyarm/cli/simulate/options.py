@@ -59,10 +59,12 @@ def simulate(
     The clicks scenario, a half-life, --rate, --delay, --window and --only-successes need a simulated
     clock, so they imply --offline.
     """
-    from polyarm.cli import simulation, simulation_output, simulation_plan
+    from polyarm.cli.simulate import output
+    from polyarm.cli.simulate.plan import choose_scenario, make_plan
+    from polyarm.cli.simulate.run import run
 
-    plan = simulation_plan.make_plan(
-        simulation_plan.choose_scenario(scenario, arms, source),
+    plan = make_plan(
+        choose_scenario(scenario, arms, source),
         size={"runs": runs, "steps": steps, "refresh_every": refresh_every},
         traffic={"rate": rate, "delay": delay, "window": window, "only_successes": only_successes},
         policies=policy,
@@ -71,8 +73,8 @@ def simulate(
         offline=offline,
     )
     if plot:
-        simulation_output.check_plot_file(plot)
-    results, load = simulation.run(plan)
-    (simulation_output.print_json if json else simulation_output.print_table)(plan, results, load)
+        output.check_plot_file(plot)
+    results, load = run(plan)
+    (output.print_json if json else output.print_table)(plan, results, load)
     if plot:
-        simulation_output.save_plot(plan, results, plot)
+        output.save_plot(plan, results, plot)

@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import AsyncIterator, Callable
 from dataclasses import fields
-from functools import partial
 from typing import Annotated
 
 from fastapi import Query
@@ -12,10 +11,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from polyarm.api.routing import Id, RunningEngine, guarded_router
-from polyarm.engine import results
-from polyarm.engine.log import open_log
-from polyarm.schemas import LoggedDecision, Report, Timeline
+from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
+from polyarm.schemas.replies import LoggedDecision, Report, Timeline
 
 router = guarded_router("Results")
 
@@ -34,26 +31,26 @@ class Csv(StreamingResponse):
 @router.get("/experiments/{id}/report")
 async def read_report(engine: RunningEngine, id: Id) -> Report:
     """Which arm won, if that is known. It stays valid however often it is read."""
-    return await engine.reader.run(partial(results.read_report, id=id))
+    return await engine.read_report(id)
 
 
 @router.get("/experiments/{id}/timeline")
 async def read_timeline(engine: RunningEngine, id: Id) -> Timeline:
     """Each arm's traffic and mean reward, period by period."""
-    return await engine.reader.run(partial(results.read_timeline, id=id, now=engine.clock()))
+    return await engine.read_timeline(id)
 
 
 @router.get("/experiments/{id}/decisions.jsonl", response_class=JsonLines)
 async def export_jsonl(engine: RunningEngine, id: Id, after: After = "") -> JsonLines:
     """The log, oldest first, with a JSON object on each line."""
-    pages = await open_log(engine.reader, engine.writer, id, after or None)
+    pages = await engine.open_log(id, after or None)
     return JsonLines(_stream(b"", pages, _as_json_lines))
 
 
 @router.get("/experiments/{id}/decisions.csv", response_class=Csv)
 async def export_csv(engine: RunningEngine, id: Id, after: After = "") -> Csv:
     """The log, oldest first. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    pages = await open_log(engine.reader, engine.writer, id, after or None)
+    pages = await engine.open_log(id, after or None)
     header = ",".join(field.name for field in fields(LoggedDecision)) + "\r\n"
     return Csv(_stream(header.encode(), pages, _as_csv))
 

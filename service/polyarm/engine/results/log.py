@@ -8,13 +8,13 @@ from functools import partial
 from pydantic_core import from_json
 
 from polyarm.engine.clock import as_datetime
+from polyarm.engine.experiments.views import find_state
 from polyarm.engine.reader import Reader
 from polyarm.engine.state import State, no_such_experiment
-from polyarm.engine.views import find_state
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError
-from polyarm.schemas import LoggedDecision
-from polyarm.storage import batches
+from polyarm.schemas.replies import LoggedDecision
+from polyarm.storage import statements
 from polyarm.storage.rows import number_in
 from polyarm.storage.session import Session
 
@@ -41,8 +41,8 @@ def _find_start(id: str, after: str | None, session: Session) -> tuple[State, in
     state = find_state(session, id)
     if after is None:
         return state, 0
-    for decision in batches.load_decisions(
-        session, batches.BY_NUMBER, [(state.row.serial, number_in(after))]
+    for decision in statements.load_decisions(
+        session, statements.BY_NUMBER, [(state.row.serial, number_in(after))]
     ):
         if decision.id == after:
             return state, decision.number
@@ -50,7 +50,7 @@ def _find_start(id: str, after: str | None, session: Session) -> tuple[State, in
 
 
 def _read_page(id: str, state: State, start: int, end: int, session: Session) -> list[LoggedDecision]:
-    rows = batches.load_decisions(session, batches.BETWEEN, [(state.row.serial, start, end)])
+    rows = statements.load_decisions(session, statements.BETWEEN, [(state.row.serial, start, end)])
     if len(rows) < end - start:  # it is being purged; a log that is cut short must not look whole
         raise no_such_experiment(id)
     return [

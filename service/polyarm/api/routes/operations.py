@@ -5,8 +5,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from polyarm import metrics
 from polyarm.api.problems import DOCUMENTED
-from polyarm.api.routing import RunningEngine, guarded_router
-from polyarm.schemas import Access, Health
+from polyarm.api.routes.routing import RunningEngine, guarded_router
+from polyarm.schemas.replies import Access, Health
 
 router = guarded_router("Operations")
 probes = APIRouter(tags=["Operations"], responses=DOCUMENTED)

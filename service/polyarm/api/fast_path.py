@@ -7,7 +7,7 @@ from typing import get_type_hints
 from pydantic import TypeAdapter
 from starlette.types import Scope, Send
 
-from polyarm.api import traffic
+from polyarm.api.routes import decisions
 
 _JSON = (b"content-type", b"application/json")
 _NO_STORE = (b"cache-control", b"no-store")
@@ -32,8 +32,11 @@ class Shortcut:
 
 
 _SINGLE_PATH = re.compile(r"/experiments/([^/]+)/(select|reward)")
-_SINGLE = {"select": Shortcut(traffic.select), "reward": Shortcut(traffic.reward)}
-_BATCH = {"/batch/select": Shortcut(traffic.select_batch), "/batch/reward": Shortcut(traffic.reward_batch)}
+_SINGLE = {"select": Shortcut(decisions.select), "reward": Shortcut(decisions.reward)}
+_BATCH = {
+    "/batch/select": Shortcut(decisions.select_batch),
+    "/batch/reward": Shortcut(decisions.reward_batch),
+}
 
 
 def find_shortcut(scope: Scope) -> tuple[Shortcut | None, tuple[str, ...]]:

@@ -1,0 +1,1 @@
+"""Work that nobody waits for, done in pieces that fit between batches of traffic."""

@@ -1,0 +1,1 @@
+"""Request bodies and replies. Import a module by name: the client needs `replies`, and must load no NumPy."""
