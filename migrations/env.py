@@ -4,8 +4,7 @@ from alembic import context
 
 from polyarm.settings import read_settings
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import VERSION_TABLE
-from polyarm.storage.tables import metadata
+from polyarm.storage.tables import VERSION_TABLE, metadata
 
 
 def run(connection):

@@ -10,7 +10,6 @@ from random import Random
 
 import pytest
 
-from polyarm.engine.clock import system_clock
 from polyarm.engine.engine import run_engine
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.experiments import NewExperiment
@@ -24,7 +23,7 @@ from tests.support.recount import assert_recount
 
 def with_engine(url, scenario):
     async def run():
-        async with run_engine(url, system_clock, Random(0)) as engine:
+        async with run_engine(url, None, Random(0)) as engine:
             await engine.create_experiment(NewExperiment(id="shop", arms=["a"]))
             return await scenario(engine)
 

@@ -61,5 +61,7 @@ def test_a_lookup_does_not_scan(filled, name):
 
 @pytest.mark.parametrize("transaction", [Database.reading, Database.writing])
 def test_postgres_compiles_no_statement(new_database, transaction):
-    with closing(Database(new_database("postgres"))) as database, transaction(database) as session:
-        assert session.cursor.execute("SHOW jit").fetchone() == ("off",)
+    with closing(Database(new_database("postgres"))) as database:
+        migrate(database)
+        with transaction(database) as session:
+            assert session.cursor.execute("SHOW jit").fetchone() == ("off",)

@@ -18,15 +18,15 @@ from polyarm.api import problems
 from polyarm.api.access import Guard
 from polyarm.api.middleware import Gate
 from polyarm.api.routes import decisions, experiments, operations, results
-from polyarm.engine.clock import Clock, system_clock
 from polyarm.engine.engine import Engine, run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import Settings, read_settings
+from polyarm.storage.session import Clock
 
 DASHBOARD = Path(__file__).parents[1] / "dashboard"
 
 
-def create_app(settings: Settings, clock: Clock, random: Random) -> Gate:
+def create_app(settings: Settings, clock: Clock | None, random: Random) -> Gate:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Engine]]:
         async with run_engine(settings.database_url, clock, random) as engine:
@@ -65,7 +65,7 @@ def create_app(settings: Settings, clock: Clock, random: Random) -> Gate:
 
 def worker_app() -> Gate:
     """What uvicorn calls in each worker process."""
-    app = create_app(read_settings(), system_clock, Random())
+    app = create_app(read_settings(), None, Random())
     # Nearly all that a request allocates is freed without the collector, whose pauses only add latency.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from polyarm.engine.clock import Clock
 from polyarm.engine.experiments import edits, views
+from polyarm.engine.experiments.views import ExperimentJson, PageJson
 from polyarm.engine.jobs.runner import EXPERIMENTS_PER_JOB, Upkeep
+from polyarm.engine.probe import Probe
 from polyarm.engine.reader import Reader
 from polyarm.engine.results import log, report, timeline
 from polyarm.engine.transaction import Store
 from polyarm.engine.writer import Writer
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.schemas.replies import Experiment, ExperimentPage, LoggedDecision, Report, Timeline
+from polyarm.schemas.replies import LoggedDecision, Report, Timeline
 from polyarm.storage import catalog
 from polyarm.storage.database import Database
+from polyarm.storage.session import Clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,36 +27,34 @@ class Engine:
     writer: Writer
     reader: Reader
     upkeep: Upkeep
-    clock: Clock
+    probe: Probe
 
-    async def create_experiment(self, new: NewExperiment) -> Experiment:
+    async def create_experiment(self, new: NewExperiment) -> ExperimentJson:
         return await self.writer.run(partial(edits.create_experiment, new=new))
 
-    async def change_experiment(self, id: str, change: ExperimentChange) -> Experiment:
+    async def change_experiment(self, id: str, change: ExperimentChange) -> ExperimentJson:
         return await self.writer.run(partial(edits.change_experiment, id=id, change=change))
 
     async def delete_experiment(self, id: str) -> None:
         await self.writer.run(partial(edits.delete_experiment, id=id))
 
-    async def add_arm(self, id: str, new: NewArm) -> Experiment:
+    async def add_arm(self, id: str, new: NewArm) -> ExperimentJson:
         return await self.writer.run(partial(edits.add_arm, id=id, new=new))
 
-    async def change_arm(self, id: str, name: str, change: ArmChange) -> Experiment:
+    async def change_arm(self, id: str, name: str, change: ArmChange) -> ExperimentJson:
         return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change))
 
-    async def read_experiment(self, id: str) -> Experiment:
-        return await self.reader.run(partial(views.read_experiment, id=id, now=self.clock()))
+    async def read_experiment(self, id: str) -> ExperimentJson:
+        return await self.reader.run(partial(views.read_experiment, id=id))
 
-    async def list_experiments(self, text: str, after: int | None, limit: int) -> ExperimentPage:
-        return await self.reader.run(
-            partial(views.list_experiments, text=text, after=after, limit=limit, now=self.clock())
-        )
+    async def list_experiments(self, text: str, after: int | None, limit: int) -> PageJson:
+        return await self.reader.run(partial(views.list_experiments, text=text, after=after, limit=limit))
 
     async def read_report(self, id: str) -> Report:
         return await self.reader.run(partial(report.read_report, id=id))
 
     async def read_timeline(self, id: str) -> Timeline:
-        return await self.reader.run(partial(timeline.read_timeline, id=id, now=self.clock()))
+        return await self.reader.run(lambda session: timeline.read_timeline(session, id, session.now()))
 
     async def open_log(self, id: str, after: str | None) -> AsyncIterator[list[LoggedDecision]]:
         return await log.open_log(self.reader, self.writer, id, after)
@@ -68,19 +68,22 @@ class Engine:
         return erased
 
     async def check_database(self) -> None:
-        await self.reader.run(catalog.any_deleted)
+        """Raise a 503 unless a select would be stored."""
+        await self.probe.check()
 
 
 @asynccontextmanager
-async def run_engine(database_url: str, clock: Clock, random: Random) -> AsyncIterator[Engine]:
-    database = Database(database_url)
-    writer, reader = Writer(Store(database, clock, random)), Reader(database)
-    upkeep = Upkeep(reader, writer, clock)
+async def run_engine(database_url: str, clock: Clock | None, random: Random) -> AsyncIterator[Engine]:
+    """Without a clock it follows the database's, so that all replicas agree."""
+    database = Database(database_url, clock)
+    writer, reader = Writer(Store(database, random)), Reader(database)
+    upkeep, probe = Upkeep(reader, writer), Probe(database, writer)
     task = asyncio.create_task(upkeep.run_forever())
     try:
-        yield Engine(writer, reader, upkeep, clock)
+        yield Engine(writer, reader, upkeep, probe)
     finally:
         task.cancel()
+        probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use
             database.close()

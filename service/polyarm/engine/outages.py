@@ -1,4 +1,4 @@
-"""The reasons for a 503, and a log that a flood of them cannot drown."""
+"""What callers are told when the service cannot answer, and a log that a flood of that cannot drown."""
 
 import logging
 import threading
@@ -6,7 +6,13 @@ import threading
 from cachetools import TTLCache, cached
 
 from polyarm import limits
-from polyarm.errors import ApiError
+from polyarm.errors import ApiError, PolyarmError
+from polyarm.storage.failures import (
+    CommitUnknownError,
+    DatabaseDownError,
+    SchemaVersionError,
+    StatementRefusedError,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -16,13 +22,29 @@ TIMED_OUT = (
     f"The database did not answer within {limits.DEADLINE_SECONDS} seconds. "
     "A change may still be applied; try again shortly."
 )
+NEWER_SCHEMA = "The database has a newer schema than this replica knows. Nothing changed; upgrade Polyarm."
+OLDER_SCHEMA = "The database has an older schema than this replica needs. Nothing changed; migrate it."
+FAILED = "The request failed and changed nothing; see the service's log."
+
+# These would strike any other request just the same.
+DATABASE_FAILURES = (DatabaseDownError, CommitUnknownError, SchemaVersionError, StatementRefusedError)
 
 
-@cached(TTLCache(maxsize=100, ttl=10), lock=threading.Lock())
-def _warn_now_and_then(message: str) -> None:
-    logger.warning("Answering 503: %s", message)
+@cached(TTLCache(maxsize=1000, ttl=10), key=lambda _, message, *__: message, lock=threading.Lock())
+def log_now_and_then(level: int, message: str, error: Exception | None = None) -> None:
+    logger.log(level, "%s", message, exc_info=error)
 
 
 def unavailable(reason: str, cause: Exception | None = None) -> ApiError:
-    _warn_now_and_then(str(cause or reason))
+    log_now_and_then(logging.WARNING, f"Answering 503: {cause or reason}")
     return ApiError("unavailable", reason)
+
+
+def answer_to(failure: PolyarmError) -> ApiError:
+    """For one of the `DATABASE_FAILURES`."""
+    if isinstance(failure, StatementRefusedError):
+        log_now_and_then(logging.ERROR, f"Answering 500: {failure}")
+        return ApiError("internal_error", FAILED)
+    if isinstance(failure, SchemaVersionError):
+        return unavailable(NEWER_SCHEMA if failure.newer else OLDER_SCHEMA, failure)
+    return unavailable(DATABASE_DOWN, failure)

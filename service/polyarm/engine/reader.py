@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from polyarm import limits
-from polyarm.engine.outages import DATABASE_DOWN, OVERLOADED, TIMED_OUT, unavailable
-from polyarm.storage.database import READERS, Database, DatabaseDownError
+from polyarm.engine.outages import DATABASE_FAILURES, OVERLOADED, TIMED_OUT, answer_to, unavailable
+from polyarm.storage.database import READERS, Database
 from polyarm.storage.session import Session
 
 T = TypeVar("T")
@@ -33,8 +33,8 @@ class Reader:
                 return await asyncio.shield(reading)
         except TimeoutError:
             raise unavailable(TIMED_OUT) from None
-        except DatabaseDownError as error:
-            raise unavailable(DATABASE_DOWN, error) from None
+        except DATABASE_FAILURES as failure:
+            raise answer_to(failure) from None
         finally:
             self._waiting -= 1
 

@@ -1,5 +1,6 @@
 """An experiment in memory, and the chances of its arms."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from struct import Struct
@@ -9,11 +10,11 @@ import numpy as np
 from polyarm.bandits.evidence import Array, Evidence, weigh
 from polyarm.bandits.stats import ArmStats
 from polyarm.engine.clock import SECOND
+from polyarm.engine.outages import log_now_and_then
 from polyarm.errors import ApiError
 from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.storage import statements
 from polyarm.storage.rows import ArmRow, ExperimentRow
-from polyarm.storage.session import Session
 
 ARMS_WEIGHED_AT_ONCE = 4096
 
@@ -68,11 +69,22 @@ class State:
         return self.positions[name]
 
 
-def load_states(session: Session, serials: Sequence[int]) -> list[State]:
-    return [
-        State(row, created_at, Definition.model_validate_json(definition), arms, stats)
-        for row, created_at, definition, arms, stats in statements.load_experiments(session, serials)
-    ]
+def state_of(stored: statements.StoredExperiment) -> State | ApiError:
+    """The refusal is returned, not raised: the experiments that were loaded with it are not at fault."""
+    try:
+        definition = Definition.model_validate_json(stored.definition)
+        return State(stored.row, stored.created_at, definition, stored.arms, stored.stats)
+    except (ValueError, ApiError) as error:
+        return unreadable(stored.row.id, error)
+
+
+def unreadable(id: str | None, cause: Exception) -> ApiError:
+    log_now_and_then(logging.ERROR, f"The experiment {id!r} cannot be read", cause)
+    return ApiError(
+        "unavailable",
+        f"This replica cannot read the experiment {id!r}, which a newer version of Polyarm may have written. "
+        "Nothing changed; see the service's log.",
+    )
 
 
 def no_such_experiment(id: str) -> ApiError:

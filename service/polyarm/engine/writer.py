@@ -9,14 +9,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from polyarm import limits, metrics
 from polyarm.engine.decisions.batch import Item, Result, serve_batch, size_of
-from polyarm.engine.outages import DATABASE_DOWN, OVERLOADED, TIMED_OUT, unavailable
+from polyarm.engine.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
 from polyarm.engine.transaction import Store, Transaction
 from polyarm.errors import ApiError
-from polyarm.storage.database import CommitUnknownError, DatabaseDownError
+from polyarm.storage.failures import DatabaseDownError
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -33,6 +34,17 @@ class Waiting:
     size: int
     answer: asyncio.Future[Any]
     since: float
+    earlier: list[Any] | None = None  # the results of earlier commits, with None for each item of `work`
+
+    def advance(self, results: list[Result | None]) -> list[Result | None]:
+        """Keep only the postponed items as work, and return all the results so far."""
+        if any(results):  # the deadline is for a writer that gets nowhere
+            self.since = time.monotonic()
+        self.work = [item for item, result in zip(self.work, results, strict=True) if result is None]
+        self.size = sum(map(size_of, self.work))
+        latest = iter(results)
+        self.earlier = [result or next(latest) for result in self.earlier] if self.earlier else results
+        return self.earlier
 
 
 class Writer:
@@ -75,6 +87,18 @@ class Writer:
     def busy(self) -> bool:
         """Whether there has been traffic in the last second."""
         return time.monotonic() - self._last_batch_at < 1
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the transaction under way has outlasted the deadline of those who waited for it."""
+        too_old = time.monotonic() - limits.DEADLINE_SECONDS
+        return self._task is not None and any(waiting.since < too_old for waiting in self._running)
+
+    @property
+    def awaited(self) -> set[str]:
+        """The experiments that traffic is waiting for."""
+        unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
+        return {id for waiting in unanswered if waiting.size for id, _ in waiting.work}
 
     @property
     def chunk(self) -> int:
@@ -136,11 +160,23 @@ class Writer:
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         metrics.batch_size.observe(len(items))
         self._last_batch_size, self._last_batch_at = len(items), time.monotonic()
-        end = 0
+        end, unfinished = 0, []
+        any_postponed = not all(results)
         for waiting in self._running:
             start, end = end, end + len(waiting.work)
-            if not waiting.answer.done():
-                waiting.answer.set_result(results[start:end])
+            if waiting.answer.done():
+                continue
+            own = results[start:end]
+            if any_postponed or waiting.earlier:
+                own = waiting.advance(own)
+                if not all(own):
+                    unfinished.append(waiting)
+                    continue
+            waiting.answer.set_result(own)
+        # They go behind those who have come since, and the small ones first, so none waits for a large one.
+        for waiting in sorted(unfinished, key=attrgetter("size")):
+            self._traffic.append(waiting)
+            self._queued_items += waiting.size
 
     async def _commit_job(self) -> None:
         self._running = [waiting] = [self._dequeue(self._jobs)]
@@ -153,7 +189,7 @@ class Writer:
             if not waiting.answer.done():
                 waiting.answer.set_result(result)
 
-    def _serve(self, items: list[Item]) -> list[Result]:
+    def _serve(self, items: list[Item]) -> list[Result | None]:
         try:
             return self._commit(partial(serve_batch, items))
         except ApiError as outage:
@@ -163,9 +199,7 @@ class Writer:
                 half = len(items) // 2
                 return self._serve(items[:half]) + self._serve(items[half:])
             logger.exception("A select or reward failed")
-            return [
-                ApiError("internal_error", "The request failed and changed nothing; see the service's log.")
-            ]
+            return [ApiError("internal_error", FAILED)]
 
     def _commit(self, work: Callable[[Transaction], T]) -> T:
         try:
@@ -173,8 +207,8 @@ class Writer:
                 return self._store.commit(work)
             except DatabaseDownError:  # most often a stale connection, which has now been dropped
                 return self._store.commit(work)
-        except (DatabaseDownError, CommitUnknownError) as error:
-            raise unavailable(DATABASE_DOWN, error) from None
+        except DATABASE_FAILURES as failure:
+            raise answer_to(failure) from None
 
     def _watch(self) -> None:
         """Deadlines are kept on the event loop, because the thread can hang in the database."""

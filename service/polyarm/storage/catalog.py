@@ -1,20 +1,24 @@
 """The statements that create, edit, list and remove experiments."""
 
 from dataclasses import asdict, astuple
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from polyarm.storage.rows import DecisionRow, ExperimentRow
-from polyarm.storage.session import Row, Session, Upsert
+from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow
+from polyarm.storage.session import Session, Upsert
 from polyarm.storage.tables import arms, decisions, definitions, experiments, period_sums
 
 _NEW_ARMS = Upsert(arms, replace=["name"])
 _ERASED_KEYS = Upsert(decisions, replace=["key", "given_at"])
+_DELETED = select(experiments.c.serial).where(experiments.c.id.is_(None)).limit(1)
 
 
-def insert_experiment(session: Session, id: str, created_at: int, definition: str) -> ExperimentRow | None:
+def insert_experiment(
+    session: Session, id: str | None, created_at: int, definition: str
+) -> ExperimentRow | None:
     """None if the id is taken."""
     values = asdict(ExperimentRow(0, id, last_event_at=created_at))
     del values["serial"]
@@ -34,7 +38,13 @@ def update_definition(session: Session, serial: int, definition: str) -> None:
     )
 
 
-def insert_arms(session: Session, rows: list[Row]) -> None:
+def insert_arms(session: Session, serial: int, first: int, new: list[tuple[ArmRow, str | None]]) -> None:
+    """Add arms, each with its payload, from the position `first` on."""
+    in_column_order = itemgetter(*arms.c.keys())
+    rows = [
+        in_column_order(asdict(arm) | {"experiment": serial, "arm": position, "payload": payload})
+        for position, (arm, payload) in enumerate(new, first)
+    ]
     session.upsert({_NEW_ARMS: rows})
 
 
@@ -52,6 +62,14 @@ def search(session: Session, text: str, before: int | None, limit: int) -> list[
 
 def with_windows_due(session: Session, now: int) -> list[str]:
     query = select(experiments.c.id).where(experiments.c.closes_at <= now, experiments.c.id.is_not(None))
+    return list(session.execute(query).scalars())
+
+
+def ahead_of(session: Session, moment: int) -> list[str]:
+    """Ids of the experiments that were created before this moment, and have an event after it."""
+    # A clock that is behind even the creation has more likely been reset than set right.
+    query = select(experiments.c.id).join(definitions).where(experiments.c.id.is_not(None))
+    query = query.where(definitions.c.created_at <= moment, experiments.c.last_event_at > moment)
     return list(session.execute(query).scalars())
 
 
@@ -76,16 +94,19 @@ def mark_deleted(session: Session, serial: int) -> None:
 
 
 def any_deleted(session: Session) -> int | None:
-    return session.execute(select(experiments.c.serial).where(experiments.c.id.is_(None)).limit(1)).scalar()
+    return session.execute(_DELETED).scalar()
+
+
+def lock_any_deleted(session: Session) -> int | None:
+    """One that nobody else has locked."""
+    return session.execute(_DELETED.with_for_update(skip_locked=True)).scalar()
 
 
 def purge(session: Session, serial: int, chunk: int) -> None:
-    """Remove a deleted experiment's newest `chunk` decisions, and with the last of them all the rest."""
+    """Remove a locked experiment's newest `chunk` decisions, and with the last of them all the rest."""
     this = experiments.c.serial == serial
     shrink = update(experiments).where(this).values(decisions=experiments.c.decisions - chunk)
-    left = session.execute(shrink.returning(experiments.c.decisions)).scalar()
-    if left is None:  # another process has finished the job
-        return
+    left = session.execute(shrink.returning(experiments.c.decisions)).scalar_one()
     logged = decisions.c.experiment == serial
     session.execute(delete(decisions).where(logged, decisions.c.number.between(left + 1, left + chunk)))
     last_period = session.execute(

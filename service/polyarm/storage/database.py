@@ -1,130 +1,115 @@
-"""From a URL to transactions, with the drivers' many errors reduced to three."""
+"""From a URL to transactions."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 
 from polyarm.errors import PolyarmError
-from polyarm.storage.session import Session
+from polyarm.storage.failures import CommitUnknownError, DatabaseDownError, SchemaVersionError
+from polyarm.storage.session import Backend, Clock, Session
+from polyarm.storage.tables import REVISION
+from polyarm.storage.urls import parse_url, without_secrets
 
 READERS = 4
-URL_FORMS = "use sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/NAME"
-
-
-class DatabaseDownError(PolyarmError):
-    """The database failed before the commit. Nothing was stored, so the work can be tried again."""
-
-
-class CommitUnknownError(PolyarmError):
-    """The database failed during the commit. The work may be stored, so it must not be tried again."""
-
-
-class DataRefusedError(PolyarmError):
-    """The database is well, but would not take some value. Nothing was stored."""
-
-
-def parse_url(text: str) -> URL:
-    """No message quotes the text, since it may hold a password."""
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise PolyarmError(f"the database URL cannot be read: {URL_FORMS}") from None
-    match url.get_backend_name():
-        case "sqlite" if url.host or url.query or url.database in (None, "", ":memory:"):
-            raise PolyarmError("a SQLite URL must name a file and nothing else, as in sqlite:///polyarm.db")
-        case "sqlite":
-            return url.set(drivername="sqlite")
-        case "postgres" | "postgresql" if text.count("@") > 1:
-            raise PolyarmError("the database URL has more than one '@': in a name or password, write %40")
-        case "postgres" | "postgresql":
-            return url.set(drivername="postgresql")
-    raise PolyarmError(f"the database URL names a kind of database that is not supported: {URL_FORMS}")
 
 
 class Database:
-    """Any thread may read. One thread at a time may write, on a connection that stays open."""
+    """Any thread may read. One thread at a time may write, on a connection that stays open.
 
-    def __init__(self, url_text: str) -> None:
+    Its sessions tell the database's time, unless a clock is given.
+    """
+
+    def __init__(self, url_text: str, clock: Clock | None = None) -> None:
         url = parse_url(url_text)
-        self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._session_type: type[Session]
+        self.name = without_secrets(url)
+        backend: type[Backend]
         if url.drivername == "sqlite":
-            from polyarm.storage.sqlite import SqliteSession, open_engine
+            from polyarm.storage.sqlite import Sqlite
 
-            self._session_type = SqliteSession
+            backend = Sqlite
         else:
-            from polyarm.storage.postgres import PostgresSession, open_engine
+            from polyarm.storage.postgres import Postgres
 
-            self._session_type = PostgresSession
-        # Sessions issue BEGIN and COMMIT themselves, each database in its own way.
-        self._engine = open_engine(
-            url, isolation_level="AUTOCOMMIT", hide_parameters=True, pool_size=READERS + 1
+            backend = Postgres
+        # Sessions issue BEGIN and COMMIT themselves, each database in its own way. The pool has room for the
+        # readers, the writer and the probe, so none waits for another's connection.
+        self._backend = backend(
+            url, clock, isolation_level="AUTOCOMMIT", hide_parameters=True, pool_size=READERS + 2
         )
-        self._driver = self._engine.dialect.loaded_dbapi
+        self._errors = (DBAPIError, self._backend.engine.dialect.loaded_dbapi.Error, OSError)
         self._writer: Session | None = None
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        session = self._connect()
-        with session.connection, self._transaction(session, session.begin_reading):
+        with closing(self._connect(self._backend.connect)) as session, self._transaction(session):
+            self._check_schema(session.begin_reading())
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
         if self._writer is None or self._writer.connection.invalidated:
-            self._writer = self._connect()
-        with self._transaction(self._writer, self._writer.begin_writing, CommitUnknownError):
+            self._writer = self._connect(self._backend.connect)
+        with self._transaction(self._writer, CommitUnknownError):
+            self._check_schema(self._writer.begin_writing())
             yield self._writer
 
     @contextmanager
+    def probing(self) -> Iterator[Session]:
+        """A transaction like the writer's, on another connection."""
+        with closing(self._connect(self._backend.connect)) as session, self._transaction(session):
+            self._check_schema(session.begin_writing())
+            yield session
+
+    @contextmanager
     def migrating(self) -> Iterator[Session]:
-        session = self._connect()
-        with session.connection, self._transaction(session, session.begin_migrating):
+        with closing(self._connect(self._backend.connect_to_migrate)) as session, self._transaction(session):
+            session.begin_migrating()
             yield session
 
     def close(self) -> None:
         if self._writer:
-            self._writer.connection.close()
-        self._engine.dispose()
+            self._writer.close()
+        self._backend.close()
 
-    def _connect(self) -> Session:
+    def _check_schema(self, revision: str | None) -> None:
+        if revision != REVISION:
+            raise SchemaVersionError(self.name, revision, newer=(revision or "") > REVISION)
+
+    def _connect(self, connect: Callable[[], Session]) -> Session:
         try:
-            return self._session_type(self._engine.connect())
-        except DBAPIError as error:
-            raise self._explain(error, DatabaseDownError) from None
+            return connect()
+        except self._errors as error:
+            raise DatabaseDownError(self._explain(error)) from None
 
     @contextmanager
     def _transaction(
-        self,
-        session: Session,
-        begin: Callable[[], None],
-        commit_failure: type[PolyarmError] = DatabaseDownError,
+        self, session: Session, outage_in_commit: type[PolyarmError] = DatabaseDownError
     ) -> Iterator[None]:
-        failure: type[PolyarmError] = DatabaseDownError
+        outage: type[PolyarmError] = DatabaseDownError
         try:
             try:
-                begin()
                 yield
             except PolyarmError:
                 session.end("ROLLBACK")
                 raise
-            failure = commit_failure
+            outage = outage_in_commit
             session.end("COMMIT")
         except PolyarmError:
             raise
         except BaseException as error:
             # Dropping the connection rolls back, and after a failover finds the new primary.
             session.drop()
-            if isinstance(error, DBAPIError | self._driver.Error | OSError):
-                raise self._explain(error, failure) from None
+            if isinstance(error, self._errors):
+                failure = self._backend.refusal(_cause(error)) or outage
+                raise failure(self._explain(error)) from None
             raise
 
-    def _explain(self, error: BaseException, failure: type[PolyarmError]) -> PolyarmError:
-        cause = error.orig if isinstance(error, DBAPIError) else error
-        if isinstance(cause, self._driver.DataError | self._driver.IntegrityError):
-            failure = DataRefusedError
+    def _explain(self, error: BaseException) -> str:
         # Later lines can quote the statement, and with it users' keys.
-        reason = str(cause).strip().partition("\n")[0]
-        return failure(f"cannot use the database {self.name}: {reason}")
+        reason = str(_cause(error)).strip().partition("\n")[0]
+        return f"cannot use the database {self.name}: {reason}"
+
+
+def _cause(error: BaseException) -> BaseException:
+    return error.orig if isinstance(error, DBAPIError) and error.orig else error

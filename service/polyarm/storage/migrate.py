@@ -6,12 +6,19 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import inspect
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.database import Database
+from polyarm.storage.failures import SchemaVersionError
+from polyarm.storage.session import Session
+from polyarm.storage.tables import REVISION, VERSION_TABLE, metadata
 
-# Its own table, so that Polyarm can share a database with an application that also uses Alembic.
-VERSION_TABLE = "polyarm_version"
+OWN_PLACE = {
+    "sqlite": "a file of its own, as in sqlite:///polyarm.db",
+    "postgresql": "a database of its own (CREATE DATABASE polyarm), or a schema: run CREATE SCHEMA polyarm, "
+    "and add ?options=-csearch_path%3Dpolyarm to the URL",
+}
 
 _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL, _IN_CHECKOUT = _PACKAGE / "migrations", _PACKAGE.parents[1] / "migrations"
@@ -24,10 +31,25 @@ def migrate(database: Database) -> None:
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     with database.migrating() as session:
         context = MigrationContext.configure(session.connection, opts={"version_table": VERSION_TABLE})
-        if (stored := context.get_current_revision()) and stored not in known:
-            raise PolyarmError(
-                f"the database {database.name} has schema {stored}, which is newer than this version of "
-                "Polyarm knows; upgrade Polyarm"
-            )
+        stored = context.get_current_revision()
+        if stored == REVISION:
+            return
+        if stored is None:
+            _check_names_are_free(database, session)
+        elif stored in known:
+            session.exclude_replicas()
+        else:
+            raise SchemaVersionError(database.name, stored, newer=True)
         config.attributes["connection"] = session.connection
-        command.upgrade(config, "head")
+        command.upgrade(config, REVISION)
+
+
+def _check_names_are_free(database: Database, session: Session) -> None:
+    inspector = inspect(session.connection)
+    schema = inspector.default_schema_name
+    names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+    if taken := sorted(name for name in names if name.lower() in metadata.tables):
+        raise PolyarmError(
+            f"the database {database.name} has tables that are not Polyarm's, under names that it needs "
+            f"({', '.join(taken)}); give Polyarm {OWN_PLACE[session.connection.dialect.name]}"
+        )

@@ -1,15 +1,20 @@
 """PostgreSQL: few round trips, and no state outside a transaction, so that PgBouncer can sit between."""
 
+import time
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
-from psycopg import ClientCursor
+import psycopg
+from psycopg.abc import RV, PQGen
+from psycopg.pq import TransactionStatus
 from pydantic_core import to_json
-from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy import URL, create_engine, event
 
 from polyarm.errors import PolyarmError
-from polyarm.storage.session import Lookup, Row, Session, Upsert
+from polyarm.storage.failures import DataRefusedError, StatementRefusedError
+from polyarm.storage.session import Backend, Clock, Lookup, Row, Session, Upsert
+from polyarm.storage.tables import VERSION_TABLE
 
 MIGRATION_LOCK = int.from_bytes(b"polyarm")
 
@@ -21,31 +26,95 @@ CONNECTION_DEFAULTS = {
     "tcp_user_timeout": "10000",
 }
 
+# How long the server may be silent. Within a transaction that is longer than it lets us wait for a lock.
+# Before one it has nothing to wait for, and the request still has time for a second connection.
+SILENCE_IN_TRANSACTION_SECONDS = 5
+SILENCE_BEFORE_TRANSACTION_SECONDS = 2
+
+# SQLSTATE classes: the connection, a read-only or ended transaction, a deadlock, resources, a lock,
+# the operator, and the system.
+OUTAGES = ("08", "25", "40", "53", "55", "57", "58")
+REFUSED_STATEMENTS = ("0A", "3F", "42")
+
+# With fewer digits, the server rounds the floats that it sends. JIT is off because a lookup in a large log
+# seems costly enough to compile, which takes a hundred times as long as running it.
+_SETTINGS = "SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
+_REVISION_AND_TIME = "max(version_num), (date_part('epoch', clock_timestamp()) * 1000000)::bigint"
+
 # A frozen process must lose its locks before those who wait for them give up, whether it stopped between
-# statements (the first timeout) or while reading a large result (the second). JIT is off because a lookup in
-# a large log seems costly enough to compile, which takes a hundred times as long as running it.
-BEGIN_WRITING = """
+# statements (the first timeout) or while reading a large result (the second).
+BEGIN_WRITING = f"""
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '3s';
 SET LOCAL tcp_user_timeout = '3s';
 SET LOCAL lock_timeout = '4s';
-SET LOCAL jit = off;
-SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
+{_SETTINGS};
+SELECT {_REVISION_AND_TIME},
+    CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+FROM {VERSION_TABLE}
 """
-BEGIN_READING = """
+# The lock comes before the snapshot, or a read that waited for a migration would see the revision before it.
+BEGIN_READING = f"""
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SET LOCAL idle_in_transaction_session_timeout = '10s';
-SET LOCAL statement_timeout = '10s';
-SET LOCAL jit = off
+SET LOCAL statement_timeout = '{SILENCE_IN_TRANSACTION_SECONDS}s';
+{_SETTINGS};
+LOCK {VERSION_TABLE} IN ACCESS SHARE MODE;
+SELECT {_REVISION_AND_TIME} FROM {VERSION_TABLE}
 """
+BEGIN_MIGRATING = f"""
+BEGIN ISOLATION LEVEL READ COMMITTED;
+{_SETTINGS};
+SELECT pg_advisory_xact_lock({MIGRATION_LOCK})
+"""
+_LOCKS = {None: "", "wait": "FOR NO KEY UPDATE", "if free": "FOR NO KEY UPDATE SKIP LOCKED"}
 
 
-def open_engine(url: URL, **options: Any) -> Engine:
-    url = url.set(drivername="postgresql+psycopg", query={**CONNECTION_DEFAULTS, **url.query})
+class ImpatientConnection(psycopg.Connection[Row]):
+    """Gives up on a silent server. TCP cannot: a stopped backend or a stalled proxy still acknowledges."""
+
+    patient = False
+
+    def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
+        if not self.patient:
+            idle = self.pgconn.transaction_status == TransactionStatus.IDLE
+            timeout = SILENCE_BEFORE_TRANSACTION_SECONDS if idle else SILENCE_IN_TRANSACTION_SECONDS
+        try:
+            return super().wait(gen, interval, timeout)
+        except psycopg.errors._WaitTimeout:
+            self.close()
+            raise psycopg.OperationalError(
+                f"no answer in {timeout} seconds; dropped the connection"
+            ) from None
+
+
+class Postgres(Backend):
+    def __init__(self, url: URL, clock: Clock | None, **engine_options: Any) -> None:
+        url = url.set(drivername="postgresql+psycopg", query={**CONNECTION_DEFAULTS, **url.query})
+        self.engine = create_engine(url, pool_pre_ping=True, **engine_options)
+        event.listen(self.engine, "do_connect", _open_connection)
+        self._clock = clock
+
+    def connect(self) -> Session:
+        return PostgresSession(self.engine.connect(), self._clock)
+
+    def refusal(self, error: BaseException) -> type[PolyarmError] | None:
+        state = error.sqlstate if isinstance(error, psycopg.Error) else None
+        if state is None:  # the driver's own
+            return DataRefusedError if isinstance(error, psycopg.DataError) else None
+        if state.startswith(OUTAGES):
+            return None
+        return StatementRefusedError if state.startswith(REFUSED_STATEMENTS) else DataRefusedError
+
+
+def _open_connection(_: object, __: object, arguments: list[str], options: dict[str, Any]) -> object:
+    if "," in options.get("host", ""):  # or libpq would settle for the first that answers, even a standby
+        options.setdefault("target_session_attrs", "read-write")
     # ClientCursor sends each statement as one message and prepares nothing. So the server is never left
     # waiting for half a statement, and keeps no plan that was made while a table was nearly empty.
-    driver = {"cursor_factory": ClientCursor, "prepare_threshold": None, "client_encoding": "utf8"}
-    return create_engine(url, connect_args=driver, pool_pre_ping=True, **options)
+    options |= {"cursor_factory": psycopg.ClientCursor, "prepare_threshold": None, "client_encoding": "utf8"}
+    return ImpatientConnection.connect(*arguments, **options)
 
 
 def _fields(types: Iterable[str]) -> list[str]:
@@ -56,7 +125,7 @@ def _fields(types: Iterable[str]) -> list[str]:
 def _lookup_sql(query: Lookup) -> str:
     sql = query.sql.replace("?", "{}").format(*_fields(query.types))
     # OFFSET 0 keeps the planner from trading the index look-ups for a scan.
-    ending = "OFFSET 0 FOR NO KEY UPDATE" if query.locking else "OFFSET 0"
+    ending = f"OFFSET 0 {_LOCKS[query.lock]}"
     return f"SELECT found.* FROM jsonb_array_elements(%s) given, LATERAL ({sql} {ending}) found"
 
 
@@ -83,16 +152,36 @@ class PostgresSession(Session):
         if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
             self.cursor.execute(_upsert_sql(tuple(given)), list(given.values()))
 
-    def begin_reading(self) -> None:
-        self.cursor.execute(BEGIN_READING)
+    def begin_reading(self) -> str | None:
+        return self._begin(BEGIN_READING)
 
-    def begin_writing(self) -> None:
-        self.cursor.execute(BEGIN_WRITING)
+    def begin_writing(self) -> str | None:
+        return self._begin(BEGIN_WRITING)
 
     def begin_migrating(self) -> None:
         [encoding] = self.cursor.execute("SHOW server_encoding").fetchone()
         if encoding != "UTF8":
             raise PolyarmError(f"the database's encoding is {encoding}; create it with ENCODING 'UTF8'")
-        self.cursor.execute(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
-        )
+        self.allow_slow_statements()
+        self.cursor.execute(BEGIN_MIGRATING)
+
+    def exclude_replicas(self) -> None:
+        # Every transaction begins by reading this table, and so holds a weaker lock on it to its end.
+        self.cursor.execute(f"LOCK {VERSION_TABLE} IN ACCESS EXCLUSIVE MODE")
+
+    def allow_slow_statements(self) -> None:
+        self.cursor.connection.patient = True
+
+    def end(self, statement: Literal["COMMIT", "ROLLBACK"]) -> None:
+        super().end(statement)
+        self.cursor.connection.patient = False
+
+    def _begin(self, statements: str) -> str | None:
+        row: tuple[str | None, int] = self.cursor.execute(statements).set_result(-1).fetchone()[:2]
+        revision, began_at = row
+        self._clock_offset = began_at - time.monotonic_ns() // 1000
+        return revision
+
+    def _database_time(self) -> int:
+        """The server's time at the start, and what has passed since: a wait for a lock may lie between."""
+        return self._clock_offset + time.monotonic_ns() // 1000

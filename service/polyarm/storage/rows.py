@@ -1,4 +1,4 @@
-"""Stored rows as objects, with their fields in the order of their table's columns."""
+"""Stored rows as objects, whose fields `statements` checks against their table's columns."""
 
 from dataclasses import dataclass
 

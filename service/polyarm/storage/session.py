@@ -1,13 +1,16 @@
-"""One connection, and the few operations that the two databases do differently."""
+"""What each of the two databases does in its own way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import Connection, CursorResult, Executable, Table
+from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, Table
+
+from polyarm.errors import PolyarmError
 
 Row: TypeAlias = tuple[Any, ...]
+Clock: TypeAlias = Callable[[], int]  # whole microseconds since the Unix epoch
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +19,7 @@ class Lookup:
 
     sql: str
     types: tuple[str, ...] = ("bigint",)
-    locking: bool = False
+    lock: Literal["wait", "if free"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +44,13 @@ class Upsert:
 class Session(ABC):
     """Rare statements go through SQLAlchemy Core. Those of every batch go straight to its driver's cursor."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, clock: Clock | None) -> None:
         self.connection = connection
+        self._clock = clock
         self.cursor: Any = connection.connection.cursor()
+
+    def now(self) -> int:
+        return self._clock() if self._clock else self._database_time()
 
     def execute(self, statement: Executable, rows: list[dict[str, Any]] | None = None) -> CursorResult[Any]:
         return self.connection.execute(statement, rows)
@@ -56,19 +63,55 @@ class Session(ABC):
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None: ...
 
     @abstractmethod
-    def begin_reading(self) -> None:
-        """Begin a transaction that sees one snapshot."""
+    def begin_reading(self) -> str | None:
+        """Begin a transaction that sees one snapshot, and return the schema's revision."""
 
     @abstractmethod
-    def begin_writing(self) -> None:
-        """Begin a transaction whose commit is synced to disk."""
+    def begin_writing(self) -> str | None:
+        """Begin a transaction whose commit is synced to disk, and return the schema's revision."""
 
     @abstractmethod
     def begin_migrating(self) -> None:
         """Check the database, and begin a transaction that no other migration runs beside."""
+
+    @abstractmethod
+    def exclude_replicas(self) -> None:
+        """Within a migration, make sure that no transaction which saw the old revision writes after it."""
+
+    @abstractmethod
+    def allow_slow_statements(self) -> None:
+        """For the rest of this transaction, do not take a long silence for a stuck connection."""
+
+    @abstractmethod
+    def _database_time(self) -> int: ...
 
     def end(self, statement: Literal["COMMIT", "ROLLBACK"]) -> None:
         self.cursor.execute(statement)
 
     def drop(self) -> None:
         self.connection.invalidate()
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+class Backend(ABC):
+    """Opens sessions on one database, and understands its driver's errors."""
+
+    engine: Engine
+
+    @abstractmethod
+    def __init__(self, url: URL, clock: Clock | None, **engine_options: Any) -> None: ...
+
+    @abstractmethod
+    def connect(self) -> Session: ...
+
+    def connect_to_migrate(self) -> Session:
+        return self.connect()
+
+    @abstractmethod
+    def refusal(self, error: BaseException) -> type[PolyarmError] | None:
+        """What kind of refusal the error is, or None if it is an outage, which waiting may mend."""
+
+    def close(self) -> None:
+        self.engine.dispose()

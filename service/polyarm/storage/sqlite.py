@@ -2,15 +2,24 @@
 
 import fcntl
 import os
+import sqlite3
+import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Connection, create_engine, event
 
-from polyarm.storage.session import Lookup, Row, Session, Upsert
+from polyarm.errors import PolyarmError
+from polyarm.storage.failures import DataRefusedError, StatementRefusedError
+from polyarm.storage.session import Backend, Clock, Lookup, Row, Session, Upsert
+from polyarm.storage.sqlite_files import WatchedFiles
+from polyarm.storage.tables import VERSION_TABLE
 
+OLDEST_VERSION = (3, 35)  # the first with RETURNING
 ROWS_PER_UPSERT = 16
 PRAGMAS = (
     "synchronous = FULL",
@@ -24,17 +33,52 @@ PRAGMAS = (
     "wal_autocheckpoint = 4000",
     "journal_size_limit = 33554432",
 )
+REFUSALS: dict[int, type[PolyarmError]] = {
+    sqlite3.SQLITE_ERROR: StatementRefusedError,
+    sqlite3.SQLITE_CONSTRAINT: DataRefusedError,
+    sqlite3.SQLITE_CORRUPT: DataRefusedError,
+    sqlite3.SQLITE_MISMATCH: DataRefusedError,
+    sqlite3.SQLITE_TOOBIG: DataRefusedError,
+}
+_REVISION = f"SELECT max(version_num) FROM {VERSION_TABLE}"
 
 
-def open_engine(url: URL, **options: Any) -> Engine:
-    engine = create_engine(url, **options)
+class Sqlite(Backend):
+    def __init__(self, url: URL, clock: Clock | None, **engine_options: Any) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise PolyarmError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and Polyarm needs "
+                f"{'.'.join(map(str, OLDEST_VERSION))} or later; use a newer Python, or PostgreSQL"
+            )
+        self.engine = create_engine(url, **engine_options)
+        event.listen(self.engine, "connect", _configure)
+        self._path = Path(str(url.database))
+        self._clock = clock
+        self._files: WatchedFiles | None = None
+        self._opening = threading.Lock()
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for pragma in PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
+    def connect(self) -> Session:
+        with self._opening:
+            self._files = self._files or WatchedFiles(self._path)
+        self._files.check()  # or connecting would create an empty file, or open a stranger's
+        return SqliteSession(self.engine.connect(), self._clock, self._files)
 
-    return engine
+    def connect_to_migrate(self) -> Session:
+        return SqliteSession(self.engine.connect(), self._clock, None)
+
+    def refusal(self, error: BaseException) -> type[PolyarmError] | None:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        return REFUSALS.get(primary_code)
+
+    def close(self) -> None:
+        super().close()
+        if self._files:
+            self._files.close()
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
 
 
 @cache
@@ -46,7 +90,10 @@ def _upsert_sql(upsert: Upsert, rows: int) -> str:
 class SqliteSession(Session):
     """A statement costs no round trip here, so a lookup simply runs once for each set of values."""
 
-    _turn: int | None = None
+    def __init__(self, connection: Connection, clock: Clock | None, files: WatchedFiles | None) -> None:
+        super().__init__(connection, clock)
+        self._files = files
+        self._turns: int | None = None  # the file whose lock writers queue for
 
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
         sql, execute = query.sql, self.cursor.execute
@@ -58,33 +105,57 @@ class SqliteSession(Session):
                 some = rows[start : start + ROWS_PER_UPSERT]
                 self.cursor.execute(_upsert_sql(upsert, len(some)), [*chain.from_iterable(some)])
 
-    def begin_reading(self) -> None:
+    def begin_reading(self) -> str | None:
         self.cursor.execute("BEGIN")
+        return self._revision()
 
-    def begin_writing(self) -> None:
+    def begin_writing(self) -> str | None:
         self._wait_for_turn()
         self.cursor.execute("BEGIN IMMEDIATE")
+        return self._revision()
 
     def begin_migrating(self) -> None:
         self._wait_for_turn()
         self.cursor.execute("PRAGMA journal_mode = WAL").fetchall()
         self.cursor.execute("BEGIN IMMEDIATE")
 
+    def exclude_replicas(self) -> None:
+        """There is only ever one writer."""
+
+    def allow_slow_statements(self) -> None:
+        """There is no connection that could be stuck."""
+
     def end(self, statement: Literal["COMMIT", "ROLLBACK"]) -> None:
         super().end(statement)
-        self._end_turn()
+        if self._turns is not None:
+            fcntl.flock(self._turns, fcntl.LOCK_UN)
+        if self._files:  # only a check after the commit can vouch for it
+            self._files.check()
 
     def drop(self) -> None:
         self.cursor.close()  # an unfinished statement would keep the connection, and its locks, alive
         super().drop()
-        self._end_turn()
+        self._leave_queue()
+
+    def close(self) -> None:
+        super().close()
+        self._leave_queue()
+
+    def _leave_queue(self) -> None:
+        if self._turns is not None:
+            os.close(self._turns)
+            self._turns = None
+
+    def _database_time(self) -> int:
+        return time.time_ns() // 1000
+
+    def _revision(self) -> str | None:
+        revision: str | None = self.cursor.execute(_REVISION).fetchone()[0]
+        return revision
 
     def _wait_for_turn(self) -> None:
         # SQLite's own lock makes writers poll for it, and one busy process then starves the others.
-        self._turn = os.open(f"{self.connection.engine.url.database}-lock", os.O_CREAT | os.O_RDONLY, 0o644)
-        fcntl.flock(self._turn, fcntl.LOCK_EX)
-
-    def _end_turn(self) -> None:
-        if self._turn is not None:
-            os.close(self._turn)
-            self._turn = None
+        if self._turns is None:
+            path = f"{self.connection.engine.url.database}-lock"
+            self._turns = os.open(path, os.O_CREAT | os.O_RDONLY, 0o644)
+        fcntl.flock(self._turns, fcntl.LOCK_EX)

@@ -1,7 +1,10 @@
 """The statements that load and save state. Each serves any number of experiments at once."""
 
+import math
 from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 from sqlalchemy import Table
 
@@ -12,18 +15,25 @@ from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow
 from polyarm.storage.session import Lookup, Row, Session, Upsert
 
 
-def _values(table: Table) -> list[str]:
-    return [column.name for column in table.c if not column.primary_key]
+def columns_of(table: Table, row_type: Any, key: Sequence[str] = ()) -> list[str]:
+    """The type's fields. Rows are built by position, so after `key` these must be the table's columns."""
+    names = [field.name for field in fields(row_type)]
+    if [*key, *names] != table.c.keys():
+        raise TypeError(f"the fields of {row_type.__name__} do not match the columns of {table.name}")
+    return names
 
 
-_STATS, _SUMS = _values(tables.arm_stats), _values(tables.period_sums)
-_EXPERIMENT, _DECISION = tables.experiments.c.keys(), tables.decisions.c.keys()
+_EXPERIMENT = columns_of(tables.experiments, ExperimentRow)
+_DECISION = columns_of(tables.decisions, DecisionRow)
+_STATS = columns_of(tables.arm_stats, ArmStats, key=("experiment", "arm"))
+_SUMS = columns_of(tables.period_sums, PeriodSums, key=("experiment", "period", "arm"))
 _SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE experiment = ?"
 
 FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text",))
-LOCK = Lookup(FIND.sql, FIND.types, locking=True)
+LOCK, LOCK_IF_FREE = replace(FIND, lock="wait"), replace(FIND, lock="if free")
 EXPERIMENTS = Lookup(
-    f"SELECT created_at, definition, {', '.join(_EXPERIMENT)} "
+    "SELECT (SELECT max(arm) + 1 FROM arms WHERE arms.experiment = serial), "
+    f"created_at, definition, {', '.join(_EXPERIMENT)} "
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 ARMS = Lookup(
@@ -56,25 +66,36 @@ _experiment_values = attrgetter(*_EXPERIMENT)
 _decision_values = attrgetter(*_DECISION)
 
 
-def find_experiments(session: Session, ids: Iterable[str], *, lock: bool) -> list[tuple[str, int, int]]:
+class StoredExperiment(NamedTuple):
+    row: ExperimentRow
+    created_at: int
+    definition: str
+    arms: list[ArmRow]
+    stats: list[ArmStats]
+
+
+def find_experiments(session: Session, query: Lookup, ids: Iterable[str]) -> list[tuple[str, int, int]]:
     """The id, serial and version of those that exist. Locks are taken in one order, so none deadlock."""
-    storable = [(id,) for id in sorted(ids) if "\0" not in id]
-    return session.lookup(LOCK if lock else FIND, storable)
+    return session.lookup(query, [(id,) for id in sorted(ids) if "\0" not in id])
 
 
 def load_experiments(
-    session: Session, serials: Sequence[int]
-) -> list[tuple[ExperimentRow, int, str, list[ArmRow], list[ArmStats]]]:
-    """Each experiment's row, time of creation, definition, arms and statistics."""
-    wanted = [(serial,) for serial in serials]
-    arms: dict[int, tuple[list[ArmRow], list[ArmStats]]] = {serial: ([], []) for serial in serials}
-    for serial, name, active, history, has_payload, *stats in session.lookup(ARMS, wanted):
-        arms[serial][0].append(ArmRow(name, bool(active), history, bool(has_payload)))
-        arms[serial][1].append(ArmStats(*stats))
-    return [
-        (ExperimentRow(*row), created_at, definition, *arms[row[0]])
-        for created_at, definition, *row in session.lookup(EXPERIMENTS, wanted)
-    ]
+    session: Session, serials: Sequence[int], enough_arms: float = math.inf
+) -> list[StoredExperiment]:
+    """These experiments in order, or as many of the first as have `enough_arms` between them."""
+    loaded: dict[int, StoredExperiment] = {}
+    for arm_count, created_at, definition, *values in session.lookup(EXPERIMENTS, [(s,) for s in serials]):
+        row = ExperimentRow(*values)
+        loaded[row.serial] = StoredExperiment(row, created_at, definition, [], [])
+        if (enough_arms := enough_arms - (arm_count or 0)) <= 0:
+            break
+    for serial, name, active, history, has_payload, *stats in session.lookup(ARMS, [(s,) for s in loaded]):
+        experiment = loaded[serial]
+        experiment.arms.append(
+            ArmRow(name=name, active=bool(active), history=history, has_payload=bool(has_payload))
+        )
+        experiment.stats.append(ArmStats(*stats))
+    return list(loaded.values())
 
 
 def load_payloads(session: Session, arms: Sequence[tuple[int, int]]) -> dict[tuple[int, int], str]:

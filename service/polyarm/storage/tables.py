@@ -16,6 +16,11 @@ from sqlalchemy import (
     text,
 )
 
+# The migration that leads to these tables. Revisions are numbered, so that a newer one can be told as such.
+REVISION = "0001"
+# Its own table, so that Polyarm can share a database with an application that also uses Alembic.
+VERSION_TABLE = "polyarm_version"
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Path, Query, Response
 
 from polyarm import limits
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
@@ -14,33 +14,37 @@ from polyarm.schemas.replies import Experiment, ExperimentPage, Forgotten
 router = guarded_router("Experiments")
 
 
-@router.post("/experiments", status_code=201)
-async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Experiment:
+def _json(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, media_type="application/json")
+
+
+@router.post("/experiments", status_code=201, response_model=Experiment)
+async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Response:
     """An id and some arms are all that is needed."""
-    return await engine.create_experiment(body)
+    return _json(await engine.create_experiment(body), 201)
 
 
-@router.get("/experiments")
+@router.get("/experiments", response_model=ExperimentPage)
 async def list_experiments(
     engine: RunningEngine,
     q: Annotated[str, Query(description="Part of an id", max_length=1000, pattern=NO_NUL)] = "",
     limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 100,
     after: Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")] = "",
-) -> ExperimentPage:
+) -> Response:
     """Newest first. A page of large experiments may be short; only a null `next` marks the end."""
-    return await engine.list_experiments(q, int(after) if after else None, limit)
+    return _json(await engine.list_experiments(q, int(after) if after else None, limit))
 
 
-@router.get("/experiments/{id}")
-async def read_experiment(engine: RunningEngine, id: Id) -> Experiment:
+@router.get("/experiments/{id}", response_model=Experiment)
+async def read_experiment(engine: RunningEngine, id: Id) -> Response:
     """The experiment, with each arm's statistics and its chance in the next select."""
-    return await engine.read_experiment(id)
+    return _json(await engine.read_experiment(id))
 
 
-@router.patch("/experiments/{id}")
-async def change_experiment(engine: RunningEngine, id: Id, body: ExperimentChange) -> Experiment:
+@router.patch("/experiments/{id}", response_model=Experiment)
+async def change_experiment(engine: RunningEngine, id: Id, body: ExperimentChange) -> Response:
     """Pin or unpin an arm, replace the policy, change the window or the description, or widen the range."""
-    return await engine.change_experiment(id, body)
+    return _json(await engine.change_experiment(id, body))
 
 
 @router.delete("/experiments/{id}", status_code=204)
@@ -49,18 +53,18 @@ async def delete_experiment(engine: RunningEngine, id: Id) -> None:
     await engine.delete_experiment(id)
 
 
-@router.post("/experiments/{id}/arms", status_code=201)
-async def add_arm(engine: RunningEngine, id: Id, body: NewArm) -> Experiment:
+@router.post("/experiments/{id}/arms", status_code=201, response_model=Experiment)
+async def add_arm(engine: RunningEngine, id: Id, body: NewArm) -> Response:
     """Add an arm while the experiment runs."""
-    return await engine.add_arm(id, body)
+    return _json(await engine.add_arm(id, body), 201)
 
 
-@router.patch("/experiments/{id}/arms/{name:path}")
+@router.patch("/experiments/{id}/arms/{name:path}", response_model=Experiment)
 async def change_arm(
     engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
-) -> Experiment:
+) -> Response:
     """Change the payload, or stop or resume serving the arm. An inactive arm keeps its statistics."""
-    return await engine.change_arm(id, name, body)
+    return _json(await engine.change_arm(id, name, body))
 
 
 @router.post("/forget")

@@ -24,7 +24,7 @@ async def healthz() -> Health:
 
 @probes.get("/readyz")
 async def readyz(engine: RunningEngine) -> Health:
-    """The database answers too; 503 while it does not."""
+    """A select would be stored; 503 while it would not."""
     await engine.check_database()
     return Health("ok")
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from pydantic_core import from_json
 
 from polyarm.engine.decisions.desk import Desk, lotteries
-from polyarm.engine.state import by_kind, chances, evidence_on, no_such_experiment
+from polyarm.engine.state import by_kind, chances, evidence_on
 from polyarm.engine.transaction import Transaction
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import RewardRequest, SelectRequest
@@ -18,6 +18,9 @@ from polyarm.storage.session import Lookup, Row, Session
 Item: TypeAlias = tuple[str, SelectRequest | RewardRequest]
 Result: TypeAlias = Decision | Receipt | ApiError
 
+# Loading an arm costs a fraction of what an item does, and a commit should not keep others waiting.
+ARMS_LOADED_PER_COMMIT = 10_000
+
 
 def size_of(item: Item) -> int:
     """Its work, in plain items. A select among some of the arms may need probabilities of its own."""
@@ -27,8 +30,9 @@ def size_of(item: Item) -> int:
     return 1
 
 
-def serve_batch(items: list[Item], transaction: Transaction) -> list[Result]:
-    ledgers = transaction.lock({id for id, _ in items})
+def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | None]:
+    """None stands for an item that must wait for another commit, as this one had enough to load."""
+    ledgers = transaction.lock({id: None for id, _ in items}, enough_arms=ARMS_LOADED_PER_COMMIT)
     desks = {id: Desk(ledger, transaction.random) for id, ledger in ledgers.items()}
     selects: list[tuple[Desk, SelectRequest]] = []
     rewards: list[tuple[Desk, RewardRequest]] = []
@@ -41,11 +45,12 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result]:
     _load_decisions(transaction.session, desks, selects, rewards)
     _prepare_lotteries({desk for desk, request in selects if request.eligible is None})
 
-    results: list[Result] = []
+    results: list[Result | None] = []
     for id, request in items:
+        if not (desk := desks.get(id)):
+            results.append(None if id in transaction.postponed else transaction.refusal(id))
+            continue
         try:
-            if not (desk := desks.get(id)):
-                raise no_such_experiment(id)
             results.append(
                 desk.select(request) if isinstance(request, SelectRequest) else desk.reward(request)
             )
@@ -97,7 +102,7 @@ def _prepare_lotteries(desks: set[Desk]) -> None:
 
 
 def _attach_payloads(
-    session: Session, desks: dict[str, Desk], items: list[Item], results: list[Result]
+    session: Session, desks: dict[str, Desk], items: list[Item], results: list[Result | None]
 ) -> None:
     wanted: dict[tuple[int, int], list[Decision]] = {}
     for (id, _), result in zip(items, results, strict=True):

@@ -9,9 +9,9 @@ from polyarm import limits
 from polyarm.bandits.policies import Policy
 from polyarm.bandits.stats import ArmStats, Rules
 from polyarm.engine.clock import SECOND
-from polyarm.engine.experiments.views import describe
+from polyarm.engine.experiments.views import ExperimentJson, describe
 from polyarm.engine.ledger import Ledger
-from polyarm.engine.state import State
+from polyarm.engine.state import State, no_such_experiment
 from polyarm.engine.transaction import Transaction
 from polyarm.errors import ApiError
 from polyarm.schemas.experiments import (
@@ -25,15 +25,14 @@ from polyarm.schemas.experiments import (
     RewardSettings,
     rules_of,
 )
-from polyarm.schemas.replies import Experiment
 from polyarm.storage import catalog, statements
 from polyarm.storage.rows import ArmRow
 
 FIXED_AT_CREATION = ("step_size", "initial_value", "half_life_seconds")
 
 
-def create_experiment(transaction: Transaction, new: NewExperiment) -> Experiment:
-    now = transaction.clock()
+def create_experiment(transaction: Transaction, new: NewExperiment) -> ExperimentJson:
+    now = transaction.session.now()
     definition = Definition(**{name: getattr(new, name) for name in Definition.model_fields})
     if not (row := catalog.insert_experiment(transaction.session, new.id, now, definition.model_dump_json())):
         raise ApiError(
@@ -45,7 +44,7 @@ def create_experiment(transaction: Transaction, new: NewExperiment) -> Experimen
     return _finish(transaction, ledger, definition)
 
 
-def change_experiment(transaction: Transaction, id: str, change: ExperimentChange) -> Experiment:
+def change_experiment(transaction: Transaction, id: str, change: ExperimentChange) -> ExperimentJson:
     ledger = transaction.lock_one(id)
     state, old = ledger.state, ledger.state.definition
     changes = {name: getattr(change, name) for name in change.model_fields_set}
@@ -62,10 +61,12 @@ def change_experiment(transaction: Transaction, id: str, change: ExperimentChang
 
 def delete_experiment(transaction: Transaction, id: str) -> None:
     """Free the id at once. Upkeep purges the rest in chunks."""
-    catalog.mark_deleted(transaction.session, transaction.lock_one(id).state.row.serial)
+    if not (serials := _lock_unread(transaction, [id])):
+        raise no_such_experiment(id)
+    catalog.mark_deleted(transaction.session, serials[0])
 
 
-def add_arm(transaction: Transaction, id: str, new: NewArm) -> Experiment:
+def add_arm(transaction: Transaction, id: str, new: NewArm) -> ExperimentJson:
     ledger = transaction.lock_one(id)
     state, position = ledger.state, len(ledger.state.arms)
     if new.name in state.positions:
@@ -81,7 +82,7 @@ def add_arm(transaction: Transaction, id: str, new: NewArm) -> Experiment:
     return _finish(transaction, ledger, state.definition)
 
 
-def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange) -> Experiment:
+def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange) -> ExperimentJson:
     ledger = transaction.lock_one(id)
     state = ledger.state
     if (position := state.positions.get(name)) is None:
@@ -101,13 +102,18 @@ def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange) 
 
 def erase_key(transaction: Transaction, ids: list[str], key: str) -> int:
     """Take a key off its decisions in these experiments, and say how many there were."""
-    wanted = [(ledger.state.row.serial, key) for ledger in transaction.lock(ids).values()]
+    wanted = [(serial, key) for serial in _lock_unread(transaction, ids)]
     decisions = statements.load_decisions(transaction.session, statements.BY_KEY, wanted)
     catalog.erase_keys(transaction.session, decisions)
     return len(decisions)
 
 
-def _finish(transaction: Transaction, ledger: Ledger, definition: Definition) -> Experiment:
+def _lock_unread(transaction: Transaction, ids: list[str]) -> list[int]:
+    """Their serials. Erasing must work even on an experiment that this version cannot read."""
+    return [serial for _, serial, _ in statements.find_experiments(transaction.session, statements.LOCK, ids)]
+
+
+def _finish(transaction: Transaction, ledger: Ledger, definition: Definition) -> ExperimentJson:
     """Check the experiment as it now stands. A refusal rolls the whole job back."""
     state = ledger.state
     served = (state.active, state.definition.pinned_arm)
@@ -129,8 +135,7 @@ def _finish(transaction: Transaction, ledger: Ledger, definition: Definition) ->
                 )
     if served != (state.active, definition.pinned_arm):
         ledger.end_period()
-    [experiment] = describe(transaction.session, [state], ledger.tick())
-    return experiment
+    return describe(transaction.session, state, ledger.tick())
 
 
 def _insert_arms(
@@ -143,14 +148,14 @@ def _insert_arms(
 ) -> tuple[list[ArmRow], list[ArmStats]]:
     rules = rules_of(definition.policy, definition.reward)
     rows, arms, stats = [], [], []
-    for position, new in enumerate(new_arms, first):
+    for new in new_arms:
         history = new.history and _complete_history(new.name, new.history, rules)
         arm = ArmRow(new.name, new.active, _as_text(history), new.payload is not None)
         arms.append(arm)
-        rows.append((serial, position, arm.name, arm.active, arm.history, _as_text(new.payload)))
+        rows.append((arm, _as_text(new.payload)))
         earlier = (history.n, history.q, history.std or 0.0) if history else ()
         stats.append(ArmStats.start(rules, now / SECOND, *earlier))
-    catalog.insert_arms(transaction.session, rows)
+    catalog.insert_arms(transaction.session, serial, first, rows)
     return arms, stats
 
 

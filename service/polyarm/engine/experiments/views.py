@@ -1,79 +1,120 @@
-"""Experiments as callers see them."""
+"""Experiments as callers see them.
 
-from pydantic_core import from_json
+They are returned as JSON, so that payloads can pass through as stored: parsed, they take many times the room.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, NewType
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 
 from polyarm.engine.clock import as_datetime
-from polyarm.engine.state import State, by_kind, chances, evidence_on, load_states, no_such_experiment
-from polyarm.schemas.replies import Arm, ArmHistory, Experiment, ExperimentPage, RewardDefinition
+from polyarm.engine.state import (
+    State,
+    by_kind,
+    chances,
+    evidence_on,
+    no_such_experiment,
+    state_of,
+    unreadable,
+)
+from polyarm.errors import ApiError
+from polyarm.schemas.replies import Arm, ArmHistory, Experiment, RewardDefinition
 from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
-# A page of large experiments ends early, or it would outlast its deadline and fill the memory.
+ExperimentJson = NewType("ExperimentJson", bytes)
+PageJson = NewType("PageJson", bytes)
+
+# A page ends with the experiment that reaches either, or it would outlast its deadline and fill the memory.
 ARMS_PER_PAGE = 10_000
-LOADED_AT_ONCE = 10
+BYTES_PER_PAGE = 4 * 1024 * 1024
+
+_EXPERIMENT = TypeAdapter(Experiment)
+_NO_PAYLOAD = b',"payload":null'  # no string can hold this, as its quotes would be escaped
+
+
+class Outlook(NamedTuple):
+    estimates: list[float]
+    probabilities: dict[int, float]  # of the arms that can be drawn
 
 
 def find_state(session: Session, id: str) -> State:
-    for _, serial, _ in statements.find_experiments(session, [id], lock=False):
-        return load_states(session, [serial])[0]
+    for _, serial, _ in statements.find_experiments(session, statements.FIND, [id]):
+        [stored] = statements.load_experiments(session, [serial])
+        if isinstance(state := state_of(stored), ApiError):
+            raise state
+        return state
     raise no_such_experiment(id)
 
 
-def read_experiment(session: Session, id: str, now: int) -> Experiment:
-    return describe(session, [find_state(session, id)], now)[0]
+def read_experiment(session: Session, id: str) -> ExperimentJson:
+    return describe(session, find_state(session, id), session.now())
 
 
-def list_experiments(session: Session, text: str, after: int | None, limit: int, now: int) -> ExperimentPage:
+def list_experiments(session: Session, text: str, after: int | None, limit: int) -> PageJson:
+    """Those that cannot be read are left out, and named in the log."""
     serials = catalog.search(session, text, after, limit + 1)
-    states: list[State] = []
-    arms = 0
-    while arms < ARMS_PER_PAGE and (more := serials[len(states) : limit][:LOADED_AT_ONCE]):
-        states += (loaded := load_states(session, more))
-        arms += sum(len(state.arms) for state in loaded)
-    cursor = str(serials[len(states) - 1]) if len(serials) > len(states) else None
-    return ExperimentPage(describe(session, states, now), next=cursor)
+    loaded = statements.load_experiments(session, serials[:limit], ARMS_PER_PAGE)
+    states = [state for state in map(state_of, loaded) if isinstance(state, State)]
+    outlooks = dict(_outlooks(states, session.now()))
+    page: list[bytes] = []
+    size, last = 0, loaded[-1].row.serial if loaded else None
+    for state in states:
+        try:
+            page.append(_as_json(session, state, outlooks[state]))
+        except (TypeError, ValueError) as error:
+            unreadable(state.row.id, error)
+            continue
+        if (size := size + len(page[-1])) >= BYTES_PER_PAGE:
+            last = state.row.serial
+            break
+    cursor = str(last) if serials and last != serials[-1] else None
+    return PageJson(b'{"experiments":[%b],"next":%b}' % (b",".join(page), to_json(cursor)))
 
 
-def describe(session: Session, states: list[State], now: int) -> list[Experiment]:
-    with_payload = [
-        (state.row.serial, position)
-        for state in states
-        for position, arm in enumerate(state.arms)
-        if arm.has_payload
-    ]
-    payloads = statements.load_payloads(session, with_payload)
-    described = {}
+def describe(session: Session, state: State, now: int) -> ExperimentJson:
+    [(_, outlook)] = _outlooks([state], now)
+    return _as_json(session, state, outlook)
+
+
+def _outlooks(states: list[State], now: int) -> Iterator[tuple[State, Outlook]]:
     for alike in by_kind(states):
         evidence = evidence_on(alike, now)
         probabilities = chances(alike[0], evidence, alike[0].candidates)
         for state, estimates, row in zip(
             alike, evidence.estimate.tolist(), probabilities.tolist(), strict=True
         ):
-            described[state] = _describe(
-                state, estimates, dict(zip(state.candidates, row, strict=True)), payloads
-            )
-    return [described[state] for state in states]
+            yield state, Outlook(estimates, dict(zip(state.candidates, row, strict=True)))
 
 
-def _describe(
-    state: State,
-    estimates: list[float],
-    probabilities: dict[int, float],
-    payloads: dict[tuple[int, int], str],
-) -> Experiment:
+def _as_json(session: Session, state: State, outlook: Outlook) -> ExperimentJson:
+    places = [(state.row.serial, position) for position in range(len(state.arms))]
+    payloads = statements.load_payloads(
+        session, [place for place, arm in zip(places, state.arms, strict=True) if arm.has_payload]
+    )
+    start, *after_each = _EXPERIMENT.dump_json(_without_payloads(state, outlook)).split(_NO_PAYLOAD)
+    pieces = [start]
+    for place, following in zip(places, after_each, strict=True):
+        pieces += b',"payload":', payloads.pop(place, "null").encode(), following
+    return ExperimentJson(b"".join(pieces))
+
+
+def _without_payloads(state: State, outlook: Outlook) -> Experiment:
     assert state.row.id is not None
     arms = [
         Arm(
             name=arm.name,
-            payload=from_json(payloads[state.row.serial, position]) if arm.has_payload else None,
+            payload=None,
             active=arm.active,
             history=ArmHistory(**from_json(arm.history)) if arm.history else None,
             n=stats.n,
             q=stats.q,
             selections=stats.selections,
             pending=stats.pending,
-            estimate=estimates[position],
-            probability=probabilities.get(position, 0.0),
+            estimate=outlook.estimates[position],
+            probability=outlook.probabilities.get(position, 0.0),
         )
         for position, (arm, stats) in enumerate(zip(state.arms, state.stats, strict=True))
     ]

@@ -1,12 +1,15 @@
-"""Closes windows and purges deleted experiments, in chunks that fit between batches of traffic."""
+"""Finds the upkeep that is due, and does it in chunks that fit between batches of traffic."""
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple, TypeVar
 
-from polyarm.engine.clock import Clock
+from polyarm.engine.jobs.rewind import TOLERANCE, Leads, rewind
 from polyarm.engine.jobs.windows import close_windows
+from polyarm.engine.outages import log_now_and_then
 from polyarm.engine.reader import Reader
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
@@ -14,38 +17,47 @@ from polyarm.errors import ApiError
 from polyarm.storage import catalog
 from polyarm.storage.session import Session
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 PAUSE_SECONDS = 0.2
 EXPERIMENTS_PER_JOB = 20
 JOBS_IN_A_ROW = 50
 
 
+class Work(NamedTuple):
+    now: int
+    due: list[str]
+    ahead: list[str]
+    deleted: int | None
+
+
 class Upkeep:
-    def __init__(self, reader: Reader, writer: Writer, clock: Clock) -> None:
+    def __init__(self, reader: Reader, writer: Writer) -> None:
         self._reader = reader
         self._writer = writer
-        self._clock = clock
+        self._leads = Leads()
 
     async def run_forever(self) -> None:
         while True:
             try:
                 with suppress(ApiError):  # an outage, which is logged where it is found
                     await self.catch_up()
-            except Exception:
-                logger.exception("Upkeep failed, and will be tried again")
+            except Exception as error:
+                _log_failure("Upkeep", error)
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def catch_up(self) -> None:
         more = True
         while more:
-            due, deleted = await self._reader.run(self._find_work)
-            more = deleted is not None
+            now, due, ahead, deleted = await self._reader.run(_find_work)
+            more = False
+            for id in self._leads.lasting(ahead, now):
+                await self._attempt(f"Rewinding {id!r}", partial(rewind, id))
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
                 for id in await self._close(due[start : start + EXPERIMENTS_PER_JOB]):
                     more |= await self._work_off(id)
             if deleted is not None:
-                await self._writer.run(partial(purge, deleted, self._writer.chunk))
+                more |= bool(await self._attempt("Purging", partial(_purge, self._writer.chunk)))
 
     async def _work_off(self, id: str) -> bool:
         """Give a busy experiment whole chunks, but not so many that the others wait. True if more is due."""
@@ -55,11 +67,37 @@ class Upkeep:
         return True
 
     async def _close(self, ids: list[str]) -> list[str]:
-        return await self._writer.run(partial(close_windows, ids, self._writer.chunk // len(ids)))
+        # Busy replicas pass a lock straight to each other, so it would never be found free. Waiting for it
+        # is harmless where this writer's traffic is about to wait for it too.
+        busy = self._writer.awaited.intersection(ids)
+        job = partial(close_windows, busy, set(ids) - busy, self._writer.chunk // len(ids))
+        still_due = await self._attempt(f"Closing the windows of {', '.join(ids)}", job)
+        if still_due is None and len(ids) > 1:  # one of them is at fault
+            return [id for alone in ids for id in await self._close([alone])]
+        return still_due or []
 
-    def _find_work(self, session: Session) -> tuple[list[str], int | None]:
-        return catalog.with_windows_due(session, self._clock()), catalog.any_deleted(session)
+    async def _attempt(self, what: str, job: Callable[[Transaction], T]) -> T | None:
+        """None if the job fails for a reason of its own, which must not stop the other jobs."""
+        try:
+            return await self._writer.run(job)
+        except ApiError:
+            raise
+        except Exception as error:
+            _log_failure(what, error)
+            return None
 
 
-def purge(serial: int, chunk: int, transaction: Transaction) -> None:
-    catalog.purge(transaction.session, serial, chunk)
+def _find_work(session: Session) -> Work:
+    now = session.now()
+    due, ahead = catalog.with_windows_due(session, now), catalog.ahead_of(session, now + TOLERANCE)
+    return Work(now, due, ahead, catalog.any_deleted(session))
+
+
+def _purge(chunk: int, transaction: Transaction) -> bool:
+    if (serial := catalog.lock_any_deleted(transaction.session)) is not None:
+        catalog.purge(transaction.session, serial, chunk)
+    return serial is not None
+
+
+def _log_failure(what: str, error: Exception) -> None:
+    log_now_and_then(logging.ERROR, f"{what} failed, and will be tried again", error)

@@ -5,9 +5,9 @@ from polyarm.engine.transaction import Transaction
 from polyarm.storage import statements
 
 
-def close_windows(ids: list[str], chunk: int, transaction: Transaction) -> list[str]:
+def close_windows(ids: set[str], if_free: set[str], chunk: int, transaction: Transaction) -> list[str]:
     """Look at each experiment's next `chunk` decisions, and return those with more due."""
-    ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids).values()}
+    ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids, if_free=if_free).values()}
     wanted = []
     for serial, ledger in ledgers.items():
         row = ledger.state.row
