@@ -14,10 +14,11 @@ from polyarm.storage.failures import SchemaVersionError
 from polyarm.storage.session import Session
 from polyarm.storage.tables import REVISION, VERSION_TABLE, metadata
 
+# A schema named like its user comes first in the search path, and would hide the application's tables from it.
 OWN_PLACE = {
     "sqlite": "a file of its own, as in sqlite:///polyarm.db",
-    "postgresql": "a database of its own (CREATE DATABASE polyarm), or a schema: run CREATE SCHEMA polyarm, "
-    "and add ?options=-csearch_path%3Dpolyarm to the URL",
+    "postgresql": "a database of its own (CREATE DATABASE polyarm), or a schema: run CREATE SCHEMA bandits, "
+    "and add ?options=-csearch_path%3Dbandits to the URL",
 }
 
 _PACKAGE = Path(__file__).parents[1]
