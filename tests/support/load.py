@@ -16,20 +16,21 @@ class Load:
     A request that fails is sent again, to the next service, as the contract says is safe.
     """
 
-    def __init__(self, urls, id, threads=8):
+    def __init__(self, urls, id, threads=8, key=None):
         self.id = id
         self.decisions = {}  # by key
         self.rewards = {}  # by decision id
         self.refusals = []
         self._urls = urls
-        self._threads = threads
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.threads = threads
         self._keys = itertools.count()
         self._stopping = threading.Event()
 
     def __enter__(self):
-        self._http = httpx.Client(timeout=30, trust_env=False)
-        self._pool = ThreadPoolExecutor(self._threads)
-        self._workers = [self._pool.submit(self._work, number) for number in range(self._threads)]
+        self._http = httpx.Client(headers=self._headers, timeout=30, trust_env=False)
+        self._pool = ThreadPoolExecutor(self.threads)
+        self._workers = [self._pool.submit(self._work, number) for number in range(self.threads)]
         self.wait_for_more()
         return self
 

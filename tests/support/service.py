@@ -23,9 +23,13 @@ def clean_environment(**settings):
 
 
 class Service:
-    """Started by `with`. `http` is an httpx client for it, holding the first admin key if there is one."""
+    """Started by `with`. `http` is an httpx client for it, holding the first admin key if there is one.
 
-    def __init__(self, database_url, port=0, **settings):
+    `environment` holds variables other than its settings, and may change between starts.
+    """
+
+    def __init__(self, database_url, port=0, environment=None, **settings):
+        self.environment = environment or {}
         self.database_url = database_url
         self.port = port
         self.settings = settings
@@ -51,7 +55,7 @@ class Service:
     def start(self):
         """Start it, or start it again on the same port, and wait until it answers."""
         environment = clean_environment(database_url=self.database_url, port=self.port, **self.settings)
-        environment["TMPDIR"] = self._folder.name
+        environment |= {"TMPDIR": self._folder.name} | self.environment
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*POLYARM, "serve"], env=environment, stdout=log, stderr=log, process_group=0

@@ -1,0 +1,172 @@
+"""What the released version is made to store, and how each experiment must go on after the upgrade.
+
+To cover something new, add a generator to `STORIES`. Up to its `yield` it talks to the released version, and
+from there on to this one. In between, the test checks that the upgrade kept all that can be read.
+"""
+
+from functools import partial
+
+import pytest
+
+from tests.support.programs import wait_until
+from tests.support.recount import assert_recount, read_log
+
+DAY = 86_400
+RELEASED_POLICIES = ["epsilon_greedy", "ucb1", "thompson", "med"]
+
+
+class Experiment:
+    """It sends only what the released version takes."""
+
+    def __init__(self, http, id):
+        self.http, self.id, self.path = http, id, f"/experiments/{id}"
+
+    def create(self, arms=("a", "b", "c"), reward=None, **fields):
+        reward = {"window_seconds": DAY} | (reward or {})
+        body = {"id": self.id, "arms": arms, "reward": reward, "seed": 1, **fields}
+        self.http.post("/experiments", json=body).raise_for_status()
+
+    def send(self, method, path="", **body):
+        return self.http.request(method, self.path + path, json=body).raise_for_status().json()
+
+    def select(self, **body):
+        return self.send("POST", "/select", **body)
+
+    def reward(self, value, decision=None, **body):
+        target = {"decision_id": decision["decision_id"]} if decision else {}
+        return self.send("POST", "/reward", reward=value, **target, **body)
+
+    def close_windows(self):
+        self.send("PATCH", reward={"window_seconds": 1})
+        wait_until(lambda: not any(arm["pending"] for arm in self.send("GET")["arms"]), "windows to close")
+        self.send("PATCH", reward={"window_seconds": DAY})
+
+    def recount(self):
+        return assert_recount(self.http, self.id)
+
+
+def every_outcome(policy, experiment):
+    experiment.create(policy=policy, description="Größe \U0001f6d2")
+    old = [experiment.select() for _ in range(35)]  # more than one period
+    for turn, decision in enumerate(old[:20]):
+        experiment.reward(turn % 4 / 3, decision)
+    experiment.close_windows()
+    late, defaulted, replaced = old[20], old[21], old[0]
+    experiment.reward(1, late)
+    experiment.reward(0.25, replaced, replace=True)
+    pending = [experiment.select() for _ in range(5)]
+    yield
+    assert experiment.reward(1, late)["duplicate"]
+    assert experiment.reward(0.25, replaced)["duplicate"]
+    conflict = {"decision_id": late["decision_id"], "reward": 0}
+    assert experiment.http.post(f"{experiment.path}/reward", json=conflict).status_code == 409
+    experiment.reward(0.5, replaced, replace=True)
+    for decision in (defaulted, pending[0], experiment.select()):
+        assert not experiment.reward(1, decision)["duplicate"]
+    experiment.close_windows()
+    assert [entry["outcome"] for entry in experiment.recount()[-6:]] == [
+        "rewarded",
+        *["defaulted"] * 4,
+        "rewarded",
+    ]
+
+
+def keys(experiment):
+    experiment.create()
+    given = {key: experiment.select(key=key) for key in ("ann", "bob", "日本", "erased")}
+    experiment.reward(1, key="ann")
+    experiment.select(key="restricted", eligible=["b"])
+    experiment.http.post("/forget", json={"key": "erased"}).raise_for_status()
+    yield
+    assert not experiment.select(key=given.popitem()[0])["repeated"]
+    for key, decision in given.items():
+        again = experiment.select(key=key)
+        assert (again["decision_id"], again["arm"]) == (decision["decision_id"], decision["arm"])
+    assert experiment.reward(1, key="ann")["duplicate"]
+    assert experiment.reward(1, key="bob")["decision_id"] == given["bob"]["decision_id"]
+    assert experiment.reward(1, key="restricted")["arm"] == "b"
+    experiment.recount()
+
+
+def a_pin(experiment):
+    experiment.create()
+    experiment.reward(1, experiment.select())
+    experiment.send("PATCH", pinned_arm="c")
+    pinned = experiment.select()
+    yield
+    assert {experiment.select()["arm"] for _ in range(10)} == {experiment.reward(1, pinned)["arm"]} == {"c"}
+    experiment.send("PATCH", pinned_arm=None)
+    assert experiment.select(eligible=["a"])["arm"] == "a"
+    experiment.recount()
+
+
+def history_and_changed_arms(experiment):
+    payload = {"z": [1 / 3, None], "a": "é"}
+    experiment.create([{"name": "a", "history": {"n": 100, "q": 0.3}, "payload": payload}, "b"])
+    experiment.send("POST", "/arms", name="added", history={"n": 7, "q": 0.5, "std": 0.1})
+    retired = experiment.select(eligible=["b"])
+    experiment.send("PATCH", "/arms/b", active=False)
+    experiment.reward(1, experiment.select(eligible=["a"]))
+    yield
+    assert experiment.select(eligible=["a"])["payload"] == payload
+    assert experiment.reward(0, arm="a")["n"] == 102
+    assert experiment.reward(1, retired)["arm"] == "b"
+    experiment.send("POST", "/arms", name="newest")
+    experiment.recount()
+
+
+def revenue(experiment):
+    experiment.create(policy={"name": "thompson"}, reward={"max": None, "default": 0})
+    decisions = [experiment.select() for _ in range(6)]
+    for decision, value in zip(decisions, (59.9, 0, 1200, 7.25), strict=False):
+        experiment.reward(value, decision)
+    yield
+    experiment.reward(130, decisions[0], replace=True)
+    experiment.reward(20, decisions[-1])
+    experiment.recount()
+
+
+def ratings_without_a_default(experiment):
+    experiment.create(reward={"min": 1, "max": 5, "default": None})
+    expired = experiment.select()
+    experiment.close_windows()
+    experiment.reward(4, arm="b")  # which makes a decision that was never drawn
+    yield
+    experiment.reward(2, expired)
+    assert [entry["reward"] for entry in experiment.recount()] == [2, 4]
+
+
+def a_step_size(experiment):
+    policy = {"name": "epsilon_greedy", "step_size": 0.5, "initial_value": 1}
+    experiment.create(["a"], policy=policy, reward={"default": None})
+    experiment.reward(0, experiment.select())
+    yield
+    assert experiment.reward(0, experiment.select())["q"] == pytest.approx(0.25)
+
+
+def a_reused_id(experiment):
+    experiment.create()
+    experiment.select()
+    experiment.http.delete(experiment.path).raise_for_status()
+    experiment.create(["z"])
+    yield
+    assert read_log(experiment.http, experiment.id) == []
+    assert experiment.select()["arm"] == "z"
+
+
+STORIES = {
+    **{name: partial(every_outcome, {"name": name}) for name in RELEASED_POLICIES},
+    "half_life": partial(every_outcome, {"name": "med", "half_life_seconds": DAY, "min_probability": 0.05}),
+    **{
+        story.__name__: story
+        for story in (
+            keys,
+            a_pin,
+            history_and_changed_arms,
+            revenue,
+            ratings_without_a_default,
+            a_step_size,
+            a_reused_id,
+        )
+    },
+}

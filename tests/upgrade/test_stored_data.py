@@ -1,0 +1,60 @@
+"""A database that the released version filled is whole and usable after the upgrade."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.recount import read_log
+from tests.upgrade.stories import STORIES, Experiment
+
+
+def facts(http, id):
+    """All that an upgrade must keep. Estimates, and the chances that follow from them, may improve."""
+    experiment = http.get(f"/experiments/{id}").raise_for_status().json()
+    periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
+    report = http.get(f"/experiments/{id}/report").raise_for_status().json()
+    for position, arm in enumerate(experiment["arms"]):
+        del arm["estimate"], arm["probability"]
+        arm["timeline"] = {
+            total: sum(period["arms"][position][total] for period in periods)
+            for total in ("selections", "pending")
+        }
+    return experiment | {"log": read_log(http, id), "reported": [arm["name"] for arm in report["arms"]]}
+
+
+def assert_kept(old, new, place):
+    """`new` may have more fields, and a recount may round `q` differently."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert name in new, f"{place}.{name}"
+            assert_kept(value, new[name], f"{place}.{name}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), place
+        for position, pair in enumerate(zip(old, new, strict=True)):
+            assert_kept(*pair, f"{place}[{position}]")
+    else:
+        assert new == (pytest.approx(old, rel=1e-12) if place.endswith(".q") else old), place
+
+
+def test_everything_is_kept_and_goes_on(database_url, start_released, upgrade):
+    service = start_released(database_url)
+    http = service.http
+    stories = [story(Experiment(http, id)) for id, story in STORIES.items()]
+
+    def everything():
+        page = http.get("/experiments").raise_for_status().json()
+        return [facts(http, experiment["id"]) for experiment in page["experiments"]]
+
+    with ThreadPoolExecutor(len(stories)) as pool:  # so that they wait for their windows together
+        list(pool.map(next, stories))
+        before = everything()
+        assert {experiment["id"] for experiment in before} == STORIES.keys()
+        outcomes = {entry["outcome"] for experiment in before for entry in experiment["log"]}
+        assert outcomes == {"pending", "rewarded", "defaulted", "expired"}
+
+        upgrade(service)
+
+        for old, new in zip(before, everything(), strict=True):
+            assert_kept(old, new, old["id"])
+        list(pool.map(list, stories))
+    assert "Traceback" not in service.log
