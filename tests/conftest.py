@@ -1,9 +1,11 @@
 """Real servers on real databases."""
 
 import os
+import sqlite3
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 
 from tests.support.postgres import Postgres
@@ -46,6 +48,18 @@ def new_database(request, tmp_path_factory):
 def database_url(request, new_database):
     """An empty database of each kind."""
     return new_database(request.param)
+
+
+@pytest.fixture
+def connect():
+    """Opens a plain connection to a database, behind the service's back."""
+
+    def open_connection(url):
+        if url.startswith("sqlite"):
+            return closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30, isolation_level=None))
+        return psycopg.connect(url, autocommit=True)
+
+    return open_connection
 
 
 @pytest.fixture

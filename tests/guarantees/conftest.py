@@ -1,8 +1,8 @@
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
-import psycopg
 import pytest
+
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture
@@ -19,15 +19,10 @@ def shop(start_service):
 
 
 @pytest.fixture
-def connect():
-    """Opens a plain connection to a database, behind the service's back."""
-
-    def open_connection(url):
-        if url.startswith("sqlite"):
-            return closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30, isolation_level=None))
-        return psycopg.connect(url, autocommit=True)
-
-    return open_connection
+def own_postgres():
+    """A server that the test may stop or reconfigure."""
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture

@@ -4,32 +4,16 @@ import asyncio
 import fcntl
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
 from pathlib import Path
-from random import Random
 
 import pytest
 
-from polyarm.engine.engine import run_engine
 from polyarm.schemas.decisions import SelectRequest
-from polyarm.schemas.experiments import NewExperiment
-from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from polyarm.storage.session import Session
+from tests.support.engine import with_engine
 from tests.support.load import Load
 from tests.support.programs import wait_until
 from tests.support.recount import assert_recount
-
-
-def with_engine(url, scenario):
-    async def run():
-        async with run_engine(url, None, Random(0)) as engine:
-            await engine.create_experiment(NewExperiment(id="shop", arms=["a"]))
-            return await scenario(engine)
-
-    with closing(Database(url)) as database:
-        migrate(database)
-    return asyncio.run(run())
 
 
 def ask_the_writer(url, questions):

@@ -7,11 +7,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.load import Load
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.programs import UNPRIVILEGED, accepts_connections, free_port, require, wait_until
+from tests.support.recount import assert_recount
+from tests.support.relay import Relay
 
 OTHER_BACKENDS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
@@ -49,6 +52,70 @@ def test_postgres_connections_are_cut(shop, new_database, connect):
             assert connection.execute(f"SELECT pg_terminate_backend(pid) {OTHER_BACKENDS}").fetchall()
             load.wait_for_more(30)
     load.assert_counted_once(service.http)
+
+
+def test_a_proxy_stops_forwarding_on_open_connections(shop, postgres):
+    with Relay(postgres.port) as relay:
+        service = shop(postgres.new_database().replace(f":{postgres.port}/", f":{relay.port}/"))
+        with Load([service.url], "shop") as load:
+            relay.stall()
+            load.wait_for_more()
+        # Each refusal takes the 5 seconds of a deadline, so no caller went unserved for 10.
+        assert len(load.refusals) <= load.threads
+        assert service.http.get("/readyz").status_code == 200
+        load.assert_counted_once(service.http)
+
+
+def test_the_writers_backend_is_stopped(shop, own_postgres, connect):
+    service = shop(own_postgres.new_database())
+    with connect(service.database_url) as connection:
+        connection.execute("ALTER TABLE decisions ADD backend int DEFAULT pg_backend_pid()")
+        service.http.post("/experiments/shop/select").raise_for_status()
+        backend = psutil.Process(connection.execute("SELECT backend FROM decisions").fetchone()[0])
+    backend.suspend()
+    try:
+        assert service.http.post("/experiments/shop/select").status_code == 200
+        assert service.http.get("/readyz").status_code == 200
+    finally:
+        backend.resume()
+    assert len(assert_recount(service.http, "shop")) == 2
+
+
+def test_postgres_fails_over_to_a_synchronous_standby(shop, own_postgres, connect):
+    primary, name = own_postgres, own_postgres.new_database().rpartition("/")[2]
+    with Postgres(primary=primary) as standby:
+        primary.configure("synchronous_standby_names", "*")
+        with connect(primary.url()) as connection:
+            in_step = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"
+            wait_until(lambda: connection.execute(in_step).fetchone(), "the standby to catch up")
+        # Each order of the hosts, so that one replica must pass over the standby and one over a dead primary.
+        replicas = [
+            shop(f"postgresql://polyarm:{PASSWORD}@127.0.0.1:{one.port},127.0.0.1:{two.port}/{name}")
+            for one, two in ((primary, standby), (standby, primary))
+        ]
+        with Load([replica.url for replica in replicas], "shop") as load:
+            assert not load.refusals
+            primary.stop("immediate")
+            assert [replica.http.get("/readyz").status_code for replica in replicas] == [503, 503]
+            standby.promote()
+            load.wait_for_more()
+        for replica in replicas:
+            assert replica.http.get("/readyz").status_code == 200
+            replica.http.post("/experiments/shop/select", json={"key": replica.url}).raise_for_status()
+            load.assert_counted_once(replica.http)
+            assert PASSWORD not in replica.log
+
+
+def test_nothing_is_acknowledged_without_the_synchronous_standby(shop, own_postgres):
+    service = shop(own_postgres.new_database())
+    own_postgres.configure("synchronous_standby_names", "absent")
+    wait_until(lambda: service.http.get("/readyz").status_code == 503, "commits to wait for the standby")
+    assert service.http.post("/experiments/shop/select").status_code == 503
+    own_postgres.configure("synchronous_standby_names", "")
+    wait_until(lambda: service.http.get("/readyz").is_success, "readiness")
+    assert_recount(
+        service.http, "shop", [service.http.post("/experiments/shop/select").json()["decision_id"]]
+    )
 
 
 def test_a_replica_freezes_in_mid_transaction(shop, new_database, connect):

@@ -1,5 +1,6 @@
 """Starting: migrations, and the mistakes that must end in one clear line."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from polyarm.storage.migrate import migrate
 from polyarm.storage.tables import VERSION_TABLE
 from tests.support.manual import ROOT
 from tests.support.postgres import PASSWORD
-from tests.support.programs import free_port
+from tests.support.programs import free_port, python_starting_with
 from tests.support.service import POLYARM, clean_environment
 
 
@@ -88,6 +89,27 @@ def test_a_file_that_is_not_a_database_is_left_alone(refusal, tmp_path):
     (tmp_path / "polyarm.db").write_text("notes\n" * 100)
     assert "not a database" in refusal()
     assert (tmp_path / "polyarm.db").read_text() == "notes\n" * 100
+
+
+def test_an_old_sqlite(refusal, tmp_path, monkeypatch):
+    code = "import sqlite3; sqlite3.sqlite_version, sqlite3.sqlite_version_info = '3.34.1', (3, 34, 1)"
+    monkeypatch.setenv(*python_starting_with(code, tmp_path).popitem())
+    assert "SQLite 3.34.1, and Polyarm needs 3.35" in refusal()
+
+
+def test_an_applications_table_is_left_alone(database_url, refusal, connect, start_service):
+    with connect(database_url) as connection:
+        connection.execute("CREATE TABLE experiments AS SELECT 'theirs' AS name")
+        advice = refusal(database_url=database_url)
+        assert "(experiments)" in advice
+        assert "of its own" in advice
+        if database_url.startswith("postgres"):
+            statement, option = re.search(r"run (.*), and add (\S+) to the URL", advice).groups()
+            connection.execute(statement)
+            http = start_service(database_url + option).http
+            http.post("/experiments", json={"id": "shop", "arms": ["a"]}).raise_for_status()
+            http.post("/experiments/shop/select").raise_for_status()
+        assert connection.execute("SELECT * FROM experiments").fetchall() == [("theirs",)]
 
 
 def test_a_port_in_use(refusal):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import UNPRIVILEGED, free_port, require
+from tests.support.programs import UNPRIVILEGED, free_port, require, wait_until
 
 PASSWORD = "throwaway-secret"
 
@@ -20,7 +20,10 @@ def postgres_program(name):
 
 
 class Postgres:
-    def __init__(self, parent=None):
+    """Started by `with`. Given a `primary`, it is that server's standby."""
+
+    def __init__(self, parent=None, primary=None):
+        self._primary = primary
         self._initdb = postgres_program("initdb")
         self.folder = Path(tempfile.mkdtemp(prefix="polyarm-postgres-", dir=parent))
         self.port = free_port()
@@ -30,8 +33,12 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if UNPRIVILEGED:
             shutil.chown(self.folder, UNPRIVILEGED["user"])
-        options = "-D data -U polyarm --pwfile=password -A scram-sha-256 -E UTF8 --locale=C --no-sync"
-        self._run(self._initdb, *options.split())
+        if self._primary:
+            options = "-D data --write-recovery-conf --checkpoint=fast --no-sync"
+            self._run(postgres_program("pg_basebackup"), "-d", self._primary.url(), *options.split())
+        else:
+            options = "-D data -U polyarm --pwfile=password -A scram-sha-256 -E UTF8 --locale=C --no-sync"
+            self._run(self._initdb, *options.split())
         self.start()
         return self
 
@@ -46,6 +53,16 @@ class Postgres:
 
     def stop(self, mode="fast"):
         self._run(postgres_program("pg_ctl"), "-D", "data", "-w", "-m", mode, "stop")
+
+    def promote(self):
+        self._run(postgres_program("pg_ctl"), "-D", "data", "-w", "promote")
+
+    def configure(self, setting, value):
+        """Change a setting of the running server, for its open connections too."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET {setting} = '{value}'")
+            connection.execute("SELECT pg_reload_conf()")
+            wait_until(lambda: connection.execute(f"SHOW {setting}").fetchone() == (value,), setting)
 
     def url(self, database="postgres"):
         return f"postgresql://polyarm:{PASSWORD}@127.0.0.1:{self.port}/{database}"

@@ -17,6 +17,12 @@ def require(program, path=None):
     return shutil.which(program, path=folders) or pytest.skip(f"{program} is not installed")
 
 
+def python_starting_with(code, folder):
+    """The variables that make a Python process run `code` first."""
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(folder)}
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
