@@ -14,7 +14,7 @@ from polyarm.storage.failures import SchemaVersionError
 from polyarm.storage.session import Session
 from polyarm.storage.tables import REVISION, VERSION_TABLE, metadata
 
-# A schema named like its user comes first in the search path, and would hide the application's tables from it.
+# Not a schema named polyarm: for a user of that name it would hide the application's tables.
 OWN_PLACE = {
     "sqlite": "a file of its own, as in sqlite:///polyarm.db",
     "postgresql": "a database of its own (CREATE DATABASE polyarm), or a schema: run CREATE SCHEMA bandits, "
