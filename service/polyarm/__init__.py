@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
     from polyarm.client import AsyncClient, Client
     from polyarm.schemas.replies import (

@@ -15,6 +15,7 @@ STATUS = {
     "arm_not_found": 404,
     "decision_not_found": 404,
     "method_not_allowed": 405,
+    "request_timeout": 408,
     "experiment_exists": 409,
     "arm_exists": 409,
     "arm_in_use": 409,

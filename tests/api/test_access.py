@@ -10,8 +10,8 @@ from tests.conftest import DATABASES
 from tests.support.clocked import ClockedService
 
 ELSEWHERE = "192.0.2.1"  # only ever written into a request, as its sender
-OPEN_TO_ALL = {"/", "/healthz", "/readyz", "/docs", "/docs/oauth2-redirect", "/openapi.json"}
-OPEN_FILES = {"/static": "/icon.svg", "/docs/files": "/swagger-ui.css"}
+OPEN_TO_ALL = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
+OPEN_FILES = {"/static/{file:path}": "/static/icon.svg", "/docs/files/{file:path}": "/docs/files/favicon.png"}
 TRAFFIC = {"/experiments/x/select", "/experiments/x/reward", "/batch/select", "/batch/reward"}
 
 
@@ -29,9 +29,9 @@ def bearer(key):
 def every_call(service):
     """The method and a path of each route that the app has, and whether it is meant to be open."""
     calls = []
-    for route in iter_route_contexts(service.app.app.routes):
-        path = re.sub(r"{.*?}", "x", route.path) + OPEN_FILES.get(route.path, "")
-        for method in sorted(set(route.methods or ["GET"]) - {"HEAD"}):
+    for route in iter_route_contexts(service.app.routes):
+        path = OPEN_FILES.get(route.path) or re.sub(r"{.*?}", "x", route.path)
+        for method in sorted(route.methods):
             calls.append((method, path, method == "GET" and route.path in OPEN_TO_ALL | OPEN_FILES.keys()))
     assert {path for _, path, _ in calls} > TRAFFIC | OPEN_TO_ALL
     return calls
@@ -61,6 +61,27 @@ class TestWithKeys:
             else:
                 refused(reply, "forbidden")
 
+    @pytest.mark.parametrize(
+        ("role", "method", "path", "advice"),
+        [
+            ("app", "POST", "/forget", "with admin."),
+            ("read", "POST", "/forget", "with admin."),
+            ("app", "GET", "/metrics", "with read or admin."),
+            ("read", "POST", "/batch/select", "with app or admin."),
+        ],
+    )
+    def test_a_refusal_names_the_roles_that_work(self, keyed, role, method, path, advice):
+        refused(keyed.http.request(method, path, headers=bearer(role)), "forbidden", advice)
+
+    def test_a_route_that_declares_nothing_is_for_admins(self, new_database):
+        service = ClockedService(new_database("sqlite"), admin_keys="admin", app_keys="app", read_keys="read")
+        service.app.get("/undeclared")(lambda: "reached")
+        with service:
+            refused(service.http.get("/undeclared"), "unauthorized")
+            for role in ("app", "read"):
+                refused(service.http.get("/undeclared", headers=bearer(role)), "forbidden")
+            assert ok(service.http.get("/undeclared", headers=bearer("admin"))) == "reached"
+
     def test_a_refused_caller_changes_nothing(self, keyed):
         http, path = keyed.http, "/experiments/guarded"
         ok(http.post("/experiments", json={"id": "guarded", "arms": ["a"]}, headers=bearer("admin-2")), 201)
@@ -83,13 +104,16 @@ class TestWithKeys:
         assert ok(keyed.http.get("/access", headers=headers)) == {"role": "app"}
 
     def test_a_path_that_only_looks_open_or_like_traffic(self, keyed):
-        for path in ("/static/%2e%2e/experiments", "/docs/..%2fmetrics", "/static/..%2fsettings.py"):
+        for path in (
+            "/static/%2e%2e/experiments",
+            "/docs/files/..%2f..%2fmetrics",
+            "/static/..%2fsettings.py",
+        ):
             refused(keyed.http.get(path), "not_found")
-        for path in ("/healthz/x", "/healthz%0a", "/nothing"):
+        for path in ("/healthz/x", "/healthz%0a", "/docs/..%2fmetrics", "/nothing"):
             refused(keyed.http.get(path), "unauthorized")
-        for method in ("POST", "PATCH"):
-            reply = keyed.http.request(method, "/experiments/x/arms/select", headers=bearer("app"))
-            refused(reply, "forbidden")
+        for method, code in {"POST": "method_not_allowed", "PATCH": "forbidden"}.items():
+            refused(keyed.http.request(method, "/experiments/x/arms/select", headers=bearer("app")), code)
         assert keyed.http.head("/experiments").status_code == 401
 
 

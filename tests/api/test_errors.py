@@ -7,7 +7,7 @@ import pytest
 from polyarm import limits
 from tests.api.driver import ok, refused
 
-# One path that the gate answers itself, and one that goes through the router.
+# One route on the fast path, and one that goes through FastAPI.
 BOTH_WAYS_IN = pytest.mark.parametrize(("method", "part"), [("POST", "/select"), ("PATCH", "")])
 
 
@@ -67,7 +67,18 @@ def test_an_unknown_experiment_on_every_path(api, id):
         refused(reply, "experiment_not_found")
 
 
-@pytest.mark.parametrize("path", ["/nothing", "/experiments/", "/batch/other", "/static/none.js", "/redoc"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/nothing",
+        "/experiments/",
+        "/batch/other",
+        "/static/none.js",
+        "/static/%00",
+        "/static//icon.svg",
+        "/redoc",
+    ],
+)
 def test_an_unknown_path(api, path):
     refused(api.get(path), "not_found")
 

@@ -52,7 +52,7 @@ def test_the_page_loads_only_the_services_own_files(api):
     assert len(files) == 3
     assert "://" not in page
     for file in files:
-        assert re.match(r"/\w", file)
+        assert re.match(r"\w", file)
         assert api.get(file).status_code == 200
 
 

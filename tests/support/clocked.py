@@ -12,6 +12,7 @@ import uvicorn
 import uvloop
 
 from polyarm.api.app import create_app
+from polyarm.api.server import configure
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
@@ -34,14 +35,14 @@ class ClockedService:
 
     def __enter__(self):
         listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config(
-            self._answer, interface="asgi3", log_config=None, proxy_headers=False, timeout_keep_alive=75
-        )
-        self._server = uvicorn.Server(config)
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._server = uvicorn.Server(configure(lambda: self.app, log_config=None))
         self._thread = ThreadPoolExecutor(1)
         self._serving = self._thread.submit(uvloop.run, self._serve(listener))
         wait_until(lambda: self._server.started or self._serving.done(), "the service to start")
+        self._dispatcher = self._server.lifespan.state["handler"]
+        self._admit, self._dispatcher.admit = self._dispatcher.admit, self._admit_from_peer
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
         return self
 
@@ -54,7 +55,7 @@ class ClockedService:
     def wait(self, seconds=0):
         """Move the clock on, and return once due windows are closed and deleted experiments are purged."""
         self.now += timedelta(seconds=seconds)
-        upkeep = self._server.lifespan.state["engine"].upkeep
+        upkeep = self._dispatcher.engine.upkeep
         asyncio.run_coroutine_threadsafe(upkeep.catch_up(), self._loop).result()
 
     def _clock(self):
@@ -64,7 +65,7 @@ class ClockedService:
         self._loop = asyncio.get_running_loop()
         await self._server.serve([listener])
 
-    async def _answer(self, scope, receive, send):
+    def _admit_from_peer(self, request):
         if self.peer:
-            scope["client"] = (self.peer, 50_000)
-        await self.app(scope, receive, send)
+            request.peer = (self.peer, 50_000)
+        return self._admit(request)

@@ -1,18 +1,20 @@
-"""Who may call what. One check stands before every route, and what it does not know needs an admin."""
+"""Who may call what. A route declares it, and one that declares nothing is for admins alone."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2s
 from hmac import compare_digest
 from ipaddress import ip_address
+from typing import TypeVar
 
-from starlette.types import Scope
-
+from polyarm.api.http.parser import Request
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
 
-OPEN_TO_ALL = re.compile(r"/(|healthz|readyz|docs|openapi\.json|(static|docs)/.*)")
+Endpoint = TypeVar("Endpoint")
+
 FORWARDING_HEADERS = (
     b"forwarded",
     b"x-forwarded-for",
@@ -22,6 +24,32 @@ FORWARDING_HEADERS = (
     b"via",
 )
 _HOST_NAME = re.compile(r"\[(.*)\](?::\d+)?|([^:]*)(?::\d+)?")
+
+
+def allow(*roles: Role) -> Callable[[Endpoint], Endpoint]:
+    """Lets these roles call a route, as an admin always may."""
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["roles"] = (*roles, "admin")
+        return endpoint
+
+    return declare
+
+
+def public(endpoint: Endpoint) -> Endpoint:
+    """Lets anyone call a route. It gets no body, and any query is let through."""
+    vars(endpoint)["roles"] = None
+    return endpoint
+
+
+def declared_roles(endpoint: object) -> tuple[Role, ...] | None:
+    """None for a public route."""
+    return getattr(endpoint, "roles", ("admin",))
+
+
+def check_role(role: Role, allowed: tuple[Role, ...]) -> None:
+    if role not in allowed:
+        raise ApiError("forbidden", f"This key has the role {role}; use one with {' or '.join(allowed)}.")
 
 
 @lru_cache(maxsize=64)
@@ -52,17 +80,9 @@ class Guard:
         }
         self._keys = [(_digest(key.encode()), role) for role, keys in roles.items() for key in keys]
 
-    def admit(self, scope: Scope, headers: dict[bytes, bytes], *, is_traffic: bool) -> Role | None:
-        """The caller's role, or None where none is needed. Anyone else is refused."""
-        is_read = scope["method"] in ("GET", "HEAD")
-        if is_read and OPEN_TO_ALL.fullmatch(scope["path"]):
-            return None
-        role = self._role_of_key(headers) if self._keys else _role_of_local_caller(scope, headers)
-        if role == "app" and not (is_traffic or (is_read and scope["path"] == "/access")):
-            raise ApiError("forbidden", "An app key may only select and reward; use a read or admin key.")
-        if role == "read" and not is_read:
-            raise ApiError("forbidden", "A read key may only GET; use an app or admin key.")
-        return role
+    def identify(self, request: Request) -> Role:
+        """The caller's role. One who has none is refused."""
+        return self._role_of_key(request.headers) if self._keys else _role_of_local_caller(request)
 
     def _role_of_key(self, headers: dict[bytes, bytes]) -> Role:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
@@ -74,12 +94,13 @@ class Guard:
         raise ApiError("unauthorized", "Send one of the service's keys as 'Authorization: Bearer KEY'.")
 
 
-def _role_of_local_caller(scope: Scope, headers: dict[bytes, bytes]) -> Role:
+def _role_of_local_caller(request: Request) -> Role:
     """Without keys, refuse other machines, proxies, and web pages that a local browser has open."""
+    headers = request.headers
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
     if (
-        scope["client"]
-        and is_loopback(scope["client"][0])
+        request.peer
+        and is_loopback(request.peer[0])
         and _names_this_machine(host)
         and (origin is None or origin == b"http://" + host)
         and headers.keys().isdisjoint(FORWARDING_HEADERS)

@@ -1,46 +1,44 @@
 """Puts the service together."""
 
-import gc
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
-from pathlib import Path
 from random import Random
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
-from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from polyarm import __version__
 from polyarm.api import problems
-from polyarm.api.access import Guard
-from polyarm.api.middleware import Gate
-from polyarm.api.routes import decisions, experiments, operations, results
-from polyarm.engine.clock import Clock, system_clock
-from polyarm.engine.engine import Engine, run_engine
+from polyarm.api.dispatcher import Dispatcher
+from polyarm.api.http.capacity import Capacity
+from polyarm.api.routes import decisions, experiments, operations, pages, results
+from polyarm.engine.clock import Clock
+from polyarm.engine.engine import run_engine
 from polyarm.errors import ApiError
-from polyarm.settings import Settings, read_settings
-
-DASHBOARD = Path(__file__).parents[1] / "dashboard"
+from polyarm.settings import Settings
 
 
-def create_app(settings: Settings, clock: Clock, random: Random) -> Gate:
+def create_app(settings: Settings, clock: Clock, random: Random) -> FastAPI:
+    """The app checks no keys itself. Serve it with `server.configure`, which puts the dispatcher first."""
+
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Engine]]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         async with run_engine(settings.database_url, clock, random) as engine:
-            yield {"engine": engine}
+            capacity = Capacity()
+            deadlines = asyncio.create_task(capacity.enforce_deadlines())
+            yield {"handler": Dispatcher(app, engine, settings), "capacity": capacity}
+            deadlines.cancel()
 
-    app = FastAPIOffline(
+    app = FastAPI(
         title="Polyarm",
-        version=version("polyarm"),
+        version=__version__,
         description="Create an experiment, ask `select` which arm to show, and tell `reward` what happened.",
+        servers=[{"url": "."}],  # beside the document, so under any prefix
         lifespan=lifespan,
         redirect_slashes=False,
-        redoc_url=None,
-        static_url="/docs/files",
-        swagger_ui_parameters={"validatorUrl": None},
+        openapi_url=None,  # among the pages, where it is declared public
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
             (ApiError, RequestValidationError, HTTPException, 500), problems.handle
@@ -52,21 +50,7 @@ def create_app(settings: Settings, clock: Clock, random: Random) -> Gate:
         results.router,
         operations.router,
         operations.probes,
+        pages.router,
     ):
         app.include_router(router)
-    app.mount("/static", StaticFiles(directory=DASHBOARD), name="static")
-
-    @app.get("/", include_in_schema=False)
-    async def dashboard() -> FileResponse:
-        return FileResponse(DASHBOARD / "index.html")
-
-    return Gate(app, Guard(settings))
-
-
-def worker_app() -> Gate:
-    """What uvicorn calls in each worker process."""
-    app = create_app(read_settings(), system_clock, Random())
-    # Nearly all that a request allocates is freed without the collector, whose pauses only add latency.
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
     return app

@@ -1,48 +1,68 @@
-"""The thin path. FastAPI's routing costs more than a select does, so the gate calls these routes itself."""
+"""Calls a route's function straight from the connection: FastAPI costs more than a select does."""
 
-import re
-from collections.abc import Awaitable, Callable
-from typing import get_type_hints
+import asyncio
+from collections.abc import Callable, Coroutine
+from functools import partial
+from inspect import signature
+from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
-from starlette.types import Scope, Send
 
-from polyarm.api.routes import decisions
+from polyarm.api.http.parser import Request
+from polyarm.api.http.sender import Sender
+from polyarm.engine.engine import Engine
 
-_JSON = (b"content-type", b"application/json")
-_NO_STORE = (b"cache-control", b"no-store")
+AsyncFunction = Callable[..., Coroutine[Any, Any, object]]
+Endpoint = TypeVar("Endpoint", bound=AsyncFunction)
+
+_HEADERS = b"content-type: application/json\r\ncache-control: no-store\r\ncontent-length: %d\r\n"
 
 
-class Shortcut:
+def fast(endpoint: Endpoint) -> Endpoint:
+    """Puts a route on the fast path. It takes `engine`, the path's values and `body`, and returns a model.
+
+    It runs in no task, so it may await the engine but may not use `asyncio.timeout` or a task group.
+    """
+    vars(endpoint)["is_fast"] = True
+    return endpoint
+
+
+def is_fast(endpoint: object) -> bool:
+    return hasattr(endpoint, "is_fast")
+
+
+class FastRoute:
     """A route's function, with a parser and a serialiser for the types that it declares."""
 
-    def __init__(self, endpoint: Callable[..., Awaitable[object]]) -> None:
+    def __init__(self, endpoint: AsyncFunction, path_names: list[str], status: int, engine: Engine) -> None:
+        if list(signature(endpoint).parameters) != (expected := ["engine", *path_names, "body"]):
+            raise TypeError(f"the fast route {endpoint.__name__} must take {expected}")
         types = get_type_hints(endpoint)
-        self.name = endpoint.__name__
-        self._endpoint = endpoint
+        self._endpoint = partial(endpoint, engine)
+        self._status = status
         self._parse = TypeAdapter(types["body"]).validator.validate_json
         self._render = TypeAdapter(types["return"]).serializer.to_json
 
-    async def answer(self, scope: Scope, path_values: tuple[str, ...], body: bytearray, send: Send) -> None:
-        request = self._parse(body or b"{}")
-        reply = self._render(await self._endpoint(scope["state"]["engine"], *path_values, request))
-        headers = [_JSON, _NO_STORE, (b"content-length", b"%d" % len(reply))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
+    def answer(self, path_values: tuple[str, ...], request: Request, sender: Sender) -> None:
+        _run(self._answer(path_values, request, sender))
+
+    async def _answer(self, path_values: tuple[str, ...], request: Request, sender: Sender) -> None:
+        try:
+            reply = self._render(await self._endpoint(*path_values, self._parse(request.body or b"{}")))
+        except Exception as error:
+            sender.refuse(request, error)
+        else:
+            sender.send(request, self._status, _HEADERS % len(reply), reply)
 
 
-_SINGLE_PATH = re.compile(r"/experiments/([^/]+)/(select|reward)")
-_SINGLE = {"select": Shortcut(decisions.select), "reward": Shortcut(decisions.reward)}
-_BATCH = {
-    "/batch/select": Shortcut(decisions.select_batch),
-    "/batch/reward": Shortcut(decisions.reward_batch),
-}
-
-
-def find_shortcut(scope: Scope) -> tuple[Shortcut | None, tuple[str, ...]]:
-    """The request's shortcut if it has one, and the values in its path."""
-    if scope["method"] != "POST":
-        return None, ()
-    if match := _SINGLE_PATH.fullmatch(scope["path"]):
-        return _SINGLE[match[2]], (match[1],)
-    return _BATCH.get(scope["path"]), ()
+def _run(coroutine: Coroutine[Any, Any, None], _: object = None) -> None:
+    """Run it now, and again whenever the future that it awaits is done."""
+    try:
+        awaited = coroutine.send(None)
+    except StopIteration:
+        return
+    if awaited is None:  # asyncio.sleep(0)
+        asyncio.get_running_loop().call_soon(_run, coroutine)
+    else:
+        awaited._asyncio_future_blocking = False  # as a task does, so that others may await it too
+        awaited.add_done_callback(partial(_run, coroutine))

@@ -1,12 +1,12 @@
 """Every failure as RFC 9457 describes it, with a detail that says what to change."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import iter_route_contexts
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
@@ -14,6 +14,8 @@ from starlette.exceptions import HTTPException
 from polyarm.errors import ApiError
 from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
 from polyarm.schemas.replies import Problem
+
+logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 FAULTS_NAMED = 5
@@ -39,6 +41,18 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
+class WrongMethodError(ApiError):
+    def __init__(self, allowed: set[str]) -> None:
+        super().__init__(
+            "method_not_allowed", "This path does not take that method; /docs lists those it does."
+        )
+        self.allowed = allowed
+
+
+def no_such_path() -> ApiError:
+    return ApiError("not_found", "There is nothing at this path; /docs lists the endpoints.")
+
+
 def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
     """Pydantic's findings in a sentence or two. They never quote a value, which may be a user's key."""
     lines = []
@@ -62,14 +76,16 @@ def as_api_error(error: Exception) -> ApiError:
         case RequestValidationError():  # each place starts with "body" or "query"
             return invalid([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
         case HTTPException(status_code=404):
-            return ApiError("not_found", "There is nothing at this path; /docs lists the endpoints.")
-        case HTTPException(status_code=405):
-            return ApiError(
-                "method_not_allowed", "This path does not take that method; /docs lists those it does."
-            )
+            return no_such_path()
         case HTTPException():
             return ApiError("invalid_request", f"{error.detail}.")
     return ApiError("internal_error", "The request failed; see the service's log.")
+
+
+def log_failure(error: Exception) -> None:
+    """Refusals are the caller's business. Anything else is ours."""
+    if not isinstance(error, ApiError | ValidationError):
+        logger.error("A request failed", exc_info=error)
 
 
 def problem(error: ApiError) -> Problem:
@@ -79,21 +95,10 @@ def problem(error: ApiError) -> Problem:
 def problem_response(error: Exception) -> Response:
     refusal = as_api_error(error)
     headers = {"Cache-Control": "no-store", **_HEADERS.get(refusal.status, {})}
-    if isinstance(error, HTTPException):
-        headers |= error.headers or {}
+    if isinstance(error, WrongMethodError):
+        headers["Allow"] = ", ".join(sorted(error.allowed))
     return Response(to_json(problem(refusal)), refusal.status, headers, MEDIA_TYPE)
 
 
 async def handle(request: Request, error: Exception) -> Response:
-    response = problem_response(error)
-    if response.status_code == 405 and (methods := _methods_at(request)):
-        response.headers["Allow"] = ", ".join(sorted(methods))
-    return response
-
-
-def _methods_at(request: Request) -> set[str]:
-    """The router names only the methods of the first route that has this path."""
-    routes = iter_route_contexts(request.app.routes)
-    here = (route for route in routes if route.path_regex.fullmatch(request.scope["path"]))
-    methods = {method for route in here for method in route.methods or ()}
-    return methods | {"HEAD"} if "GET" in methods else methods
+    return problem_response(error)

@@ -5,16 +5,17 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import closing
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
-from uvicorn.supervisors import Multiprocess
+from fastapi import FastAPI
 
 from polyarm import limits
 from polyarm.api.access import is_loopback
-from polyarm.api.protocol import Protocol
+from polyarm.api.http.connection import Connection
+from polyarm.api.workers import run_workers, worker_app
 from polyarm.errors import PolyarmError
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
@@ -22,44 +23,28 @@ from polyarm.storage.migrate import migrate
 
 logger = logging.getLogger(__name__)
 
-# Longer than clients and proxies keep an idle connection, so that they close it and no request is cut off.
-KEEP_ALIVE_SECONDS = 75
 
-
-class GentleServer(uvicorn.Server):
-    """Closing an idle connection can cut off a request that a proxy has just sent on it.
-
-    So this server stops listening, then spends a second closing each connection with its next reply.
-    """
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for server in self.servers:
-            server.close()
-        for listener in sockets or ():
-            listener.close()
-        self.config.timeout_lame_duck = 1 if self.server_state.connections else 0
-        await super().shutdown(sockets)
+def configure(app: Callable[[], FastAPI], **options: Any) -> uvicorn.Config:
+    """Uvicorn listens, starts and stops. What happens on a connection is up to `Connection`."""
+    return uvicorn.Config(
+        app,
+        factory=True,
+        loop="uvloop",
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        # Any length makes it mark every connection as retiring, new ones included.
+        timeout_lame_duck=0.1,  # type: ignore[arg-type]
+        timeout_graceful_shutdown=limits.DEADLINE_SECONDS + 3,
+        backlog=4096,
+        **options,
+    )
 
 
 def serve(settings: Settings) -> None:
     if not (settings.has_keys or is_loopback(settings.host)):
         raise PolyarmError(f"refusing to listen on {settings.host!r} without keys: set POLYARM_ADMIN_KEYS")
-    config = uvicorn.Config(
-        "polyarm.api.app:worker_app",
-        factory=True,
-        workers=settings.workers,
-        loop="uvloop",
-        http=Protocol,
-        ws="none",
-        lifespan="on",
-        proxy_headers=False,  # or a header could pass for a loopback peer
-        server_header=False,
-        access_log=settings.access_log,
-        log_config=_log_config(settings),
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=limits.DEADLINE_SECONDS + 3,
-        backlog=4096,
-    )
+    config = configure(worker_app, workers=settings.workers, log_config=_log_config(settings))
     with _listen(settings) as listener:
         with closing(Database(settings.database_url)) as database:
             migrate(database)
@@ -69,11 +54,9 @@ def serve(settings: Settings) -> None:
             "Serving http://%s:%d from %s (%s)", host, listener.getsockname()[1], database.name, access
         )
         if settings.workers == 1:
-            _run_here(GentleServer(config), listener)
+            _run_here(uvicorn.Server(config), listener)
         else:
-            with TemporaryDirectory(prefix="polyarm-metrics-") as folder:
-                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-                Multiprocess(config, [listener]).run()
+            run_workers(config, listener)
         logger.info("Stopped")
 
 
@@ -109,6 +92,6 @@ def _log_config(settings: Settings) -> dict[str, Any]:
         "loggers": {
             "polyarm": {"level": settings.log_level.upper()},
             "uvicorn.error": {"level": "WARNING"},
-            "uvicorn.access": {"level": "INFO"},
+            "polyarm.access": {"level": "INFO"},
         },
     }

@@ -1,10 +1,12 @@
-"""Select and reward. The gate calls these functions itself, which spares each request FastAPI's routing."""
+"""Select and reward."""
 
 from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Body
 from pydantic import ValidationError
 
+from polyarm.api.access import allow
+from polyarm.api.fast_path import fast
 from polyarm.api.problems import as_api_error, problem
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.engine.decisions.batch import Item, Result
@@ -26,6 +28,8 @@ router = guarded_router("Select and reward")
 
 
 @router.post("/experiments/{id}/select")
+@allow("app")
+@fast
 async def select(
     engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=dict)]
 ) -> Decision:
@@ -34,18 +38,24 @@ async def select(
 
 
 @router.post("/experiments/{id}/reward")
+@allow("app")
+@fast
 async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
     """Report what happened. A decision holds one reward, so sending it again changes nothing."""
     return cast(Receipt, _only(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/batch/select")
+@allow("app")
+@fast
 async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
     """Many selects, for any experiments. Results are in order, and an item that fails does so alone."""
     return Decisions(await _serve_items(engine, body.items, SelectItem))
 
 
 @router.post("/batch/reward")
+@allow("app")
+@fast
 async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
     """Many rewards, for any experiments. Results are in order, and an item that fails does so alone."""
     return Receipts(await _serve_items(engine, body.items, RewardItem))

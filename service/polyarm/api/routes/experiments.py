@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Path, Query
 
 from polyarm import limits
+from polyarm.api.access import allow
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.fields import NO_NUL
 from polyarm.schemas.decisions import ForgetRequest
@@ -21,6 +22,7 @@ async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Exper
 
 
 @router.get("/experiments")
+@allow("read")
 async def list_experiments(
     engine: RunningEngine,
     q: Annotated[str, Query(description="Part of an id", max_length=1000, pattern=NO_NUL)] = "",
@@ -32,6 +34,7 @@ async def list_experiments(
 
 
 @router.get("/experiments/{id}")
+@allow("read")
 async def read_experiment(engine: RunningEngine, id: Id) -> Experiment:
     """The experiment, with each arm's statistics and its chance in the next select."""
     return await engine.read_experiment(id)

@@ -1,9 +1,10 @@
 """What operators and their tools ask."""
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST
+from fastapi.responses import PlainTextResponse
 
 from polyarm import metrics
+from polyarm.api.access import allow, public
 from polyarm.api.problems import DOCUMENTED
 from polyarm.api.routes.routing import RunningEngine, guarded_router
 from polyarm.schemas.replies import Access, Health
@@ -12,17 +13,15 @@ router = guarded_router("Operations")
 probes = APIRouter(tags=["Operations"], responses=DOCUMENTED)
 
 
-class Exposition(Response):
-    media_type = CONTENT_TYPE_LATEST
-
-
 @probes.get("/healthz")
+@public
 async def healthz() -> Health:
     """The process is up."""
     return Health("ok")
 
 
 @probes.get("/readyz")
+@public
 async def readyz(engine: RunningEngine) -> Health:
     """The database answers too; 503 while it does not."""
     await engine.check_database()
@@ -30,12 +29,15 @@ async def readyz(engine: RunningEngine) -> Health:
 
 
 @router.get("/access")
+@allow("app", "read")
 async def read_access(request: Request) -> Access:
     """The caller's role."""
     return Access(request.state.role)
 
 
-@router.get("/metrics", response_class=Exposition)
-def read_metrics() -> Exposition:
-    """Metrics for Prometheus, summed over all workers."""
-    return Exposition(metrics.exposition())
+@router.get("/metrics", response_class=PlainTextResponse)
+@allow("read")
+def read_metrics(request: Request) -> Response:
+    """Metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
+    text, media_type = metrics.exposition(request.headers.get("accept", ""))
+    return Response(text, media_type=media_type)

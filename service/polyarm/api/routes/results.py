@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from polyarm.api.access import allow
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.schemas.replies import LoggedDecision, Report, Timeline
 
@@ -29,18 +30,21 @@ class Csv(StreamingResponse):
 
 
 @router.get("/experiments/{id}/report")
+@allow("read")
 async def read_report(engine: RunningEngine, id: Id) -> Report:
     """Which arm won, if that is known. It stays valid however often it is read."""
     return await engine.read_report(id)
 
 
 @router.get("/experiments/{id}/timeline")
+@allow("read")
 async def read_timeline(engine: RunningEngine, id: Id) -> Timeline:
     """Each arm's traffic and mean reward, period by period."""
     return await engine.read_timeline(id)
 
 
 @router.get("/experiments/{id}/decisions.jsonl", response_class=JsonLines)
+@allow("read")
 async def export_jsonl(engine: RunningEngine, id: Id, after: After = "") -> JsonLines:
     """The log, oldest first, with a JSON object on each line."""
     pages = await engine.open_log(id, after or None)
@@ -48,6 +52,7 @@ async def export_jsonl(engine: RunningEngine, id: Id, after: After = "") -> Json
 
 
 @router.get("/experiments/{id}/decisions.csv", response_class=Csv)
+@allow("read")
 async def export_csv(engine: RunningEngine, id: Id, after: After = "") -> Csv:
     """The log, oldest first. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     pages = await engine.open_log(id, after or None)

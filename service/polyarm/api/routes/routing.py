@@ -17,7 +17,7 @@ async def _engine(request: Request) -> Engine:
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
 
-# This only puts keys in the OpenAPI document. The gate has checked them before any route is reached.
+# This only puts keys in the OpenAPI document. The dispatcher has checked them before any route is reached.
 _KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Needed if the service has keys"))
 
 

@@ -1,0 +1,122 @@
+"""The way in: every request is matched to its route, admitted and counted here."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from time import monotonic
+from urllib.parse import parse_qsl
+
+from fastapi import FastAPI
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
+from fastapi.routing import RouteContext, iter_route_contexts
+
+from polyarm import metrics
+from polyarm.api import ordinary_path
+from polyarm.api.access import Guard, check_role, declared_roles
+from polyarm.api.fast_path import FastRoute, is_fast
+from polyarm.api.http.connection import Answer
+from polyarm.api.http.parser import Request
+from polyarm.api.problems import WrongMethodError, invalid, no_such_path
+from polyarm.engine.engine import Engine
+from polyarm.schemas.replies import Role
+from polyarm.settings import Settings
+
+access_log = logging.getLogger("polyarm.access")
+
+CALLER_LEFT = 499  # nginx's status for it
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """What a FastAPI route declares, as far as it is needed before the body is read."""
+
+    name: str
+    methods: set[str]
+    pattern: re.Pattern[str]
+    roles: tuple[Role, ...] | None
+    query_names: list[str]
+    fast: FastRoute | None
+
+
+class Dispatcher:
+    def __init__(self, app: FastAPI, engine: Engine, settings: Settings) -> None:
+        self.engine = engine
+        self._app = app
+        self._guard = Guard(settings)
+        self._logs_access = settings.access_log
+        self._routes = [_describe(route, engine) for route in iter_route_contexts(app.routes)]
+
+    def admit(self, request: Request) -> tuple[Answer, bool]:
+        for route in self._routes:
+            if request.method in route.methods and (match := route.pattern.fullmatch(request.path)):
+                break
+        else:
+            self._guard.identify(request)
+            raise self._no_route(request.path)
+        request.route_name = route.name
+        role = None
+        if route.roles:
+            check_role(role := self._guard.identify(request), route.roles)
+            if request.query:
+                _check_query(request.query, route.query_names)
+        if route.fast and role:
+            return partial(route.fast.answer, match.groups()), True
+        return partial(ordinary_path.answer, self._app, self.engine, role), role is not None
+
+    def record(self, request: Request) -> None:
+        status = request.status or CALLER_LEFT
+        count, observe = _meters(request.route_name, status)
+        count()
+        observe(monotonic() - request.began)
+        if self._logs_access:
+            peer = "{}:{}".format(*request.peer) if request.peer else "-"
+            target = request.target.decode("ascii", "backslashreplace")
+            access_log.info('%s - "%s %s HTTP/%s" %d', peer, request.method, target, request.version, status)
+
+    def _no_route(self, path: str) -> Exception:
+        allowed = {
+            method for route in self._routes if route.pattern.fullmatch(path) for method in route.methods
+        }
+        return WrongMethodError(allowed) if allowed else no_such_path()
+
+
+def _describe(route: RouteContext, engine: Engine) -> Route:
+    if not (route.name and route.methods and route.endpoint):
+        raise TypeError(f"{route.path} is not a plain route, so it cannot declare who may call it")
+    fast = None
+    if is_fast(route.endpoint):
+        fast = FastRoute(route.endpoint, list(route.path_regex.groupindex), route.status_code or 200, engine)
+    return Route(
+        route.name,
+        route.methods | {"HEAD"} if "GET" in route.methods else route.methods,
+        route.path_regex,
+        declared_roles(route.endpoint),
+        [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)],
+        fast,
+    )
+
+
+def _check_query(query: bytes, known: list[str]) -> None:
+    """A parameter that is ignored can pass for a filter, or for a key."""
+    given = Counter(name for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    unknown = f"there is no such query parameter (this path takes {', '.join(known) or 'none'})"
+    faults = [
+        {
+            "loc": [name],
+            "type": "query",
+            "msg": "give this query parameter once" if name in known else unknown,
+        }
+        for name, times in given.items()
+        if name not in known or times > 1
+    ]
+    if faults:
+        raise invalid(faults)
+
+
+@cache
+def _meters(route: str, status: int) -> tuple[Callable[[], None], Callable[[float], None]]:
+    return metrics.requests.labels(route, status).inc, metrics.latency.labels(route).observe

@@ -1,0 +1,157 @@
+"""Bytes become requests. llhttp reads the syntax; this hands them over one at a time, however they came."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from time import monotonic
+from urllib.parse import unquote
+
+import httptools
+
+from polyarm import limits
+from polyarm.errors import ApiError
+
+# llhttp parses all that it is given, and a parsed request takes many times the room of its bytes.
+SLICE_BYTES = 4096
+NOT_HTTP = "The request is not valid HTTP/1.1."
+
+
+@dataclass(slots=True)
+class Request:
+    """The defaults stand for a request whose head never came whole."""
+
+    peer: tuple[str, int] | None
+    method: str = "-"
+    target: bytes = b"-"
+    path: str = ""
+    query: bytes = b""
+    version: str = "1.1"
+    headers: dict[bytes, bytes] = field(default_factory=dict)
+    keep_alive: bool = False
+    body: bytearray = field(default_factory=bytearray)
+    is_whole: bool = False
+    began: float = field(default_factory=monotonic)
+    route_name: str = "other"
+    status: int | None = None
+
+    @property
+    def awaits_continue(self) -> bool:
+        expects = self.headers.get(b"expect", b"").lower() == b"100-continue"
+        return expects and self.version == "1.1" and not (self.is_whole or self.body)
+
+
+class RequestParser:
+    """A fault is raised as an ApiError, once the requests before it have been handed over."""
+
+    def __init__(self, peer: tuple[str, int] | None) -> None:
+        self.is_in_head = False
+        self._peer = peer
+        self._llhttp = httptools.HttpRequestParser(self)
+        self._unparsed = bytearray()
+        self._parsed: deque[Request] = deque()
+        self._unfinished: Request | None = None
+        self._fault: str | None = None
+        self._bytes_outside_body = 0
+        self._target = b""
+        self._headers: dict[bytes, bytes] = {}
+
+    @property
+    def has_more(self) -> bool:
+        """Whether anything has arrived, or is owed, beyond the whole requests that were handed over."""
+        return bool(self._unparsed or self._parsed or self._unfinished or self.is_in_head or self._fault)
+
+    @property
+    def is_in_body(self) -> bool:
+        return self._unfinished is not None
+
+    def receive(self, data: bytes) -> None:
+        self._unparsed += data
+
+    def next_request(self) -> Request | None:
+        """The next one whose head has arrived. What is left of the last one's body is thrown away."""
+        while not self._parsed:
+            if self._unfinished:
+                self._unfinished.body.clear()
+            if not self._parse_slice():
+                return None
+        return self._parsed.popleft()
+
+    def read_body(self, request: Request) -> None:
+        """Add what has arrived of its body."""
+        while not request.is_whole and len(request.body) <= limits.BODY_BYTES and self._parse_slice():
+            pass
+
+    def close(self) -> None:
+        del self._llhttp  # It refers back to this object, whose buffers would wait for the collector.
+
+    def _parse_slice(self) -> bool:
+        if self._fault:
+            raise ApiError("invalid_request", self._fault, 400)
+        if not self._unparsed:
+            return False
+        piece = self._unparsed[:SLICE_BYTES]
+        del self._unparsed[:SLICE_BYTES]
+        self._bytes_outside_body += len(piece)
+        try:
+            self._llhttp.feed_data(piece)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(rest=piece[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._fault = NOT_HTTP
+        if self._bytes_outside_body > limits.HEAD_BYTES:
+            self._fault = f"The URL and headers may take at most {limits.HEAD_BYTES:,} bytes."
+        return True
+
+    def _decline_upgrade(self, rest: bytearray) -> None:
+        """httptools skips the body of a request that offers another protocol, as Java's all do at first.
+
+        So the request is parsed again, without the offer.
+        """
+        request = self._parsed.pop()
+        if request.headers.pop(b"upgrade", None) is None:  # CONNECT
+            self._fault = NOT_HTTP
+            return
+        line = b"%b %b HTTP/%b\r\n" % (request.method.encode(), request.target, request.version.encode())
+        headers = b"".join(b"%b:%b\r\n" % header for header in request.headers.items())
+        self._unparsed[:0] = line + headers + b"\r\n" + rest
+        self._llhttp = httptools.HttpRequestParser(self)
+
+    # httptools calls the rest.
+
+    def on_message_begin(self) -> None:
+        self.is_in_head = True
+        self._target, self._headers = b"", {}
+
+    def on_url(self, piece: bytes) -> None:
+        self._target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.is_in_head:  # A trailer must not pass for a header.
+            name, value = name.lower(), value.rstrip(b" \t")
+            earlier = self._headers.get(name)
+            self._headers[name] = value if earlier is None else earlier + b", " + value
+
+    def on_headers_complete(self) -> None:
+        url, version = httptools.parse_url(self._target), self._llhttp.get_http_version()
+        self._unfinished = Request(
+            self._peer,
+            self._llhttp.get_method().decode(),
+            self._target,
+            unquote((url.path or b"/").decode("ascii")),
+            url.query or b"",
+            version,
+            self._headers,
+            version == "1.1" and self._llhttp.should_keep_alive(),
+        )
+        self._parsed.append(self._unfinished)
+        self.is_in_head = False
+
+    def on_body(self, piece: bytes) -> None:
+        assert self._unfinished
+        self._unfinished.body += piece
+        self._bytes_outside_body = 0
+
+    def on_message_complete(self) -> None:
+        assert self._unfinished
+        self._unfinished.is_whole = True
+        self._unfinished = None
+        self._bytes_outside_body = 0

@@ -1,0 +1,84 @@
+"""Hands a request to FastAPI, in a task and by ASGI."""
+
+import asyncio
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from starlette.types import ASGIApp, Message, Scope
+
+from polyarm.api.http.parser import Request
+from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
+from polyarm.api.problems import log_failure
+from polyarm.engine.engine import Engine
+from polyarm.schemas.replies import Role
+
+_HEADERS = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
+_CONTENT_SECURITY_POLICY = (
+    b"content-security-policy: default-src 'none'; script-src 'self'; style-src 'self'; "
+    b"img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    b"frame-ancestors 'none'\r\n"
+)
+_ANY_JSON = TypeAdapter[Any](Any)
+
+
+def answer(
+    app: ASGIApp, engine: Engine, role: Role | None, request: Request, sender: Sender
+) -> asyncio.Task[None] | None:
+    body = bytes(request.body) if role else b""
+    if body:
+        try:
+            _ANY_JSON.validate_json(body)  # FastAPI would accept text that is not valid Unicode,
+        except ValidationError as error:
+            sender.refuse(request, error)
+            return None
+        request.headers[b"content-type"] = b"application/json"  # and refuse a bare `curl -d`.
+    scope = {
+        "type": "http",
+        "asgi": {"version": "3.0", "spec_version": "2.4"},  # where `send` tells of a disconnect
+        "http_version": request.version,
+        "method": request.method,
+        "path": request.path,
+        "query_string": request.query,
+        "headers": list(request.headers.items()),
+        "client": request.peer,
+        "state": {"engine": engine, "role": role},
+    }
+    return asyncio.create_task(_AsgiCall(request, body, sender).run(app, scope))
+
+
+class _AsgiCall:
+    def __init__(self, request: Request, body: bytes, sender: Sender) -> None:
+        self._request = request
+        self._sender = sender
+        self._unread: list[Message] = [{"type": "http.request", "body": body}]
+        self._ended = asyncio.Event()
+
+    async def run(self, app: ASGIApp, scope: Scope) -> None:
+        try:
+            await app(scope, self._receive, self._send)
+        except CallerLeftError:
+            pass
+        except Exception as error:  # FastAPI has answered 500, if it still could
+            log_failure(error)
+        finally:
+            if not self._ended.is_set():  # Only a broken connection can tell of the failure now.
+                self._sender.break_off(self._request)
+
+    async def _receive(self) -> Message:
+        if self._unread:
+            return self._unread.pop()
+        await self._ended.wait()
+        return {"type": "http.disconnect"}
+
+    async def _send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            given = [header for header in message["headers"] if header[0] != b"cache-control"]
+            headers = header_lines(given) + _HEADERS
+            if self._request.path != "/docs":  # Swagger UI starts from an inline script
+                headers += _CONTENT_SECURITY_POLICY
+            has_length = any(name == b"content-length" for name, _ in given)
+            self._sender.begin(self._request, message["status"], headers, has_length=has_length)
+        else:
+            if is_last := not message.get("more_body"):
+                self._ended.set()
+            await self._sender.send_part(self._request, bytes(message.get("body", b"")), is_last=is_last)

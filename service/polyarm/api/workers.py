@@ -1,0 +1,67 @@
+"""A process that serves, and several of them on one port."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+from multiprocessing.process import BaseProcess
+from random import Random
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from fastapi import FastAPI
+from prometheus_client.multiprocess import mark_process_dead
+from uvicorn.supervisors import Multiprocess
+
+from polyarm.api.app import create_app
+from polyarm.engine.clock import system_clock
+from polyarm.settings import read_settings
+
+
+def worker_app() -> FastAPI:
+    """What uvicorn calls in each process that serves."""
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_stop_after, args=(parent,), daemon=True).start()
+    app = create_app(read_settings(), system_clock, Random())
+    # Nearly all that a request allocates is freed without the collector, whose pauses only add latency.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    return app
+
+
+def _stop_after(parent: BaseProcess) -> None:
+    """An orphan would hold the port, and nobody would know to stop it."""
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
+    with TemporaryDirectory(prefix="polyarm-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        _Supervisor(config, [listener]).run()
+
+
+class _Supervisor(Multiprocess):
+    _pids: frozenset[int | None] = frozenset()
+
+    def init_processes(self) -> None:
+        super().init_processes()
+        self._forget_the_dead()
+
+    def keep_subprocess_alive(self) -> None:
+        super().keep_subprocess_alive()
+        self._forget_the_dead()
+
+    def terminate_all(self) -> None:
+        # Kept open, the port would take connections that no worker is left to answer.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
+
+    def _forget_the_dead(self) -> None:
+        """Or their last gauges would stay in the sum."""
+        before, self._pids = self._pids, frozenset(process.pid for process in self.processes)
+        for pid in before - self._pids:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
