@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import aclosing
-from functools import wraps
+from contextlib import aclosing, asynccontextmanager, nullcontext
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
@@ -45,8 +45,10 @@ class AsyncClient:
     ) -> None:
         self._service = Service(url, api_key, timeout)
         self._calls = Calls(self._service, select_timeout)
-        self._lanes = [transport] * LANES if transport else _new_lanes()
-        self._free_lanes = self._lanes.copy()
+        self._given_transport = transport
+        self._new_lane = _lane_maker(transport)
+        self._lanes: set[httpx.AsyncBaseTransport] = {transport} if transport else set()
+        self._free_lanes: list[httpx.AsyncBaseTransport] = []
         self._turn = asyncio.Semaphore(LANES)
 
     select = _awaitable(Calls.select)
@@ -72,7 +74,8 @@ class AsyncClient:
         self, experiment: str, format: LogFormat = "jsonl", *, after: str | None = None
     ) -> AsyncIterator[bytes]:
         """The log as chunks of a file. The timeout applies to each chunk."""
-        async with aclosing(await self._run(self._calls.open_log(experiment, format, after))) as response:
+        steps = self._calls.open_log(experiment, format, after)
+        async with self._lane() as lane, aclosing(await self._run(steps, lane)) as response:
             with self._service.reading_stream():
                 async for chunk in response.aiter_bytes():
                     yield chunk
@@ -85,7 +88,7 @@ class AsyncClient:
                 yield decision
 
     async def aclose(self) -> None:
-        for lane in set(self._lanes):
+        for lane in list(self._lanes):
             await lane.aclose()
 
     async def __aenter__(self) -> Self:
@@ -94,36 +97,53 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _run(self, steps: Steps[T]) -> T:
+    async def _run(self, steps: Steps[T], lane: httpx.AsyncBaseTransport | None = None) -> T:
         try:
             attempt = next(steps)
             while True:
-                attempt = steps.send(await self._try(attempt))
+                attempt = steps.send(await self._try(attempt, lane))
         except StopIteration as finished:
             result: T = finished.value
             return result
 
-    async def _try(self, attempt: Attempt) -> Outcome:
+    async def _try(self, attempt: Attempt, held_lane: httpx.AsyncBaseTransport | None) -> Outcome:
         if attempt.pause:
             await asyncio.sleep(attempt.pause)
         try:
-            async with asyncio.timeout(attempt.timeout), self._turn:
-                return await self._send(attempt)
+            async with (
+                asyncio.timeout(attempt.timeout),
+                self._turn,
+                nullcontext(held_lane) if held_lane else self._lane() as lane,
+            ):
+                return await _send(lane, attempt)
         except (httpx.RequestError, TimeoutError) as error:
             return error
 
-    async def _send(self, attempt: Attempt) -> httpx.Response:
-        lane = self._free_lanes.pop()
+    @asynccontextmanager
+    async def _lane(self) -> AsyncIterator[httpx.AsyncBaseTransport]:
+        lane = self._free_lanes.pop() if self._free_lanes else self._new_lane()
+        self._lanes.add(lane)
         try:
-            response = await lane.handle_async_request(attempt.request)
-            if not (attempt.stream and response.is_success):
-                async with aclosing(response):
-                    await response.aread()
-            return response
-        finally:
-            self._free_lanes.append(lane)
+            yield lane
+        except BaseException:
+            # Cancelled at the wrong moment, a pool keeps a connection that it neither reuses nor closes.
+            if lane is not self._given_transport:
+                self._lanes.discard(lane)
+                await lane.aclose()
+            raise
+        self._free_lanes.append(lane)
 
 
-def _new_lanes() -> list[httpx.AsyncBaseTransport]:
-    certificates = httpx.create_ssl_context()
-    return [httpx.AsyncHTTPTransport(verify=certificates, limits=POOL_LIMITS) for _ in range(LANES)]
+async def _send(lane: httpx.AsyncBaseTransport, attempt: Attempt) -> httpx.Response:
+    response = await lane.handle_async_request(attempt.request)
+    if not (attempt.stream and response.is_success):
+        async with aclosing(response):
+            await response.aread()
+    return response
+
+
+def _lane_maker(given: httpx.AsyncBaseTransport | None) -> Callable[[], httpx.AsyncBaseTransport]:
+    if given:
+        return lambda: given
+    certificates = httpx.create_ssl_context()  # slow to load, so the lanes share them
+    return partial(httpx.AsyncHTTPTransport, verify=certificates, limits=POOL_LIMITS)

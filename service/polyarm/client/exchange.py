@@ -11,6 +11,7 @@ from typing import TypeAlias, TypeVar
 
 import httpx
 
+from polyarm import __version__
 from polyarm.client import wire
 from polyarm.errors import PolyarmError, UnreachableError
 
@@ -51,7 +52,9 @@ class Service:
     def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
         self.url = _checked_url(url or os.environ.get("POLYARM_URL") or DEFAULT_URL)
         self._timeout = timeout
-        self._headers = httpx.Headers({"Content-Type": "application/json"})
+        self._headers = httpx.Headers(
+            {"Content-Type": "application/json", "User-Agent": f"polyarm/{__version__}"}
+        )
         if api_key := (api_key or os.environ.get("POLYARM_API_KEY", "")).strip():
             # Checked here because httpx would quote the key in its own complaint.
             if not re.fullmatch(r"[ -~]+", api_key):

@@ -26,7 +26,11 @@ class HelperThreads:
         try:
             helper = self._idle.pop()
         except IndexError:
-            helper = _Helper()
+            try:
+                helper = _Helper()
+            except RuntimeError:
+                # Python 3.12 starts no thread once it is exiting. The work's own timeouts must do.
+                return work()
         result: Future[T] = Future()
         context = contextvars.copy_context()
         helper.inbox.put((lambda: context.run(work), result))
