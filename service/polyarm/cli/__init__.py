@@ -1,9 +1,11 @@
 """The `polyarm` command. Each command imports what it needs when it runs, so that --help stays quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from polyarm import __version__
 from polyarm.cli import arms, demo, experiments, serve
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
@@ -22,6 +24,22 @@ app.command()(demo.demo)
 app.command()(experiments.forget)
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(arms.app, name="arms")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"polyarm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Options that come before any command."""
 
 
 def main() -> None:
