@@ -42,6 +42,7 @@ class ClockedService:
         self._serving = self._thread.submit(uvloop.run, self._serve(listener))
         wait_until(lambda: self._server.started or self._serving.done(), "the service to start")
         self._dispatcher = self._server.lifespan.state["handler"]
+        self.capacity = self._server.lifespan.state["capacity"]
         self._admit, self._dispatcher.admit = self._dispatcher.admit, self._admit_from_peer
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
         return self

@@ -31,7 +31,7 @@ router = guarded_router("Select and reward")
 @allow("app")
 @fast
 async def select(
-    engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=dict)]
+    engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=SelectRequest)]
 ) -> Decision:
     """Choose an arm. The same `key` gets the same decision again; `eligible` limits this one choice."""
     return cast(Decision, _only(await engine.writer.serve([(id, body)])))

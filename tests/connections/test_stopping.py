@@ -1,0 +1,86 @@
+"""Signals to the service and to its workers."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+
+from tests.api.driver import Experiment
+from tests.api.test_operations import paused, total, workers_of
+from tests.connections.wire import Wire, request
+from tests.guarantees.conftest import connect, writes_blocked  # noqa: F401
+from tests.support.programs import accepts_connections, wait_until
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_cuts_off_no_request_on_a_kept_connection(start_service, workers):
+    service = start_service(workers=workers)
+    experiment = Experiment.create(service.http)
+    select, answered = request("POST", f"{experiment.path}/select"), []
+
+    def call_until_told_to_close(wire):
+        with wire:
+            while True:
+                answered.append((reply := wire.ask(select)).json["decision_id"])
+                if reply.headers["connection"] == "close":
+                    return
+
+    with Wire(service) as idle, Wire(service) as uploading, ThreadPoolExecutor(8) as pool:
+        idle.ask(request("GET", "/healthz"))
+        uploading.send(request("POST", f"{experiment.path}/select", b"{}")[:-1])
+        callers = pool.map(call_until_told_to_close, [Wire(service) for _ in range(8)])
+        wait_until(lambda: len(answered) > 200, "traffic")
+        service.process.terminate()
+        wait_until(lambda: not accepts_connections(service.port), "the port to close")
+        answered += [idle.ask(select).json["decision_id"], uploading.ask(b"}").json["decision_id"]]
+        list(callers)
+    assert service.process.wait(30) == 0
+    assert "ERROR" not in service.log
+    service.start()
+    assert sorted(decision["decision_id"] for decision in experiment.log()) == sorted(answered)
+
+
+def test_workers_end_with_their_parent(start_service):
+    service = start_service(workers=2)
+    workers = workers_of(service)
+    try:
+        service.process.kill()
+        wait_until(lambda: not any(map(is_running, workers)), "the workers to end", 30)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(service.process.pid, signal.SIGKILL)
+    service.start()  # on the same port
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_dead_workers_queue_is_not_counted(start_service, writes_blocked):  # noqa: F811
+    service = start_service(workers=2)
+    service.http.headers["Connection"] = "close"
+    select = request("POST", f"{Experiment.create(service.http).path}/select")
+    doomed, other = workers_of(service)
+    for worker in (doomed, other):
+        with paused(worker):  # until the other has started
+            service.http.get("/healthz")
+    with ExitStack() as opened:
+        with paused(other):
+            wires = [opened.enter_context(Wire(service)) for _ in range(50)]
+            for wire in wires:
+                wire.ask(request("GET", "/healthz"))
+
+        def is_queued_after_one_more():
+            if wires:
+                wires.pop().send(select)
+            return total(service.http, "polyarm_queue_depth") > 0
+
+        with writes_blocked(service.database_url):
+            wait_until(is_queued_after_one_more, "a queue")
+            doomed.kill()
+    wait_until(lambda: total(service.http, "polyarm_queue_depth") == 0, "the gauge to fall", 30)
