@@ -43,7 +43,7 @@ def test_every_setting_and_metric_is_documented():
     page = (ROOT / "docs/operations.md").read_text()
     for name in Settings.model_fields:
         assert f"`POLYARM_{name.upper()}`" in page
-    for name in re.findall(r"# TYPE (polyarm_\w+)", metrics.exposition().decode()):
+    for name in re.findall(r"# TYPE (polyarm_\w+)", metrics.exposition("")[0].decode()):
         assert f"`{name}" in page or name.endswith("_created")
 
 

@@ -2,11 +2,9 @@ from functools import partial
 
 import pytest
 
-pytest.register_assert_rewrite("tests.api.driver")
-
-from tests.api.driver import Experiment  # noqa: E402
-from tests.conftest import DATABASES  # noqa: E402
-from tests.support.clocked import ClockedService  # noqa: E402
+from tests.api.driver import Experiment
+from tests.conftest import DATABASES
+from tests.support.clocked import ClockedService
 
 
 @pytest.fixture(scope="session", params=DATABASES)

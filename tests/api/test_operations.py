@@ -1,15 +1,12 @@
 """What operators see: probes, metrics and the service's own log."""
 
-from contextlib import contextmanager
-
-import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.driver import Experiment, ok
 from tests.conftest import DATABASES
 from tests.support.programs import wait_until
 from tests.support.service import Service
+from tests.support.workers import paused, total, workers_of
 
 KEYS = {"admin_keys": "admin-private", "app_keys": "app-private", "read_keys": "read-private"}
 
@@ -23,29 +20,8 @@ def two_workers(request, new_database):
         yield service
 
 
-def total(http, name, **labels):
-    families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
-    return sum(sample.value for sample in samples if sample.labels.items() >= labels.items())
-
-
 def requests(http, **labels):
     return total(http, "polyarm_requests_total", **labels)
-
-
-def workers_of(service):
-    children = psutil.Process(service.process.pid).children()
-    first, second = (child for child in children if "resource_tracker" not in " ".join(child.cmdline()))
-    return first, second
-
-
-@contextmanager
-def paused(process):
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
 
 
 def test_probes(api):

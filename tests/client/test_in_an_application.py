@@ -1,8 +1,6 @@
 """Settings, imports, threads, forks and tasks."""
 
 import asyncio
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -11,14 +9,7 @@ import pytest
 from polyarm import AsyncClient, Client, PolyarmError
 from tests.support.manual import examples
 from tests.support.programs import free_port
-from tests.support.service import clean_environment
-
-
-def run_python(code, *args):
-    command = [sys.executable, "-c", code, *args]
-    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.support.service import run_python
 
 
 def test_the_url_and_key_come_from_the_environment(connect, monkeypatch):

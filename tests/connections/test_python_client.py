@@ -7,7 +7,7 @@ import httpx
 import psutil
 
 from polyarm import AsyncClient, Client
-from tests.client.test_in_an_application import run_python
+from tests.support.service import run_python
 
 
 def connections_to(service):
@@ -57,7 +57,7 @@ def refuse(thread):
     raise RuntimeError("can't create new thread at interpreter shutdown")
 
 def last_words():
-    threading.Thread.start = refuse  # as Python 3.12 does
+    threading.Thread.start = refuse  # as Python 3.12.1 does
     print(Client(sys.argv[1]).select(sys.argv[2], eligible=["b"], fallback="a", timeout=60).arm)
 
 atexit.register(last_words)

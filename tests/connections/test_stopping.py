@@ -2,17 +2,17 @@
 
 import os
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 import pytest
 
 from tests.api.driver import Experiment
-from tests.api.test_operations import paused, total, workers_of
 from tests.connections.wire import Wire, request
-from tests.guarantees.conftest import connect, writes_blocked  # noqa: F401
 from tests.support.programs import accepts_connections, wait_until
+from tests.support.workers import paused, total, workers_of
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -61,7 +61,7 @@ def is_running(process):
     return False
 
 
-def test_a_dead_workers_queue_is_not_counted(start_service, writes_blocked):  # noqa: F811
+def test_a_dead_workers_queue_is_not_counted(start_service):
     service = start_service(workers=2)
     service.http.headers["Connection"] = "close"
     select = request("POST", f"{Experiment.create(service.http).path}/select")
@@ -80,7 +80,8 @@ def test_a_dead_workers_queue_is_not_counted(start_service, writes_blocked):  # 
                 wires.pop().send(select)
             return total(service.http, "polyarm_queue_depth") > 0
 
-        with writes_blocked(service.database_url):
+        with closing(sqlite3.connect(service.database_url.removeprefix("sqlite:///"), timeout=30)) as blocker:
+            blocker.execute("BEGIN IMMEDIATE")
             wait_until(is_queued_after_one_more, "a queue")
             doomed.kill()
     wait_until(lambda: total(service.http, "polyarm_queue_depth") == 0, "the gauge to fall", 30)

@@ -22,6 +22,13 @@ def clean_environment(**settings):
     return environment | {f"POLYARM_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def run_python(code, *args):
+    command = [sys.executable, "-c", code, *args]
+    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 class Service:
     """Started by `with`. `http` is an httpx client for it, holding the first admin key if there is one."""
 

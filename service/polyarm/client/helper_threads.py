@@ -29,7 +29,7 @@ class HelperThreads:
             try:
                 helper = _Helper()
             except RuntimeError:
-                # Python 3.12 starts no thread once it is exiting. The work's own timeouts must do.
+                # Early Python 3.12 starts no thread at exit. The work's own timeouts must do.
                 return work()
         result: Future[T] = Future()
         context = contextvars.copy_context()

@@ -157,7 +157,7 @@ class Connection(asyncio.Protocol):
         self._phase = ANSWERING
         try:
             answer, is_checked = self._handler.admit(request)
-        except ApiError as refusal:
+        except Exception as refusal:
             self._sender.refuse(request, refusal)
             return
         if is_checked:
