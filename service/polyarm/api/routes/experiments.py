@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Path, Query, Response
 
 from polyarm import limits
+from polyarm.api.access import allow
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.fields import NO_NUL
 from polyarm.schemas.decisions import ForgetRequest
@@ -25,6 +26,7 @@ async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Respo
 
 
 @router.get("/experiments", response_model=ExperimentPage)
+@allow("read")
 async def list_experiments(
     engine: RunningEngine,
     q: Annotated[str, Query(description="Part of an id", max_length=1000, pattern=NO_NUL)] = "",
@@ -36,6 +38,7 @@ async def list_experiments(
 
 
 @router.get("/experiments/{id}", response_model=Experiment)
+@allow("read")
 async def read_experiment(engine: RunningEngine, id: Id) -> Response:
     """The experiment, with each arm's statistics and its chance in the next select."""
     return _json(await engine.read_experiment(id))
