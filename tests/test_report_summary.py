@@ -1,11 +1,11 @@
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 
-from polyarm.bandits.periods import PeriodSums
-from polyarm.engine.results.summary import build_report
+from polyarm.bandits.periods import no_sums
+from polyarm.engine.results.report import build_report
 from polyarm.schemas.experiments import Definition
 from tests.period_tables import clicks, rewards, table
 
@@ -14,8 +14,9 @@ CLOSE = table([clicks(1000, 0.2), clicks(1000, 0.21)])
 
 
 def report(sums, active=None, **definition):
-    names = ["red", "blue", "green"][: sums.w.shape[-1]]
-    result = build_report(sums, names, active or [True] * len(names), Definition(**definition))
+    names = ["red", "blue", "green"][: sums.arms]
+    active = active or [True] * len(names)
+    result = build_report(sums, names, active, np.array(active), Definition(**definition))
     json.dumps(asdict(result), allow_nan=False)
     return result
 
@@ -44,13 +45,13 @@ def test_a_pin_keeps_the_winner(pinned, words):
 
 
 def test_a_name_cannot_reverse_the_sentence():
-    result = build_report(CLEAR, ["red", "\u202eblue"], [True, True], Definition())
+    result = build_report(CLEAR, ["red", "\u202eblue"], [True, True], np.full(2, True), Definition())
     assert result.winner == "\u202eblue"
     assert result.summary.startswith('"blue" wins')
 
 
 def test_an_experiment_without_periods_is_all_unknown():
-    result = report(PeriodSums(*(np.zeros((0, 2)) for _ in fields(PeriodSums))))
+    result = report(CLEAR.where(np.full(2, False)))
     assert result.summary.startswith("No decisions yet")
     assert [(arm.value, arm.low, arm.high) for arm in result.arms] == [(None, None, None)] * 2
 
@@ -59,15 +60,19 @@ def test_an_experiment_without_periods_is_all_unknown():
     ("sums", "options", "words"),
     [
         (CLOSE, {}, '"blue" is ahead, but that could still be chance. It needs more traffic.'),
-        (table([clicks(50, 0), clicks(50, 0)]), {}, "no arm is ahead"),
-        (table([clicks(900, 0.9), clicks(900, 0.1), PeriodSums()]), {}, '"green" has too few results'),
+        (table([clicks(50, 0.5), clicks(50, 0.5)]), {}, "no arm is ahead"),
+        (table([clicks(900, 0.9), clicks(900, 0.1), no_sums()]), {}, '"green" has too few results'),
         (CLEAR, {"active": [False, True]}, 'Only "blue" is active'),
         (CLOSE, {"pinned_arm": "red"}, '"red" is pinned: unpin it'),
         (table([clicks(9, 1, pending=1200), clicks(0, 0)]), {}, "1,200 decisions are still pending"),
         (table([clicks(0, 0, pending=1), clicks(0, 0)]), {}, "1-hour window"),
         (table([clicks(0, 0, pending=1), clicks(0, 0)]), {"reward": {"window_seconds": 90}}, "90-second"),
         (table([clicks(900, 0.9, None), clicks(900, 0.1, None)]), {}, "restricted by eligible"),
-        (table([PeriodSums(selections=9)] * 2), {"reward": {"default": None}}, "closed without a reward"),
+        (
+            table([replace(no_sums(), selections=9)] * 2),
+            {"reward": {"default": None}},
+            "closed without a reward",
+        ),
     ],
 )
 def test_the_summary_says_what_is_missing(sums, options, words):

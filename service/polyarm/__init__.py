@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from polyarm.client import AsyncClient, Client
     from polyarm.schemas.replies import (
+        Aliased,
         Arm,
         ArmHistory,
         Decision,
@@ -38,6 +39,7 @@ else:
 
 
 __all__ = [
+    "Aliased",
     "ApiError",
     "Arm",
     "ArmHistory",

@@ -12,6 +12,7 @@ STATUS_OF_CODE = {
     "experiment_exists": 409,
     "arm_exists": 409,
     "arm_in_use": 409,
+    "arm_removed": 409,
     "no_eligible_arm": 409,
     "reward_conflict": 409,
     "too_large": 413,

@@ -1,5 +1,6 @@
 """The value types that request bodies are made of."""
 
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -11,6 +12,10 @@ NO_CONTROL_CHARACTERS = r"^[^\x00-\x1f\x7f-\x9f]*$"
 NO_NUL = r"^[^\x00]*$"
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
+# What a missing id turns into on its way to text. Each is read as NO_KEY.
+PLACEHOLDERS = frozenset(["", "undefined", "null", "None", "nil", "NaN", "[object Object]"])
+NO_KEY = ""
+
 
 class Input(BaseModel):
     """What a caller sends. Unknown fields are refused, so that a misspelling cannot pass for success."""
@@ -20,6 +25,26 @@ class Input(BaseModel):
 
 def _integer_as_digits(value: object) -> object:
     return str(value) if type(value) is int else value
+
+
+def is_placeholder(key: object) -> bool:
+    return type(key) is str and key.strip() in PLACEHOLDERS
+
+
+def _as_key(value: object) -> object:
+    return NO_KEY if is_placeholder(value) else _integer_as_digits(value)
+
+
+def _names_a_visitor(key: str) -> str:
+    if key == NO_KEY:
+        raise ValueError("this is blank, or like 'undefined' or 'null': the visitor's id was missing")
+    return key
+
+
+def looks(name: str) -> str:
+    """A name as people see it, which is without its spacing, its invisible marks and how it is encoded."""
+    visible = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
 
 
 def _usable_in_a_path(name: str) -> str:
@@ -60,6 +85,13 @@ Name = Annotated[
     BeforeValidator(_integer_as_digits),
     WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": limits.NAME_LENGTH}),
 ]
+KeyOrPlaceholder = Annotated[
+    str,
+    Field(max_length=limits.NAME_LENGTH, pattern=NO_CONTROL_CHARACTERS),
+    BeforeValidator(_as_key),
+    WithJsonSchema({"type": ["string", "integer"], "maxLength": limits.NAME_LENGTH}),
+]
+Key = Annotated[KeyOrPlaceholder, AfterValidator(_names_a_visitor)]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
 Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]

@@ -19,6 +19,7 @@ STATUS = {
     "experiment_exists": 409,
     "arm_exists": 409,
     "arm_in_use": 409,
+    "arm_removed": 409,
     "no_eligible_arm": 409,
     "reward_conflict": 409,
     "too_large": 413,
@@ -30,6 +31,7 @@ STATUS = {
 }
 POLICIES = ["epsilon_greedy", "ucb1", "thompson", "med"]
 UNCOUNTED = {"default": None}
+REVENUE = {"max": None, "default": 0}
 UNBOUNDED = {"min": None, "max": None, "default": None}
 
 
@@ -123,6 +125,12 @@ class Experiment:
 
     def change_arm(self, name, **body):
         return ok(self.try_change_arm(name, **body))
+
+    def try_remove_arm(self, name):
+        return self.http.delete(f"{self.path}/arms/{quote(name, safe='')}")
+
+    def remove_arm(self, name):
+        return ok(self.try_remove_arm(name))
 
     def try_select(self, **body):
         return self.http.post(f"{self.path}/select", json=body)

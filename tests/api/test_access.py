@@ -54,7 +54,11 @@ class TestWithKeys:
     def test_every_route_against_a_role(self, keyed, role):
         assert ok(keyed.http.get("/access", headers=bearer(role))) == {"role": role}
         for method, path, is_open in every_call(keyed):
-            allowed = {"admin": True, "app": path in TRAFFIC or path == "/access", "read": method == "GET"}
+            allowed = {
+                "admin": True,
+                "app": path in TRAFFIC or path.endswith("/alias") or path == "/access",
+                "read": method == "GET",
+            }
             reply = keyed.http.request(method, path, headers=bearer(role))
             if is_open or allowed[role]:
                 assert reply.status_code in (200, 404, 422), path

@@ -22,7 +22,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
         "id": fresh_id,
         "description": "",
         "arms": [{"name": "red", **arm}, {"name": "blue", **arm}],
-        "reward": {"min": 0, "max": 1, "default": 0, "window_seconds": 3600},
+        "reward": {"min": 0, "max": 1, "default": 0, "window_seconds": 3600, "cap": None},
         "pinned_arm": None,
         "seed": None,
     }
@@ -31,7 +31,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
 def test_every_field_is_kept(create):
     fields = {
         "description": "Two lines\nof text: 日本語",
-        "reward": {"min": -5, "max": None, "default": -1, "window_seconds": 1.5},
+        "reward": {"min": -5, "max": None, "default": -1, "window_seconds": 1.5, "cap": 9},
         "pinned_arm": "b",
         "seed": 2**63,
     }
@@ -252,7 +252,7 @@ class TestChanging:
         decision = experiment.select()
         refused(experiment.try_reward(7, decision), "reward_out_of_range")
         reward = experiment.change(reward={"min": -1, "max": None})["reward"]
-        assert reward == {"min": -1, "max": None, "default": 0, "window_seconds": 3600}
+        assert reward == {"min": -1, "max": None, "default": 0, "window_seconds": 3600, "cap": None}
         assert experiment.reward(7, decision)["q"] == 7
         refused(experiment.try_change(reward={"max": 100}), "invalid_request", "narrow")
 

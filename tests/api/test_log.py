@@ -10,7 +10,7 @@ import pytest
 
 from tests.api.driver import UNBOUNDED, refused
 
-FIELDS = "decision_id key arm probability eligible decided_at outcome reward rewarded_at"
+FIELDS = "decision_id key arm probability eligible decided_at outcome reward rewarded_at events"
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "csv"])
 
 
@@ -51,6 +51,7 @@ def test_an_entry_tells_the_whole_decision(clocked, create):
         "eligible": ["a", "b"],
         "outcome": "rewarded",
         "reward": 0.5,
+        "events": None,
     }
 
 
@@ -101,7 +102,7 @@ def test_pandas_loads_it_as_it_is(clocked, create, format):
 
 
 def test_text_never_becomes_a_formula_and_numbers_stay_numbers(create):
-    formulas = ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1+1", "\uff1d1+1", '=HYPERLINK("x","y")']
+    formulas = ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1+2", "\uff1d1+1", '=HYPERLINK("x","y")']
     names = [*formulas, "a=b", "a,=b"]
     experiment = create(names, reward=UNBOUNDED)
     decisions = experiment.batch("select", [{"key": name, "eligible": [name]} for name in names])

@@ -47,6 +47,7 @@ class Decision:
     arm: str
     key: str | None
     eligible: list[str] | None
+    pinned: bool = False
     age: int = 0
     outcome: str = "pending"
     reward: float | None = None
@@ -61,6 +62,7 @@ class Model:
         self.pinned = None
         self.decisions = []
         self.last_given = {}
+        self.anyone_moved = False  # to another arm, whose rewards then count in the first one's estimate
 
     def served(self):
         return [self.pinned] if self.pinned else [arm for arm, active in self.arms.items() if active]
@@ -74,6 +76,7 @@ class Model:
         choices = [arm for arm in self.served() if eligible is None or arm in eligible]
         require(choices, "no_eligible_arm")
         earlier = [d for d in self.decisions if key and d.key == key and d.arm in choices]
+        earlier = [d for d in earlier if not d.pinned] or (earlier if self.pinned else [])
         assert answer.get("repeated") == bool(earlier), answer
         if earlier:
             assert (answer["decision_id"], answer["arm"]) == (earlier[0].decision_id, earlier[0].arm)
@@ -84,8 +87,11 @@ class Model:
                 leaders = [arm for arm in choices if estimates[arm] >= best * (1 - 1e-14)]
                 share = (answer["arm"] in leaders) / len(leaders)
                 assert answer["probability"] == pytest.approx(EPSILON / len(choices) + (1 - EPSILON) * share)
+            self.anyone_moved |= key in self.last_given
             logged = choices if self.pinned or choices != self.served() else None
-            self.decisions.append(Decision(answer["decision_id"], answer["arm"], key, logged))
+            self.decisions.append(
+                Decision(answer["decision_id"], answer["arm"], key, logged, bool(self.pinned))
+            )
         if key:
             self.last_given[key] = earlier[0] if earlier else self.decisions[-1]
 
@@ -100,6 +106,10 @@ class Model:
             found = [
                 d for d in self.decisions if d.decision_id == decision_id or d is self.last_given.get(key)
             ]
+            # A visitor's reward counts once, whichever decision has it.
+            rewarded = [d for d in self.decisions if key and d.key == key and d.outcome == "rewarded"]
+            if rewarded and found[0] not in rewarded:
+                found = rewarded
         require(found, "decision_not_found")
         decision = found[-1]
         duplicate = decision.outcome == "rewarded" and decision.reward == reward
@@ -209,14 +219,17 @@ class Machine(RuleBasedStateMachine):
     def the_log_and_the_statistics_match(self):
         model, arms = self.model, self.experiment.read()["arms"]
         for entry, decision in zip(self.experiment.log(), model.decisions, strict=True):
-            assert Decision(**{field: entry.get(field, decision.age) for field in vars(decision)}) == decision
+            assert (
+                Decision(**{field: entry.get(field, unseen) for field, unseen in vars(decision).items()})
+                == decision
+            )
         assert {arm["name"]: arm["active"] for arm in arms} == model.arms
         for arm in arms:
             outcomes = [decision.outcome for decision in model.decisions if decision.arm == arm["name"]]
             counts = {"selections": len(outcomes), "pending": outcomes.count("pending")}
             assert arm == arm | counts | model.counted(arm["name"])
             assert (arm["probability"] > 0) == (arm["name"] in model.served())
-            if arm["n"] and (model.default is None or not arm["pending"]):
+            if arm["n"] and not model.anyone_moved and (model.default is None or not arm["pending"]):
                 assert arm["estimate"] == arm["q"]
         self.estimates = {arm["name"]: arm["estimate"] for arm in arms}
 

@@ -67,6 +67,8 @@ def test_every_example_works_after_the_first_of_create_and_select(api, document)
             if name != "create_experiment":
                 try_first("create_experiment")
                 try_first("select")
+            if name == "remove_arm":
+                try_first("change_arm")
             try_it_out(api, *operation, body)
             api.delete("/experiments/cta")
 

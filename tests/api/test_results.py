@@ -81,13 +81,13 @@ class TestReport:
         expected = fmean([entry["reward"] for entry in shown], [1 / entry["probability"] for entry in shown])
         assert values(experiment)[0] == pytest.approx(expected)
 
-    def test_only_free_draws_are_compared(self, create):
+    def test_only_draws_with_a_choice_are_compared(self, create):
         experiment = create("abc", policy=greedy(1), reward=UNCOUNTED)
         experiment.run(450, {**CLEAR, "c": 0.2})
         before = experiment.read("/report")
         assert before["winner"] == "b"
 
-        experiment.run(300, {"a": 1, "b": 0}, eligible=["a", "b"])
+        experiment.run(300, {"a": 1}, eligible=["a"])
         experiment.batch("reward", [{"arm": "a", "reward": 1}] * 100)
         experiment.change(pinned_arm="a")
         experiment.run(300, {"a": 1})

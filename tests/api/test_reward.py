@@ -13,6 +13,7 @@ def test_a_receipt_shows_the_running_mean(create):
         assert experiment.reward(value, decision) == {
             "decision_id": decision["decision_id"],
             "arm": "a",
+            "total": value,
             "n": n,
             "q": q,
             "estimate": q,

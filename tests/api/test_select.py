@@ -43,7 +43,7 @@ def test_eligible_is_logged_only_when_it_left_out_an_active_arm(create):
         ({"eligible": []}, "no_eligible_arm"),
         ({"eligible": ["off"], "key": "known"}, "no_eligible_arm"),
         ({"eligible": "a"}, "invalid_request"),
-        *[({"key": key}, "invalid_request") for key in ["", "a\0", "a\tb", 1.5, True, ["k"]]],
+        *[({"key": key}, "invalid_request") for key in ["a\0", "a\tb", 1.5, True, ["k"]]],
         ({"user": "k"}, "invalid_request"),
     ],
     ids=repr,
@@ -95,7 +95,7 @@ class TestKeys:
         experiment = create()
         for arm in "abab":
             given = experiment.select(key="k", eligible=[arm])
-            assert experiment.reward(1, key="k")["decision_id"] == given["decision_id"]
+            assert experiment.reward(1, key="k", event=arm)["decision_id"] == given["decision_id"]
         assert experiment.column("n") == [1, 1]
 
 

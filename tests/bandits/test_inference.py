@@ -1,17 +1,20 @@
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from polyarm.bandits.inference import assess
-from polyarm.bandits.periods import PeriodSums
+from polyarm.bandits.periods import no_sums
+from polyarm.bandits.samples import Samples
+from polyarm.bandits.stats import Rules
 from tests.period_tables import clicks, rewards, table
 
 UNBOUNDED = (-np.inf, np.inf)
 
 
 def judge(sums, active=None, bounds=(0, 1)):
-    return assess(sums, np.array(active or [True] * sums.w.shape[-1]), *bounds)
+    rules = Rules(*bounds)
+    return assess(Samples.of(sums, rules), np.array(active or [True] * sums.arms), rules)
 
 
 def winner(sums, **options):
@@ -25,7 +28,7 @@ def test_one_period_matches_the_formula_worked_by_hand():
     error = np.sqrt(0.16 / 1000 * (1 + 25 / 1000) * (np.log(41) + 2 * np.log(60)))
     assert (findings.leader, findings.decided) == (1, True)
     assert findings.value == pytest.approx([0.2, 0.3])
-    assert (findings.lead[0], findings.margin[0]) == pytest.approx((0.1, margin))
+    assert (findings.gap[0], findings.margin[0]) == pytest.approx((0.1, margin))
     assert (findings.low[0], findings.high[0]) == pytest.approx((0.2 - error, 0.2 + error))
 
 
@@ -35,7 +38,7 @@ def test_shifting_traffic_never_names_the_arm_that_was_popular_on_the_good_day(d
         [clicks(0.9 * day, 0.20, 0.9), clicks(0.1 * day, 0.21, 0.1)],
         [clicks(0.1 * day, 0.05, 0.1), clicks(0.9 * day, 0.06, 0.9)],
     )
-    pooled = sums.total.sum(axis=0) / sums.n.sum(axis=0)
+    pooled = np.bincount(sums.arm, sums.sums.total) / np.bincount(sums.arm, sums.sums.n)
     assert pooled[0] > 2 * pooled[1]
     assert np.diff(judge(sums).value) == pytest.approx(0.01)
     assert winner(sums) == (1 if day >= 100_000 else None)
@@ -52,7 +55,9 @@ def test_arms_that_took_turns_must_lead_by_more_than_the_drift(probability, base
 
 def test_a_period_in_which_bad_luck_cost_an_arm_its_traffic_still_counts_in_its_value():
     lucky, unlucky = clicks(900, 0.6, 0.9), clicks(100, 0.4, 0.1)
-    findings = judge(table([lucky, PeriodSums()], [unlucky, PeriodSums()]))
+    findings = judge(
+        table([lucky, clicks(100, 0.6, 0.1)], [unlucky, clicks(900, 0.4, 0.9)]), active=[True, False]
+    )
     assert findings.value[0] == pytest.approx(0.5)
 
 
@@ -64,7 +69,7 @@ def test_a_period_with_anything_pending_is_left_out():
 
 
 def test_a_winner_must_beat_every_active_arm_and_only_those():
-    sums = table([clicks(500, 0.9), clicks(500, 0.1), clicks(500, 0.89), PeriodSums()])
+    sums = table([clicks(500, 0.9), clicks(500, 0.1), clicks(500, 0.89), no_sums()])
     assert winner(sums, active=[True, True, True, False]) is None
     assert winner(sums, active=[True, True, False, True]) is None
     assert winner(sums, active=[True, True, False, False]) == 0
@@ -73,18 +78,16 @@ def test_a_winner_must_beat_every_active_arm_and_only_those():
 
 def test_a_late_arm_wins_although_another_has_the_larger_lead_on_the_reference():
     sums = table(
-        [clicks(90_000, 0.1), clicks(20_000, 0.8), PeriodSums()],
+        [clicks(90_000, 0.1), clicks(20_000, 0.8), no_sums()],
         [clicks(2_000, 0.1), clicks(2_000, 0.2), clicks(2_000, 0.4)],
     )
     assert winner(sums) == 2
 
 
 def test_new_arms_are_compared_after_the_busiest_arm_is_retired():
-    sums = table(
-        [clicks(90_000, 0.5), PeriodSums(), PeriodSums()], [PeriodSums(), clicks(500, 0.1), clicks(500, 0.4)]
-    )
+    sums = table([clicks(90_000, 0.5), no_sums(), no_sums()], [no_sums(), clicks(500, 0.1), clicks(500, 0.4)])
     findings = judge(sums, active=[False, True, True])
-    assert findings.value == pytest.approx([np.nan, 0.1, 0.4], nan_ok=True)
+    assert findings.value == pytest.approx([0.5, 0.1, 0.4])
     assert (findings.leader, findings.decided) == (2, True)
 
 
@@ -96,7 +99,7 @@ def test_intervals_wait_for_enough_rewards_away_from_the_bounds():
 
 
 def test_values_and_intervals_stay_in_the_range():
-    findings = judge(table([clicks(5_000, 0.8), PeriodSums()], [clicks(10, 0.1), clicks(2, 1.0)]))
+    findings = judge(table([clicks(5_000, 0.8), no_sums()], [clicks(10, 0.1), clicks(2, 1.0)]))
     assert (findings.low[1], findings.value[1], findings.high[1]) == (0, 1, 1)
 
 
@@ -122,22 +125,48 @@ def test_refunded_rewards_leave_no_winner_behind(size):
     for _ in range(50):
         refunded, amounts = rewards([0] * 500, 0.3), rng.random(3) * size
         for old, new in [*((0, amount) for amount in amounts), *((amount, 0) for amount in amounts)]:
-            refunded.add_reward(old, 1 / 0.3, -1)
-            refunded.add_reward(new, 1 / 0.3)
+            refunded.replace_credit(old, new, 1 / 0.3)
         assert winner(table([refunded, rewards([0] * 500, 0.7)]), bounds=UNBOUNDED) is None
 
 
 def test_many_runs_at_once_agree_with_each_alone():
     rng = np.random.default_rng(4)
     runs = [
-        table(*([clicks(rng.integers(400), rng.random()) for _ in range(3)] for _ in range(4)))
+        table(*([clicks(rng.integers(30, 400), rng.random()) for _ in range(3)] for _ in range(4)))
         for _ in range(30)
     ]
-    together = judge(
-        PeriodSums(*(np.stack([getattr(run, f.name) for run in runs]) for f in fields(PeriodSums)))
-    )
+    together = judge(replace(runs[0], table=np.stack([run.table for run in runs], axis=1)))
     assert 0 < together.decided.sum() < 30
     for index, run in enumerate(runs):
         alone = judge(run)
         assert together.decided[index] == alone.decided
         assert together.low[index] == pytest.approx(alone.low, nan_ok=True)
+
+
+def test_the_leader_has_the_highest_value_wherever_the_arms_met():
+    rng = np.random.default_rng(5)
+    for _ in range(300):
+        periods = [
+            [
+                clicks(rng.integers(50, 400), rng.random()) if rng.random() < 0.7 else no_sums()
+                for _ in range(4)
+            ]
+            for _ in range(5)
+        ]
+        findings = judge(table(*periods))
+        rivals = np.arange(4) != findings.leader
+        if (findings.rival == findings.leader).all() and (findings.gap[rivals] > 0).all():
+            assert findings.value[findings.leader] == findings.value.max()
+
+
+def test_rewards_around_zero_are_not_taken_for_rare_purchases():
+    rng = np.random.default_rng(6)
+    sums = table(*([rewards(rng.normal(mean, 1, 10)) for mean in (0, 1)] for _ in range(20)))
+    findings = judge(sums, bounds=UNBOUNDED)
+    assert (findings.leader, findings.decided) == (1, True)
+    assert (findings.high - findings.low < 1).all()
+
+
+def test_an_interval_leans_towards_rare_large_rewards():
+    findings = judge(table([rewards([50] * 40 + [0] * 1960)] * 2), bounds=(0, np.inf))
+    assert (findings.high - findings.value > 1.3 * (findings.value - findings.low)).all()

@@ -1,6 +1,7 @@
 """What every policy must do, and then each one's own rule. A policy in `AnyPolicy` is enrolled by itself."""
 
 import math
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -11,9 +12,10 @@ from pydantic import ValidationError
 from scipy import stats as scipy_stats
 
 from polyarm.bandits.draw import draw
-from polyarm.bandits.evidence import weigh
+from polyarm.bandits.evidence import Analysis, weigh
+from polyarm.bandits.levels import Correction
 from polyarm.bandits.policies import AnyPolicy, EpsilonGreedy, Med, Thompson, Ucb1
-from polyarm.bandits.stats import ArmStats, Rules
+from polyarm.bandits.stats import Rules, new_stats
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -26,12 +28,12 @@ every_policy = pytest.mark.parametrize(
 both_ranges = pytest.mark.parametrize("rules", [CLICKS, ANYTHING], ids=["clicks", "unbounded"])
 
 
-def evidence(n, q, variance=None, rules=CLICKS, pending=0):
+def evidence(n, q, variance=None, rules=CLICKS, pending=0, beaten=None):
     n, q, pending = np.broadcast_arrays(*(np.array(each, dtype=float) for each in (n, q, pending)))
     spread = n * (q * (1 - q) if variance is None else np.array(variance))
-    return weigh(
-        ArmStats(n=n, q=q, weight=n, mean=q, spread=spread, waiting=pending, fresh=pending), rules, 0, 1
-    )
+    known = {"n": n, "q": q, "weight": n, "mean": q, "spread": spread, "waiting": pending, "not_due": pending}
+    analysis = beaten and Analysis(np.zeros(1), Correction(*np.zeros((4, len(beaten)))), np.array(beaten))
+    return weigh(replace(new_stats(rules, 0), **known), rules, 0, 1, analysis)
 
 
 def assert_is_a_distribution(probabilities):
@@ -118,7 +120,7 @@ def test_arms_are_drawn_as_often_as_promised(policy):
 @every_policy
 @pytest.mark.parametrize(("rules", "q"), [(CLICKS, [0.2, 0.3, 0.1]), (ANYTHING, [-20, -10, -30])])
 def test_a_clear_winner_gets_most_of_the_traffic(policy, rules, q):
-    assert policy.probabilities(evidence(1e9, q, 0.1, rules))[1] > 0.9
+    assert policy.probabilities(evidence(1e9, q, 0.1, rules, beaten=[True, False, True]))[1] > 0.9
 
 
 @pytest.mark.parametrize("kind", POLICIES)

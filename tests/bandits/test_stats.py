@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from polyarm.bandits import books
+from polyarm.bandits.books import PENDING, UNCOUNTED, rewarded
 from polyarm.bandits.evidence import weigh
-from polyarm.bandits.stats import ArmStats, Rules
+from polyarm.bandits.periods import no_sums
+from polyarm.bandits.stats import ArmStats, Rules, new_stats
 
 EPOCH = 1.8e9
 DELAY = 300.0
@@ -19,16 +22,15 @@ def evidence_on(arms, rules, now, mean_delay=DELAY):
 
 
 def arm_with(rules, rewards, now=EPOCH):
-    arm = ArmStats.start(rules, now)
+    arm = new_stats(rules, now)
     for reward in rewards:
-        arm.add_pending(rules, now, DELAY)
+        books.enter(arm, no_sums(), rules, now, DELAY)
         settle(arm, rules, now, reward)
     return arm
 
 
-def settle(arm, rules, decided_at, reward):
-    arm.remove_pending(rules, decided_at)
-    arm.add_reward(rules, decided_at, reward)
+def settle(arm, rules, decided_at, reward, before=PENDING, **together):
+    books.settle(arm, no_sums(), rules, decided_at, 1, before, rewarded(reward), **together)
 
 
 @settings(derandomize=True, deadline=None)
@@ -43,7 +45,7 @@ def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, ha
     """Rewards come in any order, between decisions too. Some are corrected, and a None never comes."""
     rules = Rules(**UNBOUNDED, default=0.5, half_life=half_life)
     times = EPOCH + np.cumsum([gap for gap, _ in decisions])
-    arm, unreported, wrong = ArmStats.start(rules, EPOCH), [], []
+    arm, unreported, wrong = new_stats(rules, EPOCH), [], []
 
     def report(some):
         random.shuffle(unreported)
@@ -54,22 +56,22 @@ def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, ha
             wrong.append((decided_at, first_said, reward))
 
     for time, (_, reward) in zip(times.tolist(), decisions, strict=True):
-        arm.add_pending(rules, time, DELAY)
+        books.enter(arm, no_sums(), rules, time, DELAY)
         unreported += [(time, reward)] * (reward is not None)
         report(random.randint(0, len(unreported)))
     report(len(unreported))
-    for correction in wrong:
-        arm.replace_reward(rules, *correction)
+    for decided_at, first_said, reward in wrong:
+        settle(arm, rules, decided_at, reward, rewarded(first_said))
 
     now = times[-1] + 60
-    rewarded = np.array([reward is not None for _, reward in decisions])
+    heard = np.array([reward is not None for _, reward in decisions])
     values = np.array([0.5 if reward is None else reward for _, reward in decisions])
     kept = 0.5 ** ((now - times) / (half_life or math.inf))
-    weights = kept * np.where(rewarded, 1, 1 - np.exp((times - now) / DELAY))
+    weights = kept * np.where(heard, 1, 1 - np.exp((times - now) / DELAY))
     mean = np.average(values, weights=weights)
     evidence = evidence_on([arm], rules, now)
-    assert (arm.n, arm.pending) == (rewarded.sum(), (~rewarded).sum())
-    assert arm.q == pytest.approx(values[rewarded].mean() if arm.n else 0, abs=1e-9)
+    assert (arm.n, arm.pending) == (heard.sum(), (~heard).sum())
+    assert arm.q == pytest.approx(values[heard].mean() if arm.n else 0, abs=1e-9)
     assert evidence.estimate[0] == pytest.approx(mean, abs=1e-6)
     assert evidence.variance[0] == pytest.approx(np.average((values - mean) ** 2, weights=weights), abs=1e-6)
     assert evidence.count[0] == pytest.approx(weights.sum())
@@ -83,7 +85,7 @@ def test_a_step_size_weighs_recent_rewards_more():
 def test_a_group_of_rewards_counts_as_its_members_would():
     rules, rewards = Rules(**UNBOUNDED), np.array([1.0, 4.0, 10.0])
     together, singly = arm_with(rules, [2]), arm_with(rules, [2, *rewards])
-    together.add_reward(rules, EPOCH, rewards.mean(), count=3, spread=3 * rewards.var())
+    settle(together, rules, EPOCH, rewards.mean(), UNCOUNTED, count=3, spread=3 * rewards.var())
     assert (together.n, together.q, together.spread) == pytest.approx((singly.n, singly.q, singly.spread))
 
 
@@ -95,8 +97,8 @@ def test_a_large_shift_does_not_swamp_the_variance():
 
 def test_history_counts_as_earlier_rewards():
     rules = Rules()
-    arm = ArmStats.start(rules, EPOCH, n=4, q=0.5, std=0.5)
-    arm.add_reward(rules, EPOCH, 1)
+    arm = new_stats(rules, EPOCH, n=4, q=0.5, std=0.5)
+    settle(arm, rules, EPOCH, 1, UNCOUNTED)
     assert (arm.n, arm.q) == (5, 0.6)
     assert evidence_on([arm], rules, EPOCH).variance[0] == pytest.approx(0.24)
 
@@ -107,17 +109,17 @@ def test_history_counts_as_earlier_rewards():
 def test_silence_counts_as_the_default_the_longer_it_lasts(default, estimates):
     rules = Rules(default=default)
     arm = arm_with(rules, [1])
-    arm.add_pending(rules, EPOCH, DELAY, count=9)
+    books.enter(arm, no_sums(), rules, EPOCH, DELAY, count=9)
     waits = [0, DELAY, 100 * DELAY]
     assert [evidence_on([arm], rules, EPOCH + wait).estimate[0] for wait in waits] == pytest.approx(estimates)
 
 
 def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learned():
     rules, random = Rules(), np.random.default_rng(0)
-    arm, pending = ArmStats.start(rules, 0.0), []
+    arm, pending = new_stats(rules, 0.0), []
     for now in range(1000):
         delay = 10 ** random.uniform(-6, 3)
-        arm.add_pending(rules, now, delay)
+        books.enter(arm, no_sums(), rules, now, delay)
         pending.append(now)
         if random.random() < 0.9:
             settle(arm, rules, pending.pop(random.integers(len(pending))), 1)
@@ -132,8 +134,8 @@ def test_the_mean_delay_starts_at_a_twelfth_of_the_window():
 def test_an_arm_forgotten_entirely_starts_again():
     rules = Rules(half_life=1e-3)
     arm, years_later = arm_with(rules, [1, 0, 1]), EPOCH + 1e8
-    arm.add_pending(rules, EPOCH, DELAY)
-    arm.add_pending(rules, years_later, DELAY)
+    books.enter(arm, no_sums(), rules, EPOCH, DELAY)
+    books.enter(arm, no_sums(), rules, years_later, DELAY)
     settle(arm, rules, years_later, 0.25)
     settle(arm, rules, EPOCH, 1)
     evidence = evidence_on([arm], rules, years_later)

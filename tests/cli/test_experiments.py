@@ -58,6 +58,19 @@ def test_show_and_report_print_the_numbers(polyarm, service, id):
     assert json.loads(polyarm("forget", f"{id}-0", "--json")) == {"decisions": 0}
 
 
+def test_events_aliases_a_cap_and_removing_an_arm(polyarm, service, fresh_id):
+    id, user = fresh_id, f"{fresh_id}-user"
+    options = "--policy med:prove=true --reward max=null,default=0,cap=25"
+    assert "prove=true" in polyarm("experiments", "create", id, "red", "old", *options.split())
+    polyarm("arms", "deactivate", id, "old")
+    assert "old " not in polyarm("arms", "remove", id, "old")
+    service.http.post(f"/experiments/{id}/select", json={"key": id})
+    assert polyarm("alias", id, user) == "They are one visitor, who has 1 decision.\n"
+    assert polyarm("reward", id, "40", "--key", user, "--event", "order").endswith("a total of 40.\n")
+    refund = json.loads(polyarm("reward", id, "--key", id, "--event", "refund", "--json", "--", "-5"))
+    assert (refund["total"], refund["estimate"]) == (35, 25)
+
+
 def test_list_reads_every_page(polyarm, fresh_id, monkeypatch):
     assert "No experiments" in polyarm("experiments", "list", "--search", fresh_id)
     for suffix in "abc":

@@ -64,7 +64,9 @@ def test_select_and_reward_in_each_form(client, id):
     first = client.select(id, key=0, eligible={"blue"})
     assert (first.arm, first.probability, first.repeated) == ("blue", 1, False)
     assert client.select(id, key="0").repeated
-    assert client.reward(id, True, key=0) == Receipt(first.decision_id, "blue", 1, 1, 1, duplicate=False)
+    assert client.reward(id, True, key=0) == Receipt(
+        first.decision_id, "blue", 1, 1, 1, duplicate=False, total=1
+    )
     assert client.reward(id, Decimal("0.5"), decision_id=first.decision_id, replace=True).q == 0.5
 
     second = client.select(id, eligible=["red"])
@@ -89,6 +91,18 @@ def test_a_batch_has_a_result_for_each_item(client, id):
     item = {"experiment": id, "decision_id": good.decision_id, "reward": np.int64(1)}
     bad, good = client.reward_batch(iter([{}, item]))
     assert (bad.error.code, good.n) == ("invalid_request", 1)
+
+
+def test_events_aliases_and_removing_an_arm(client, id):
+    decision = client.select(id, key=f"{id}-anon", eligible=["red"])
+    assert client.alias(f"{id}-anon", id) == 1
+    joined, failure = client.alias_batch([{"key": f"{id}-phone", "as": id}, {"key": "", "as": id}])
+    assert (joined.decisions, failure.error.status) == (1, 422)
+    assert [client.reward(id, 0.25, key=id, event=event).total for event in (1, 2, 2)] == [0.25, 0.5, 0.5]
+    assert [logged.events for logged in client.decisions(id)] == [{"1": 0.25, "2": 0.25}]
+    client.update_arm(id, "red", active=False)
+    assert [arm.name for arm in client.remove_arm(id, "red").arms] == ["blue"]
+    refused("arm_removed", lambda: client.reward(id, 0, decision_id=decision.decision_id))
 
 
 def test_results_and_the_log(client, id):

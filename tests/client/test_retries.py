@@ -46,6 +46,8 @@ SAFE = {
     "select": lambda c, id, _: c.select(id),
     "reward by id": lambda c, id, decision: c.reward(id, 1, decision_id=decision),
     "replace by id": lambda c, id, decision: c.reward(id, 1, decision_id=decision, replace=True),
+    "an event by key": lambda c, id, _: c.reward(id, 1, key="user", event="click"),
+    "alias": lambda c, id, _: c.alias(id, f"{id}-2"),
     "selects with keys": lambda c, id, _: c.select_batch([{"experiment": id, "key": 0}]),
     "rewards by id": lambda c, id, decision: c.reward_batch([by_id(id, decision)]),
     "create if absent": lambda c, id, _: c.create_experiment(id + "-2", ["red"], exist_ok=True),
@@ -56,6 +58,7 @@ SAFE = {
 }
 UNSAFE = {
     "reward by key": lambda c, id, _: c.reward(id, 1, key="user"),
+    "a key that is none": lambda c, id, _: c.select(id, key="undefined"),
     "reward by arm": lambda c, id, _: c.reward(id, 1, arm="red"),
     "a select with no key": lambda c, id, _: c.select_batch(
         [{"experiment": id, "key": 1}, {"experiment": id}]

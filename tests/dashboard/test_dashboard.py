@@ -49,6 +49,17 @@ def run_snippet(page, language, folder, key=""):
     subprocess.run(program, input=code, text=True, cwd=folder, env=environment, check=True, timeout=60)
 
 
+def test_an_arm_with_no_rating_shows_a_dash_and_does_not_count(page, service, fresh_id):
+    reward = {"min": 1, "max": 5, "default": None}
+    create(service, fresh_id, ["old"], reward=reward, policy={"name": "race"})
+    send_traffic(service, fresh_id, 10, lambda _: 4.5)
+    service.http.post(f"/experiments/{fresh_id}/arms", json={"name": "new"})
+    service.http.post(f"/experiments/{fresh_id}/select", json={"eligible": ["new"]})
+    visit(page, service, fresh_id)
+    expect(rows(page).locator(".estimate")).to_have_text(["4.5", "\N{EN DASH}"])
+    expect(page.locator(".totals dd").nth(2)).to_have_text("4.5")
+
+
 def test_create_an_experiment_watch_it_learn_and_pin_the_winner(page, start_service):
     service = start_service()
     page.goto(service.url)

@@ -8,8 +8,11 @@ import pytest
 from polyarm import ApiError, AsyncClient, PolyarmError
 from polyarm.bandits.draw import draw, seeded_uniform
 from polyarm.simulator.live import LiveSimulation, experiment_seeds
-from polyarm.simulator.offline import Experiments, run_offline
-from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED
+from polyarm.simulator.offline import Experiments, WaitingExperiments, run_offline
+from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED, Traffic
+from polyarm.simulator.world import World
+from tests.api.driver import Experiment
+from tests.support.clocked import ClockedService
 
 
 def run_live(url, scenario, policies, transport=None):
@@ -48,6 +51,48 @@ def test_the_service_and_the_offline_runner_make_the_same_choices(service, scena
         assert live.regret.tolist() == offline.regret.tolist()
         assert live.reward_curve.tolist() == offline.reward_curve.tolist()
     assert simulations_on(service) == []
+
+
+def test_they_agree_through_their_analyses(service):
+    scenario = replace(SLOTS, runs=3, steps=200)
+    policies = [{"name": "race"}, {"name": "med", "prove": True}]
+    for policy, live in zip(policies, run_live(service.url, scenario, policies), strict=True):
+        offline = run_offline(scenario, scenario.define(policy), 7, experiments=DrawnAsInTheService)
+        assert live.regret.tolist() == offline.regret.tolist()
+        assert live.final_optimal_share.max() == 1
+
+
+@pytest.mark.parametrize("only_successes", [True, False])
+@pytest.mark.parametrize("half_life", [None, 60])
+def test_they_agree_on_delayed_and_late_rewards(new_database, only_successes, half_life):
+    """The service is told each outcome when the offline runner hears of it, and must draw the same arms."""
+    traffic = Traffic(delay=15, window=20.5, only_successes=only_successes)
+    scenario = replace(SLOTS, runs=1, steps=120, traffic=traffic)
+    definition = scenario.define({"name": "thompson", "half_life_seconds": half_life})
+    unsent = []
+
+    class Mirrored(DrawnAsInTheService, WaitingExperiments):
+        def delays(self, cells, rewards):
+            [[delay]] = delays = np.ceil(super().delays(cells, rewards))
+            decision = experiment.select()
+            assert decision["arm"] == str(cells.item())
+            unsent.append((self.now - 1 + delay, decision, rewards.item()))
+            return delays
+
+    with ClockedService(new_database("sqlite")) as clocked:
+        offline = Mirrored(definition, World(scenario, 1, [3]))
+        settings = definition.model_dump(include={"policy", "reward"})
+        experiment = Experiment.create(clocked.http, "012", seed=offline.seeds[0], **settings)
+        for _ in range(scenario.steps):
+            offline.step(1)
+            clocked.wait(1)
+            for due, decision, reward in unsent:
+                if due == offline.now:
+                    experiment.reward(reward, decision)
+            expected = offline.evidence(offline.now).estimate[0]
+            assert experiment.column("estimate") == pytest.approx(expected, abs=1e-5)
+        assert experiment.column("n") == offline.books.stats.n[0].tolist()
+    assert any(20.5 < due - made <= scenario.steps - made for made, (due, _, _) in enumerate(unsent))
 
 
 def test_more_decisions_together_than_a_batch_holds(service):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from polyarm.bandits.stats import ArmStats
+from polyarm.simulator import SlotArm
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.offline import WaitingExperiments, run_offline
 from polyarm.simulator.results import margin
@@ -56,7 +57,7 @@ def test_the_score_of_a_known_game(steps, refresh_every):
 @pytest.mark.parametrize("refresh_every", [1, 20])
 def test_instant_outcomes_need_no_waiting(policy, refresh_every):
     class Instant(WaitingExperiments):
-        def delays(self, rewards):
+        def delays(self, cells, rewards):
             return np.zeros(rewards.shape)
 
     scenario = replace(TESTBED, runs=20, steps=200, refresh_every=refresh_every)
@@ -71,12 +72,12 @@ def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_suc
     log = []
 
     class Logged(WaitingExperiments):
-        def report(self, now, cells, rewards):
-            self.drawn = super().delays(rewards)
+        def report(self, now, cells, rewards, chances):
+            self.drawn = super().delays(cells, rewards)
             log.extend(zip(cells.flat, [now] * cells.size, rewards.flat, self.drawn.flat, strict=True))
-            super().report(now, cells, rewards)
+            super().report(now, cells, rewards, chances)
 
-        def delays(self, rewards):
+        def delays(self, cells, rewards):
             return self.drawn
 
     group = Logged(scenario.define({"name": "med", "half_life_seconds": 100}), World(scenario, 3, [0]))
@@ -88,7 +89,7 @@ def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_suc
     counted = arrived | (closed & only_successes)
     assert (arrived & (delay > 25)).any()
     for each in np.unique(cell):
-        arm = ArmStats(*(values.T.flat[int(each)] for values in astuple(group.stats)))
+        arm = ArmStats(*(values.T.flat[int(each)] for values in astuple(group.books.stats)))
         mine = cell == each
         values, weights = (reward * arrived)[mine & counted], 0.5 ** (-decided_at[mine & counted] / 100)
         assert (arm.n, arm.pending) == (len(values), (mine & ~arrived & ~closed).sum())
@@ -110,6 +111,17 @@ def test_a_half_life_finds_a_new_best_arm():
     scenario = with_rates("jump", [0.3, 0.7], runs=100, steps=4000, refresh_every=10, change=jump)
     assert simulate(scenario).final_optimal_share.mean() < 0.2
     assert simulate(scenario, half_life_seconds=200).final_optimal_share.mean() > 0.9
+
+
+def test_thompson_seldom_gives_up_on_the_best_arm_of_a_shop():
+    class Shop(SlotArm):
+        def draw(self):
+            return super().draw() * 50
+
+    shop = with_rates(
+        "shop", [0.02, 0.04], runs=300, steps=5000, refresh_every=10, arm=Shop, reward_range=(0, None)
+    )
+    assert (simulate(shop, "thompson").final_optimal_share < 0.1).mean() < 0.02
 
 
 def test_memory_does_not_grow_with_the_steps():

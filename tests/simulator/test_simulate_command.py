@@ -32,6 +32,12 @@ def simulate(*arguments, **environment):
     return result.stdout
 
 
+@pytest.mark.parametrize(("story", "steps"), [("sale", 900), ("pin", 900), ("shop", 300), ("mailing", 500)])
+def test_a_realistic_scenario_is_played_to_the_engine(story, steps):
+    summary = json.loads(simulate(story, "--runs", 1, "--steps", steps, "--seed", 1, "--json"))
+    assert [policy["regret"] > 0 for policy in summary["policies"]] == [True, True]
+
+
 def test_it_starts_a_private_service_and_leaves_nothing(tmp_path):
     command = [*POLYARM, "simulate", *SMALL, "--json"]
     environment = clean_environment(api_key="for-another-service") | {"TMPDIR": str(tmp_path)}

@@ -16,7 +16,7 @@ QUERIES = {
     "by key": lambda session: session.lookup(statements.BY_KEY, [(1, "user-9000"), (1, "nobody")]),
     "between": lambda session: session.lookup(statements.BETWEEN, [(1, 10_000, 10_010)]),
     "newest pending": lambda session: session.lookup(statements.NEWEST_PENDING, [(1, 0, 2)]),
-    "with key": lambda session: catalog.with_key(session, "user-9000"),
+    "with key": lambda session: catalog.with_keys(session, {"user-9000", "nobody"}),
 }
 
 
@@ -46,7 +46,7 @@ def filled(request, new_database):
                 for n in range(1, DECISIONS)
             ]
             changes = statements.Changes()
-            changes.add(experiment, {}, rows, {})
+            changes.add(experiment, rows)
             changes.save(session)
     return url
 

@@ -42,6 +42,7 @@ class ClockedService:
         self._serving = self._thread.submit(uvloop.run, self._serve(listener))
         wait_until(lambda: self._server.started or self._serving.done(), "the service to start")
         self._dispatcher = self._server.lifespan.state["handler"]
+        self.engine = self._dispatcher.engine
         self.capacity = self._server.lifespan.state["capacity"]
         self._admit, self._dispatcher.admit = self._dispatcher.admit, self._admit_from_peer
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
@@ -54,10 +55,17 @@ class ClockedService:
         self._serving.result()
 
     def wait(self, seconds=0):
-        """Move the clock on, and return once due windows are closed and deleted experiments are purged."""
+        """Move the clock on, and return once all upkeep that is due has been done."""
         self.now += timedelta(seconds=seconds)
-        upkeep = self._dispatcher.engine.upkeep
-        asyncio.run_coroutine_threadsafe(upkeep.catch_up(), self._loop).result()
+        self.on_loop(self.engine.upkeep.catch_up)
+
+    def on_loop(self, call):
+        """Await a call on the service's event loop."""
+
+        async def awaited():
+            return await call()
+
+        return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
 
     def _clock(self):
         return (self.now - EPOCH) // timedelta(microseconds=1)

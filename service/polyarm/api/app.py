@@ -13,7 +13,7 @@ from polyarm import __version__
 from polyarm.api import problems
 from polyarm.api.dispatcher import Dispatcher
 from polyarm.api.http.capacity import Capacity
-from polyarm.api.routes import decisions, experiments, operations, pages, results
+from polyarm.api.routes import decisions, experiments, operations, pages, results, visitors
 from polyarm.engine.engine import run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import Settings
@@ -46,6 +46,7 @@ def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastA
     )
     for router in (
         decisions.router,
+        visitors.router,
         experiments.router,
         results.router,
         operations.router,

@@ -3,10 +3,7 @@
 from hashlib import blake2b
 from itertools import pairwise
 
-import numpy as np
-from numpy.typing import NDArray
-
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array, Index
 
 
 def thresholds(probabilities: Array) -> Array:
@@ -22,9 +19,9 @@ def thresholds(probabilities: Array) -> Array:
     return ends
 
 
-def draw(probabilities: Array, uniform: Array) -> NDArray[np.intp]:
+def draw(probabilities: Array, uniform: Array) -> Index:
     """The arm whose share holds each uniform number."""
-    arms: NDArray[np.intp] = (thresholds(probabilities) <= uniform[..., None]).sum(axis=-1)
+    arms: Index = (thresholds(probabilities) <= uniform[..., None]).sum(axis=-1)
     return arms
 
 

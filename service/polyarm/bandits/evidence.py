@@ -1,22 +1,24 @@
 """What a policy is told about the arms. In every array the last axis is the arm."""
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyarm.bandits.stats import ArmStats, Rules, Values, ratio
-
-Array: TypeAlias = NDArray[np.float64]
+from polyarm.bandits.levels import Correction
+from polyarm.bandits.stats import ArmStats, Rules
+from polyarm.bandits.values import Array, Flags, only_if, ratio
 
 NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
 
 
-def as_shares(weights: Array) -> Array:
-    """Weights scaled to sum to 1 over the arms."""
-    shares: Array = weights / weights.sum(axis=-1, keepdims=True)
-    return shares
+@dataclass(slots=True)
+class Analysis:
+    """What is too slow to work out for each batch, as of a moment in seconds. See `analysis.analyse`."""
+
+    as_of: Array
+    correction: Correction[Array]
+    beaten: Flags  # by the report's standard
 
 
 @dataclass(slots=True)
@@ -25,27 +27,31 @@ class Evidence:
 
     estimate: Array
     rules: Rules
-    _stats: ArmStats
-    _overdue: Values
-    _kept: Values  # the share of its weight that each arm has kept since its last decision
+    overdue: Array  # of all arms, like the rest below
+    _stats: ArmStats[Array]
+    _now: Array | float
+    _analysis: Analysis | None
     _arms: list[int] | slice
 
     @property
     def count(self) -> Array:
-        """The weight behind the estimate: counted rewards and overdue decisions."""
-        return self._pick((self._stats.weight + self._overdue) * self._kept)
+        """The weight behind the estimate: credited rewards and overdue decisions, less what is confounded."""
+        count, analysis = self._aged(self.overdue), self._analysis
+        if analysis:
+            count = analysis.correction.useful(count, self.rules.retention(self._now - analysis.as_of))
+        return count[..., self._arms]
 
     @property
     def exposure(self) -> Array:
-        """The weight of counted rewards and all pending decisions."""
-        return self._pick((self._stats.weight + self._stats.waiting) * self._kept)
+        """The weight of credited rewards and all waiting decisions."""
+        return self._aged(self._stats.waiting)[..., self._arms]
 
     @property
     def variance(self) -> Array:
         """The variance of one reward, with overdue decisions as the default."""
-        stats, weight = self._stats, self._stats.weight + self._overdue
-        silence = ratio(self._overdue, weight) * stats.weight * ((self.rules.default or 0) - stats.mean) ** 2
-        return self._pick(ratio(np.maximum(stats.spread + silence, 0.0), weight))
+        stats, weight = self._stats, self._stats.weight + self.overdue
+        silence = ratio(self.overdue, weight) * stats.weight * ((self.rules.default or 0) - stats.mean) ** 2
+        return ratio(np.maximum(stats.spread + silence, 0.0), weight)[..., self._arms]
 
     @property
     def total_n(self) -> Array:
@@ -53,28 +59,48 @@ class Evidence:
         total: Array = self._stats.n.sum(axis=-1, keepdims=True)
         return total
 
+    @property
+    def open(self) -> Flags:
+        """The arms that could still be the best. If all of these arms are beaten, they are all open."""
+        if self._analysis is None:
+            return np.full(self.estimate.shape, True)
+        beaten = self._analysis.beaten[..., self._arms]
+        unbeaten: Flags = ~beaten | beaten.all(axis=-1, keepdims=True)
+        return unbeaten
+
     def among(self, arms: list[int]) -> Self:
         """The evidence on a whole experiment, narrowed to some of its arms."""
         return replace(self, estimate=self.estimate[..., arms], _arms=arms)
 
-    def _pick(self, values: Array) -> Array:
-        return values[..., self._arms]
+    def _aged(self, unsettled: Array) -> Array:
+        stats = self._stats
+        weight: Array = (stats.weight + unsettled) * self.rules.retention(self._now - stats.as_of)
+        return weight
 
 
-def weigh(stats: ArmStats, rules: Rules, now: Values, mean_delay: Values) -> Evidence:
+def weigh(
+    stats: ArmStats[Array],
+    rules: Rules,
+    now: Array | float,
+    mean_delay: Array | float,
+    analysis: Analysis | None = None,
+) -> Evidence:
     """Bring statistics, held as arrays, up to `now`. The evidence is good until they change."""
     overdue = stats.overdue(rules, now, mean_delay)
-    estimate = stats.estimate(rules, overdue)
-    if rules.initial_value is None or rules.half_life:  # otherwise an untried arm's q is right already
-        estimate = _fill_untried(estimate, stats.n + overdue > 0, rules)
-    kept = rules.retention(now - stats.as_of) if rules.half_life else 1.0
-    return Evidence(estimate, rules, stats, overdue, kept, slice(None))
+    estimate = stats.average(rules, overdue)
+    if analysis:
+        estimate = estimate - analysis.correction.bias(stats, rules, overdue, now, analysis.as_of)
+    if rules.initial_value is None or rules.half_life:  # otherwise an untried arm's mean is right already
+        faded = stats.n if rules.half_life else 0  # such an arm keeps its last mean
+        estimate = _fill_untried(estimate, stats.weight + overdue + faded > 0, rules)
+    return Evidence(estimate, rules, overdue, stats, now, analysis, slice(None))
 
 
-def _fill_untried(estimate: Array, tried: NDArray[np.bool_], rules: Rules) -> Array:
+def _fill_untried(estimate: Array, tried: Flags, rules: Rules) -> Array:
     if tried.all():
         return estimate
     if rules.initial_value is not None:
         return np.where(tried, estimate, rules.initial_value)
     # Never above a tried arm, or a new arm would lead just because rewards are negative.
-    return np.where(tried, estimate, (estimate * tried).min(axis=-1, keepdims=True))
+    lowest = only_if(tried, estimate).min(axis=-1, keepdims=True)
+    return np.where(tried, estimate, lowest.clip(rules.low, rules.high))

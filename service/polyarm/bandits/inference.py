@@ -1,179 +1,120 @@
 """Which arm is best, in a form that may be asked after every decision. docs/report.md explains the method.
 
-Sums have the shape (..., periods, arms), and results (..., arms). Two arms are compared only inside a
-period, where both met the same visitors, and never through their pooled means.
+Samples have the shape (..., strata, arms), and results (..., arms). Two arms are compared only inside a
+stratum, where both met the same visitors, and never through their pooled means.
 """
 
 from dataclasses import dataclass
-from typing import Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyarm.bandits.evidence import Array
-from polyarm.bandits.periods import PeriodSums
-from polyarm.bandits.stats import ratio
-
-Flags: TypeAlias = NDArray[np.bool_]
-Index: TypeAlias = NDArray[np.intp]
+from polyarm.bandits.samples import Comparison, Samples, radius
+from polyarm.bandits.stats import Rules
+from polyarm.bandits.values import Array, Flags, Index, pick, ratio
 
 WINNER_RISK = 0.1  # two-sided, and a false winner errs on one side only
 INTERVAL_RISK = 0.05
-MIXTURE_SIZE = 25  # tunes the boundary: it is tightest at some ten times this many rewards
 ENOUGH_REWARDS = 30  # for a mean to be roughly normal
-
-
-@dataclass(slots=True)
-class Comparison:
-    """Every arm against one anchor, over the periods that the two share."""
-
-    size: Array  # how many rewards the difference is worth; 0 if they share no period
-    difference: Array  # the arm's mean less the anchor's
-    variance: Array  # of one reward
-    bias: Array  # how much of the difference could be drift
+# An arm's mean is trusted once it rests on so many purchases, or so many decisions,
+ENOUGH_PURCHASES, ENOUGH_DECISIONS = 10, 2_000
+UNSEEN_EXTREMES = 4  # or when so many more rewards at an end of the range would not undo the lead
 
 
 @dataclass(slots=True)
 class Findings:
-    """Each arm's value and interval, NaN while unknown, and how the leader stands against it."""
+    """Each arm's value and interval, NaN while unknown, and how it stands against its best rival."""
 
     value: Array
     low: Array
     high: Array
-    leader: Index
-    lead: Array  # the leader's mean less each arm's
-    margin: Array  # how far `lead` may be off; infinite for arms that never met the leader
-    decided: Flags  # whether the leader beats every other active arm
+    rival: Index  # the best contender that the arm has met, which may be itself
+    gap: Array  # the rival's mean less the arm's
+    margin: Array  # how far `gap` may be off; infinite while they cannot be compared
+    catching_up: Flags  # whether the arm, though behind on the whole, has lately beaten its rival
+    beaten: Flags
+    leader: Index  # the unbeaten contender with the highest value
+    decided: Flags  # whether all other contenders are beaten
 
 
-@dataclass(slots=True)
-class Samples:
-    """Each arm's rewards in each period, corrected for the chances that they were drawn with."""
+def assess(samples: Samples, contending: Flags, rules: Rules) -> Findings:
+    """Judge all arms against those that are contending."""
+    met = samples.met() & contending
+    # Each arm is measured from the busiest that it has met. Arms on separate pages thus have separate ones.
+    reference = _best(samples.size.sum(axis=-2), met)
+    drift = pick(samples.drift(), reference)
+    comparison = samples.compare(reference, drift)
+    value, low, high = _values(samples, reference, comparison, rules)
 
-    size: Array
-    chance: Array  # a typical probability that the arm had when it was drawn
-    mean: Array
-    square: Array  # the mean of the squared rewards
+    rival, risk = _best(value, met), WINNER_RISK / len(contending)
+    if (rival != reference).any():
+        comparison = samples.compare(rival, drift)
+    # Arms meet in different strata, so the best by the reference can lose face to face. Then that counts.
+    if (upset := contending & (comparison.difference > comparison.margin(risk))).any():
+        value = np.where(upset, pick(value, rival) + comparison.difference, value)
+        comparison = samples.compare(rival := _best(value, met), drift)
 
-    @classmethod
-    def of(cls, sums: PeriodSums) -> Self:
-        # While anything is pending, a period favours the arm whose rewards arrive sooner.
-        settled = ~sums.pending.any(axis=-1, keepdims=True)
-        per_weight = ratio(settled, sums.w)
-        # Rounding can swallow the variance of rewards far from zero, so allow for the most that it could.
-        rounding = 1 + (sums.n + 8) * np.finfo(float).eps
-        chance = ratio(settled * sums.w, sums.ww)
-        return cls(chance * sums.w, chance, sums.wy * per_weight, sums.wyy * per_weight * rounding)
-
-    def arm(self, index: Index) -> Self:
-        """One arm's samples, with a last axis of length 1."""
-        columns = (self.size, self.chance, self.mean, self.square)
-        return type(self)(*(np.take_along_axis(column, index[..., None, None], -1) for column in columns))
-
-    def pool(self, weights: Array) -> tuple[Array, Array]:
-        """The mean and the variance over all periods."""
-        total = weights.sum(axis=-2)
-        mean, square = ratio(_dot(weights, self.mean), total), ratio(_dot(weights, self.square), total)
-        return mean, np.maximum(square - mean**2, 0.0)
-
-    def foreseen(self) -> tuple[Array, Array]:
-        """Weights for an arm's periods that its luck in them cannot sway, and the size that they give.
-
-        Its sizes will not do: bad luck lowers an arm's chance, and with that its size in the same period.
-        """
-        before = np.concatenate([self.chance[..., :1, :], self.chance[..., :-1, :]], axis=-2)
-        scale = np.where(before > 0, ratio(before, self.chance), 1.0)
-        weights = scale * self.size
-        return weights, ratio(weights.sum(axis=-2) ** 2, _dot(weights, scale))
-
-    def drift(self) -> Array:
-        """The standard deviation of an arm's true mean between periods, beyond what noise would explain."""
-        mean, variance = self.pool(self.size)
-        periods = (self.size > 0).sum(axis=-2)
-        scatter = _dot(self.size, (self.mean - mean[..., None, :]) ** 2)
-        noise = variance * (periods + 2 * np.sqrt(2 * periods))  # chi-squared, two deviations up
-        drift: Array = np.sqrt(ratio(np.maximum(scatter - noise, 0.0), self.size.sum(axis=-2)))
-        return drift
-
-    def compare(self, anchor: Self, drift: Array) -> Comparison:
-        shared = ratio(self.size * anchor.size, self.size + anchor.size)
-        mean, variance = self.pool(shared)
-        anchor_mean, anchor_variance = anchor.pool(shared)
-        difference = mean - anchor_mean
-        # The last term keeps a few rewards that happen to be alike from passing for certainty.
-        variance = np.maximum(np.maximum(variance, anchor_variance), difference**2 / 4)
-        # Chances that add up to more than 1 mean that the arms took turns, as under UCB1, and were not drawn
-        # side by side. No weighting can then cancel what drifts inside a period.
-        size, in_turns = shared.sum(axis=-2), np.maximum(self.chance + anchor.chance - 1, 0.0)
-        return Comparison(size, difference, variance, ratio(_dot(shared, in_turns), size) * drift)
-
-
-def radius(size: Array, variance: Array, risk: float) -> Array:
-    """Robbins's normal mixture boundary (1970): a mean ever strays further with a chance of about `risk`."""
-    stretch = ratio(size + MIXTURE_SIZE, size**2) * (np.log1p(size / MIXTURE_SIZE) - 2 * np.log(risk))
-    return np.where(size > 0, np.sqrt(variance * stretch), np.inf)
-
-
-def assess(sums: PeriodSums, active: Flags, low: float, high: float) -> Findings:
-    """Judge arms whose rewards lie between `low` and `high`. At least one arm must be active."""
-    samples = Samples.of(sums)
-    arms = len(active)
-    reference = _best(samples.size.sum(axis=-2), active)
-    anchor = samples.arm(reference)
-    drift = anchor.drift()
-    comparison = samples.compare(anchor, drift)
-    value, error = _values(anchor, comparison, np.arange(arms) == reference[..., None], low, high)
-
-    # Arms meet in different periods, so the best against the reference can itself be beaten: ask twice.
-    leader = reference
-    for _ in range(2):
-        challenger = _best(comparison.difference, active & (comparison.size > 0))
-        if (challenger == leader).all():
-            break
-        leader = challenger
-        comparison = samples.compare(samples.arm(leader), drift)
-
-    lead = -comparison.difference
-    margin = radius(comparison.size, comparison.variance, WINNER_RISK / arms) + comparison.bias
-    rivals = active & (np.arange(arms) != leader[..., None])
+    gap, margin = -comparison.difference, comparison.margin(risk)
+    trusted = _trusted(samples, rival, gap, rules)
+    behind = (gap > margin) & trusted
+    catching_up = behind & samples.ahead_lately(rival, risk) if behind.any() else behind
+    beaten = behind & ~catching_up
+    left = contending & ~beaten
     return Findings(
-        value=value.clip(low, high),
-        low=(value - error).clip(low, high),
-        high=(value + error).clip(low, high),
-        leader=leader,
-        lead=lead,
-        margin=margin,
-        decided=rivals.any(axis=-1) & ((lead > margin) | ~rivals).all(axis=-1),
+        value=value.clip(rules.low, rules.top),
+        low=np.minimum(low, value).clip(rules.low, rules.top),
+        high=np.maximum(high, value).clip(rules.low, rules.top),
+        rival=rival,
+        gap=gap,
+        margin=np.where(trusted, margin, np.inf),
+        catching_up=catching_up,
+        beaten=beaten,
+        leader=_best(value, left[..., None, :])[..., 0],
+        decided=(left.sum(axis=-1) == 1) & (contending.sum() > 1),
     )
 
 
 def _values(
-    reference: Samples, comparison: Comparison, is_reference: Flags, low: float, high: float
-) -> tuple[Array, Array]:
-    """Each arm's value, as the reference arm's plus their difference, and how far it may be off."""
-    weights, size = reference.foreseen()
-    mean, variance = reference.pool(weights)
-    # The policy makes a lucky arm the reference, so the risk is spread over every arm and every pair.
-    arms = is_reference.shape[-1]
-    error = radius(
-        np.where(is_reference, size, np.minimum(comparison.size, size)),
-        np.where(is_reference, variance, np.maximum(comparison.variance, variance)),
-        INTERVAL_RISK / (arms * (arms + 1) / 2),
-    )
-    error += np.where(is_reference, 0.0, comparison.bias)
+    samples: Samples, reference: Index, comparison: Comparison, rules: Rules
+) -> tuple[Array, Array, Array]:
+    """Each arm's value, as its reference arm's over all visitors plus their difference, with an interval."""
+    size, mean, variance = samples.over_all_visitors()
     # Near a bound, as with rare clicks, the rewards that count are the few that lie away from it.
-    room = np.minimum(mean - low, high - mean)
+    room = np.minimum(mean - rules.low, rules.top - mean)
     enough = (size >= ENOUGH_REWARDS) & (room > np.sqrt(ratio(ENOUGH_REWARDS * variance, size)))
-    value = np.where(comparison.size > 0, mean + comparison.difference, np.nan)
-    return value, np.where(enough, error, np.nan)
+    arms = reference.shape[-1]
+    placed = reference == np.arange(arms)
+    value = np.where(placed & (size > 0), mean, np.nan)
+    while (next_up := ~placed & np.take_along_axis(placed, reference, -1)).any():
+        value = np.where(next_up, pick(value, reference) + comparison.difference, value)
+        size = np.where(next_up, np.minimum(comparison.size, pick(size, reference)), size)
+        variance = np.where(next_up, np.maximum(comparison.variance, pick(variance, reference)), variance)
+        enough = np.where(next_up, np.take_along_axis(enough, reference, -1), enough)
+        placed |= next_up
+
+    # The policy makes a lucky arm the reference, so the risk is spread over every arm and every pair.
+    error = radius(size, variance, INTERVAL_RISK / (arms * (arms + 1) / 2))
+    error = np.where(enough & (size > 0), error + comparison.bias, np.nan)
+    if (rules.low, rules.high) == (0, 1):
+        return value, value - error, value + error
+    # Rare large rewards leave a mean too low more often than too high, and its variance with it.
+    error = np.where(samples.purchases() >= ENOUGH_PURCHASES, error, np.nan)
+    lean = samples.skew() if rules.low > -np.inf else 0.0
+    skew = ratio(lean * error**2, 2 * variance)
+    return value, value - error, value + skew + np.hypot(error, skew)
 
 
-def _dot(weights: Array, values: Array) -> Array:
-    """Each arm's weighted sum over the periods."""
-    total: Array = np.einsum("...pa,...pa->...a", weights, values)
-    return total
+def _trusted(samples: Samples, rival: Index, gap: Array, rules: Rules) -> Flags:
+    """Whether both arms have seen enough that a rare reward, yet to come, is unlikely to undo the gap."""
+    size = samples.size.sum(axis=-2)
+    seen_enough = (samples.purchases() >= ENOUGH_PURCHASES) | (size >= ENOUGH_DECISIONS)
+    least = np.where(seen_enough, ENOUGH_DECISIONS, size)
+    trusted: Flags = seen_enough & np.take_along_axis(seen_enough, rival, -1)
+    extremes = UNSEEN_EXTREMES * (rules.top - rules.low)
+    trusted |= gap * np.minimum(least, pick(least, rival)) > extremes
+    return trusted
 
 
-def _best(scores: Array, among: Flags) -> Index:
-    best: Index = np.where(among, scores, -np.inf).argmax(axis=-1)
-    return best
+def _best(scores: Array, met: Flags) -> Index:
+    """For each arm, the one with the highest score among those it has met, or else itself."""
+    best = np.where(met, np.nan_to_num(scores, nan=-1e300)[..., None, :], -np.inf).argmax(axis=-1)
+    return np.where(met.any(axis=-1), best, np.arange(met.shape[-2]))

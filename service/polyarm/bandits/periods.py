@@ -1,8 +1,13 @@
-"""Sums over an arm's decisions in one period: all that the report and the timeline read."""
+"""Sums over the decisions that an arm got in one period, from one set of choices.
+
+Those decisions met the same kind of visitor at the same time. That is what lets arms be compared fairly,
+and these sums are all that the analysis, the report and the timeline read.
+"""
 
 from dataclasses import dataclass
+from typing import Generic
 
-from polyarm.bandits.stats import Values
+from polyarm.bandits.values import V
 
 LONGEST_PERIOD_SECONDS = 3600
 # A reward that is taken back leaves rounding errors in the sums. It also leaves this share of its square,
@@ -16,28 +21,37 @@ def period_length(active_arms: int, earlier_decisions: int) -> int:
 
 
 @dataclass(slots=True)
-class PeriodSums:
-    """Each value is a float, or an array of them.
+class PeriodSums(Generic[V]):
+    # The decisions and their rewards, as the log has them.
+    selections: V
+    pending: V
+    n: V
+    total: V
+    # The rewards that the arm is credited with.
+    credits: V
+    credit_total: V
+    # The same, each weighted by 1 over the probability of its draw.
+    weights: V
+    squared_weights: V
+    weighted_total: V
+    weighted_squares: V
 
-    The first four cover every decision. The rest weigh a counted reward y by its decision's probability p,
-    and leave out decisions that were restricted, pinned or not drawn at all.
-    """
-
-    selections: Values = 0
-    pending: Values = 0
-    n: Values = 0
-    total: Values = 0.0
-    w: Values = 0.0  # the sum of 1 / p
-    ww: Values = 0.0  # of 1 / p²
-    wy: Values = 0.0  # of y / p
-    wyy: Values = 0.0  # of y² / p
-
-    def add_reward(self, reward: Values, weight: Values, count: Values = 1) -> None:
-        """Count a reward whose `weight` is 1 / p, or 0 to leave it out. A count of -1 takes it back."""
-        self.n += count
-        self.total += count * reward
+    def add_credit(
+        self, credit: V | float, weight: V | float, count: V | float = 1, spread: V | float = 0.0
+    ) -> None:
+        self.credits += count
+        self.credit_total += count * credit
         counted = count * weight
-        self.w += counted
-        self.ww += counted * weight
-        self.wy += counted * reward
-        self.wyy += counted * reward * reward * (1 - RESIDUE * (count < 0))
+        self.weights += counted
+        self.squared_weights += counted * weight
+        self.weighted_total += counted * credit
+        self.weighted_squares += counted * credit * credit + weight * spread
+
+    def replace_credit(self, old: V | float, new: V | float, weight: V | float) -> None:
+        self.credit_total += new - old
+        self.weighted_total += weight * (new - old)
+        self.weighted_squares += weight * (new * new - old * old * (1 - RESIDUE))
+
+
+def no_sums() -> PeriodSums[float]:
+    return PeriodSums(0, 0, 0, 0.0, 0, 0.0, 0.0, 0.0, 0.0, 0.0)

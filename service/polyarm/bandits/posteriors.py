@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from polyarm.bandits.evidence import Array, as_shares
+from polyarm.bandits.values import Array, as_shares
 
 GRID_STEP = 0.07  # each gap of the grid is this much wider than the last
 ARMS_AT_ONCE = 256  # stacked experiments are integrated in slices, which bounds memory

@@ -6,9 +6,9 @@ float, and thousands of simulated runs at once, where each is an array.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Generic
 
-Values: TypeAlias = Any  # a float, or an array of floats
+from polyarm.bandits.values import V, only_if, ratio
 
 SHORTEST_DELAY = 1e-6
 
@@ -24,107 +24,121 @@ class Rules:
     step_size: float | None = None
     initial_value: float | None = None
     half_life: float | None = None
+    cap: float = math.inf
 
-    def retention(self, age: Values) -> Values:
+    @property
+    def top(self) -> float:
+        """The most that an arm can be credited with."""
+        return self.cap if self.cap < self.high else self.high
+
+    def retention(self, age: V) -> V | float:
         """The weight that a decision has left after `age` seconds."""
         return 0.5 ** (age / self.half_life) if self.half_life else 1.0
 
-    def mean_delay(self, total_delay: Values, rewards: Values) -> Values:
+    def mean_delay(self, total_delay: V, rewards: V) -> V:
         """How long a reward takes to arrive: a twelfth of the window, until the first one does."""
-        unknown = rewards == 0
-        return (total_delay + unknown * self.window / 12) / (rewards + unknown) + SHORTEST_DELAY
-
-
-def ratio(part: Values, whole: Values) -> Values:
-    """part / whole, where 0 / 0 is 0."""
-    return part / (whole + (whole == 0))
+        return ratio(total_delay, rewards) + only_if(rewards == 0, self.window / 12) + SHORTEST_DELAY
 
 
 @dataclass(slots=True)
-class ArmStats:
-    """An arm's counts, and its sums weighted by the age of each decision at `as_of`.
+class ArmStats(Generic[V]):
+    """An arm's counts as the log has them, and the sums of the rewards that it is credited with.
 
-    Only decisions move `as_of` and `delay`. Rewards therefore commute: without a step size, any order of
-    arrival leaves the same sums.
+    Those sums weigh each decision by its age at `as_of`. Only decisions move `as_of` and `delay`, so rewards
+    commute: without a step size, any order of arrival leaves the same sums.
     """
 
-    n: Values = 0
-    q: Values = 0.0
-    selections: Values = 0
-    pending: Values = 0
-    weight: Values = 0.0  # of the counted rewards; equal to n without a half-life
-    mean: Values = 0.0
-    spread: Values = 0.0  # the sum of squared deviations from `mean`
-    waiting: Values = 0.0  # the weight of the pending decisions
-    fresh: Values = 0.0  # the part of `waiting` whose rewards could not be expected yet
-    as_of: Values = 0.0
-    delay: Values = 1.0  # the mean delay that `fresh` was last aged with
+    n: V
+    q: V
+    selections: V
+    pending: V
+    weight: V  # of the credited rewards; their number, without a half-life
+    mean: V
+    spread: V  # the sum of squared deviations from `mean`
+    waiting: V  # the weight of the decisions that have no credit yet
+    not_due: V  # the part of `waiting` whose rewards could not be expected yet
+    as_of: V
+    delay: V  # the mean delay that `not_due` was last aged with
+    offered: V  # about how many decisions there had been when the arm was last on offer beside another
 
-    @classmethod
-    def start(cls, rules: Rules, now: float, n: int = 0, q: float = 0.0, std: float = 0.0) -> Self:
-        """A new arm, with `n` earlier rewards of mean `q` as its history."""
-        if n == 0:
-            return cls(q=rules.initial_value or 0.0, as_of=now)
-        return cls(n=n, q=q, weight=float(n), mean=q, spread=n * std**2, as_of=now)
-
-    def add_pending(self, rules: Rules, now: Values, mean_delay: Values, count: Values = 1) -> None:
-        """Record `count` decisions made at `now`."""
+    def add_waiting(self, rules: Rules, now: V, mean_delay: V, count: V | float = 1) -> None:
+        """Age the sums to `now`, and wait for `count` decisions made then."""
         age = now - self.as_of
         kept = rules.retention(age)
         self.weight *= kept
         self.spread *= kept
         self.waiting = self.waiting * kept + count
-        self.fresh = self.fresh * kept * math.e ** (-age / mean_delay) + count
+        self.not_due = self.not_due * kept * math.e ** (-age / mean_delay) + count
         self.as_of, self.delay = now, mean_delay
-        self.selections += count
-        self.pending += count
 
-    def remove_pending(self, rules: Rules, decided_at: Values, count: Values = 1) -> None:
+    def remove_waiting(self, rules: Rules, decided_at: V, count: V | float = 1) -> None:
         """Stop waiting for `count` decisions made at `decided_at`."""
         age = self.as_of - decided_at
         weight = count * rules.retention(age)
-        self.pending -= count
         any_left = self.pending > 0  # so that rounding errors end with the last pending decision
-        self.waiting = (self.waiting - weight) * any_left
-        self.fresh = (self.fresh - weight * math.e ** (-age / self.delay)) * any_left
+        self.waiting = only_if(any_left, self.waiting - weight)
+        self.not_due = only_if(any_left, self.not_due - weight * math.e ** (-age / self.delay))
 
-    def add_reward(
-        self, rules: Rules, decided_at: Values, reward: Values, count: Values = 1, spread: Values = 0.0
-    ) -> None:
-        """Count a reward, or `count` of them with mean `reward` and squared deviations `spread`."""
+    def add_reward(self, rules: Rules, reward: V | float, count: V | float = 1) -> None:
+        """The textbook's update of n and q, for `count` rewards with this mean."""
         self.n += count
-        if rules.step_size:
-            self.q += count * rules.step_size * (reward - self.q)
-        else:
-            self.q += ratio(count * (reward - self.q), self.n)
-        kept = rules.retention(self.as_of - decided_at)
-        weight, surprise = count * kept, reward - self.mean
-        self.weight += weight
-        self.mean += ratio(weight * surprise, self.weight)
-        self.spread += weight * surprise * (reward - self.mean) + kept * spread
+        step = count * (reward - self.q)
+        self.q += step * rules.step_size if rules.step_size else ratio(step, self.n)
 
-    def replace_reward(self, rules: Rules, decided_at: Values, old: Values, new: Values) -> None:
-        """Put `new` in the place of the counted reward `old`."""
+    def replace_reward(self, old: V | float, new: V | float) -> None:
         self.q += (new - old) / self.n
+
+    def add_credit(
+        self, rules: Rules, decided_at: V, credit: V | float, count: V | float = 1, spread: V | float = 0.0
+    ) -> None:
+        """Learn from `count` rewards with the mean `credit` and the squared deviations `spread`."""
+        kept = rules.retention(self.as_of - decided_at)
+        weight, surprise = count * kept, credit - self.mean
+        self.weight += weight
+        if rules.step_size and not rules.half_life:
+            self.mean += weight * surprise * rules.step_size
+        else:
+            self.mean += ratio(weight * surprise, self.weight)
+        self.spread += weight * surprise * (credit - self.mean) + kept * spread
+
+    def replace_credit(self, rules: Rules, decided_at: V, old: V | float, new: V | float) -> None:
         change, old_mean = rules.retention(self.as_of - decided_at) * (new - old), self.mean
         self.mean = old_mean + ratio(change, self.weight)
         self.spread += change * (new - self.mean + old - old_mean)
 
-    def overdue(self, rules: Rules, now: Values, mean_delay: Values) -> Values:
-        """How many pending decisions count as the default for now.
+    def overdue(self, rules: Rules, now: V | float, mean_delay: V | float) -> V:
+        """How many waiting decisions count as the default for now.
 
         Each is weighted by the chance that its reward would have arrived already, taking delays as
         exponential (after Vernade, Cappé and Perchet, 2017).
         """
         if rules.default is None:
-            return 0.0
-        fresh = self.fresh * math.e ** ((self.as_of - now) / mean_delay)
-        overdue = self.waiting - fresh * (fresh > 0)  # `fresh` drifts while the mean delay is learned
-        return overdue * (overdue > 0)
+            return self.waiting * 0
+        not_due: V = self.not_due * math.e ** ((self.as_of - now) / mean_delay)
+        overdue: V = self.waiting - only_if(not_due > 0, not_due)  # it drifts while the mean delay is learned
+        return only_if(overdue > 0, overdue)
 
-    def estimate(self, rules: Rules, overdue: Values) -> Values:
-        """The value of a tried arm: its counted rewards, with the overdue decisions as the default."""
-        value = self.mean if rules.half_life else self.q
+    def average(self, rules: Rules, overdue: V) -> V:
+        """The mean of the arm's credited rewards, with the overdue decisions as the default."""
         if rules.default is None:
-            return value
-        return value + ratio(overdue, self.weight + overdue) * (rules.default - value)
+            return self.mean
+        return self.mean + ratio(overdue, self.weight + overdue) * (rules.default - self.mean)
+
+
+def new_stats(rules: Rules, now: float, n: int = 0, q: float = 0.0, std: float = 0.0) -> ArmStats[float]:
+    """A new arm's, with `n` earlier rewards of mean `q` as its history."""
+    start = q if n else rules.initial_value or 0.0
+    return ArmStats(
+        n=n,
+        q=start,
+        selections=0,
+        pending=0,
+        weight=float(n),
+        mean=min(q, rules.cap) if n else start,
+        spread=n * std**2,
+        waiting=0.0,
+        not_due=0.0,
+        as_of=now,
+        delay=1.0,
+        offered=0,
+    )

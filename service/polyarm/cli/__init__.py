@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from polyarm import __version__
-from polyarm.cli import arms, demo, experiments, serve
+from polyarm.cli import arms, demo, experiments, serve, visitors
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 
@@ -21,7 +21,9 @@ app.command()(serve.serve)
 app.command()(serve.migrate)
 app.command()(simulate)
 app.command()(demo.demo)
-app.command()(experiments.forget)
+app.command()(visitors.reward)
+app.command()(visitors.alias)
+app.command()(visitors.forget)
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(arms.app, name="arms")
 

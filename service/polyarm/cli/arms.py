@@ -57,3 +57,10 @@ def edit(
     """Replace an arm's payload."""
     with connect(url) as client:
         print_experiment(client.update_arm(id, arm, payload=parse_json(payload)), as_json)
+
+
+@app.command()
+def remove(id: Id, arm: ArmName, url: Url = None, as_json: AsJson = False) -> None:
+    """Remove an inactive arm and its statistics. The log keeps its rows."""
+    with connect(url) as client:
+        print_experiment(client.remove_arm(id, arm), as_json)

@@ -1,4 +1,4 @@
-"""`polyarm experiments` and `polyarm forget`."""
+"""`polyarm experiments`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +18,8 @@ Policy = Annotated[
     str | None, typer.Option(metavar="NAME[:FIELDS]", help="Such as med, or epsilon_greedy:epsilon=0.05")
 ]
 Reward = Annotated[
-    str | None, typer.Option(metavar="FIELDS", help="Any of min=0,max=1,default=0,window_seconds=3600")
+    str | None,
+    typer.Option(metavar="FIELDS", help="Any of min=0,max=1,default=0,window_seconds=3600,cap=null"),
 ]
 
 
@@ -61,7 +62,7 @@ def create(
     policy: Policy = None,
     reward: Reward = None,
     description: Description = None,
-    seed: Annotated[int | None, typer.Option(help="Makes the draws repeatable")] = None,
+    seed: Annotated[int | None, typer.Option(help="For tests: makes the draws repeatable")] = None,
     exist_ok: Annotated[
         bool, typer.Option("--exist-ok", help="Succeed if it exists with these arms")
     ] = False,
@@ -140,20 +141,6 @@ def delete(
         print_json({"deleted": id})
     else:
         typer.echo(f"Deleted {id}.")
-
-
-def forget(
-    key: Annotated[str, typer.Argument(help="A key given to select, such as a user's id")],
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """Erase a user's key from every experiment's log."""
-    with connect(url) as client:
-        decisions = client.forget(key)
-    if as_json:
-        print_json({"decisions": decisions})
-    else:
-        typer.echo(f"Erased the key from {decisions:,} {'decision' if decisions == 1 else 'decisions'}.")
 
 
 def _settings(policy: str | None, reward: str | None, description: str | None) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def parse_fields(text: str) -> dict[str, Any]:
         except ValueError:
             raise PolyarmError(
                 f"cannot read {setting!r}: write field=value, where the value is a number such as 0.05, "
-                "null, or a list such as [1,30]"
+                "true, false, null, or a list such as [1,30]"
             ) from None
     return fields
 
@@ -45,7 +45,7 @@ def parse_json(text: str) -> Any:
 def _parse_value(text: str) -> Any:
     if text.startswith("[") and text.endswith("]"):
         return [_parse_number(item) for item in text[1:-1].split(",")]
-    return None if text == "null" else _parse_number(text)
+    return json.loads(text) if text in ("null", "true", "false") else _parse_number(text)
 
 
 def _parse_number(text: str) -> float:

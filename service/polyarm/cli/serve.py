@@ -47,9 +47,14 @@ def migrate(database: DatabaseUrl = None) -> None:
     """Bring the database's schema up to this version's, without serving."""
     _override(database_url=database)
     from polyarm.settings import read_settings
+    from polyarm.storage import catalog
     from polyarm.storage import migrate as migrations
     from polyarm.storage.database import Database
 
     with closing(Database(read_settings().database_url)) as opened:
-        migrations.migrate(opened)
+        migrations.migrate(opened, typer.echo)
+        with opened.reading() as session:
+            recounts = len(catalog.being_recounted(session))
     typer.echo(f"{opened.name} is up to date.")
+    if recounts:
+        typer.echo(f"The service will recount the logs of {recounts:,} experiments while it serves.")

@@ -11,8 +11,11 @@ import httpx
 from polyarm.client.exchange import Service, Steps
 from polyarm.client.wire import arm_path, decode, experiment_path
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
+from polyarm.fields import is_placeholder
 from polyarm.schemas.replies import (
     Access,
+    Aliased,
+    Aliases,
     Decision,
     Decisions,
     Experiment,
@@ -62,7 +65,7 @@ class Calls:
                 "POST",
                 f"{experiment_path(experiment)}/select",
                 body,
-                repeatable=True,
+                repeatable=not is_placeholder(key),
                 timeout=self._select_timeout if timeout is None else timeout,
             )
         except UnreachableError as error:
@@ -83,11 +86,13 @@ class Calls:
         decision_id: str | EllipsisType | None = ...,
         key: str | int | None = None,
         arm: str | None = None,
+        event: str | int | None = None,
         replace: bool = False,
         timeout: float | None = None,
     ) -> Steps[Receipt | None]:
         """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
 
+        Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
         """
         target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
@@ -95,12 +100,12 @@ class Calls:
             if decision_id is None:
                 return None
             raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
-        body = {"reward": float(value), **target, "replace": replace}
+        body = {"reward": float(value), **target, **_stated(event=event), "replace": replace}
         response = yield from self._service.request(
             "POST",
             f"{experiment_path(experiment)}/reward",
             body,
-            repeatable=_names_its_decision(body),
+            repeatable=_counts_once(body),
             timeout=timeout,
         )
         return decode(Receipt, response.content)
@@ -108,7 +113,7 @@ class Calls:
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""
         items = list(items)
-        repeatable = all(item.get("key") is not None for item in items)
+        repeatable = not any(is_placeholder(str(item.get("key"))) for item in items)
         reply = yield from self._send(
             Decisions, "POST", "/batch/select", {"items": items}, repeatable=repeatable
         )
@@ -117,7 +122,7 @@ class Calls:
     def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
         """Many rewards in one request, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
         items = list(items)
-        repeatable = all(map(_names_its_decision, items))
+        repeatable = all(map(_counts_once, items))
         reply = yield from self._send(
             Receipts, "POST", "/batch/reward", {"items": items}, repeatable=repeatable
         )
@@ -205,8 +210,22 @@ class Calls:
         body = _given(active=active, payload=payload)
         return self._send(Experiment, "PATCH", arm_path(experiment, name), body, repeatable=True)
 
+    def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
+        """Remove an inactive arm. The log keeps its rows."""
+        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, repeatable=False)
+
+    def alias(self, key: str | int, as_: str | int) -> Steps[int]:
+        """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
+        body = {"key": key, "as": as_}
+        return (yield from self._send(Aliased, "POST", "/alias", body, repeatable=True)).decisions
+
+    def alias_batch(self, items: Iterable[Fields]) -> Steps[list[Aliased | Failure]]:
+        """Many aliases in one request, each like `{"key": "anon-1", "as": "user-42"}`."""
+        body = {"items": list(items)}
+        return (yield from self._send(Aliases, "POST", "/batch/alias", body, repeatable=True)).results
+
     def forget(self, key: str | int) -> Steps[int]:
-        """Erase a key from every experiment's log, and return how many decisions lost it."""
+        """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
         return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, repeatable=True)).decisions
 
     def report(self, experiment: str) -> Steps[Report]:
@@ -247,14 +266,16 @@ class Calls:
         response = yield from self._service.request("GET", path, query=query, repeatable=True)
         return decode(shape, response.content)
 
-    def _send(self, shape: type[T], method: str, path: str, body: Fields, *, repeatable: bool) -> Steps[T]:
+    def _send(
+        self, shape: type[T], method: str, path: str, body: Fields | None, *, repeatable: bool
+    ) -> Steps[T]:
         response = yield from self._service.request(method, path, body, repeatable=repeatable)
         return decode(shape, response.content)
 
 
-def _names_its_decision(reward: Fields) -> bool:
-    """By arm, a repeat would settle another decision. So it would by key, if the key had moved on to one."""
-    return reward.get("decision_id") is not None
+def _counts_once(reward: Fields) -> bool:
+    """By arm, a repeat would settle another decision. By key, a named event says that it is one."""
+    return reward.get("decision_id") is not None or reward.get("event") is not None
 
 
 def _given(**fields: object) -> dict[str, object]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from polyarm.engine import visitors
 from polyarm.engine.experiments import edits, views
 from polyarm.engine.experiments.views import ExperimentJson, PageJson
 from polyarm.engine.jobs.runner import EXPERIMENTS_PER_JOB, Upkeep
@@ -15,11 +16,17 @@ from polyarm.engine.reader import Reader
 from polyarm.engine.results import log, report, timeline
 from polyarm.engine.transaction import Store
 from polyarm.engine.writer import Writer
+from polyarm.errors import ApiError
+from polyarm.schemas.decisions import AliasRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.schemas.replies import LoggedDecision, Report, Timeline
-from polyarm.storage import catalog
+from polyarm.schemas.replies import Aliased, LoggedDecision, Report, Timeline
+from polyarm.storage import aliases, catalog
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
+
+ALIASES_PER_JOB = 20
+# An upgrade leaves logs to recount. Unless they are long, that is done before the first request.
+HEAD_START_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +51,9 @@ class Engine:
     async def change_arm(self, id: str, name: str, change: ArmChange) -> ExperimentJson:
         return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change))
 
+    async def remove_arm(self, id: str, name: str) -> ExperimentJson:
+        return await self.writer.run(partial(edits.remove_arm, id=id, name=name))
+
     async def read_experiment(self, id: str) -> ExperimentJson:
         return await self.reader.run(partial(views.read_experiment, id=id))
 
@@ -54,17 +64,31 @@ class Engine:
         return await self.reader.run(partial(report.read_report, id=id))
 
     async def read_timeline(self, id: str) -> Timeline:
-        return await self.reader.run(lambda session: timeline.read_timeline(session, id, session.now()))
+        return await self.reader.run(partial(timeline.read_timeline, id=id))
 
     async def open_log(self, id: str, after: str | None) -> AsyncIterator[list[LoggedDecision]]:
         return await log.open_log(self.reader, self.writer, id, after)
 
+    async def alias(self, requests: list[AliasRequest]) -> list[Aliased | ApiError]:
+        results: list[Aliased | ApiError] = []
+        for start in range(0, len(requests), ALIASES_PER_JOB):
+            joined = await self.writer.run(
+                partial(visitors.join, requests=requests[start:][:ALIASES_PER_JOB])
+            )
+            results += await self.reader.run(partial(visitors.count_decisions, joined))
+        return results
+
     async def forget(self, key: str) -> int:
-        ids = await self.reader.run(partial(catalog.with_key, key=key))
-        erased = 0
-        for start in range(0, len(ids), EXPERIMENTS_PER_JOB):
-            chunk = ids[start : start + EXPERIMENTS_PER_JOB]
-            erased += await self.writer.run(partial(edits.erase_key, ids=chunk, key=key))
+        """The links go last, so that a repeat after a failure still finds every key."""
+        keys, erased = set[str](), 0
+        more = await self.reader.run(lambda session: aliases.keys_of(session, key))
+        while more:
+            keys |= more
+            ids = list(await self.reader.run(partial(catalog.with_keys, keys=more)))
+            for start in range(0, len(ids), EXPERIMENTS_PER_JOB):
+                chunk = ids[start : start + EXPERIMENTS_PER_JOB]
+                erased += await self.writer.run(partial(visitors.erase_keys, ids=chunk, keys=more))
+            more = await self.writer.run(partial(visitors.erase_links, keys=keys))
         return erased
 
     async def check_database(self) -> None:
@@ -73,16 +97,23 @@ class Engine:
 
 
 @asynccontextmanager
-async def run_engine(database_url: str, clock: Clock | None, random: Random) -> AsyncIterator[Engine]:
-    """Without a clock it follows the database's, so that all replicas agree."""
+async def run_engine(
+    database_url: str, clock: Clock | None, random: Random, *, upkeep_by_itself: bool = True
+) -> AsyncIterator[Engine]:
+    """Without a clock it follows the database's, so that all replicas agree.
+
+    A simulation calls `upkeep.catch_up` when it chooses, so that its results repeat.
+    """
     database = Database(database_url, clock)
     writer, reader = Writer(Store(database, random)), Reader(database)
     upkeep, probe = Upkeep(reader, writer), Probe(database, writer)
-    task = asyncio.create_task(upkeep.run_forever())
+    task = asyncio.create_task(upkeep.run_forever()) if upkeep_by_itself else None
     try:
+        await upkeep.analyst.recounts_done(within=HEAD_START_SECONDS)
         yield Engine(writer, reader, upkeep, probe)
     finally:
-        task.cancel()
+        if task:
+            task.cancel()
         probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use

@@ -4,8 +4,8 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from polyarm import limits
-from polyarm.bandits.periods import PeriodSums
-from polyarm.bandits.stats import ArmStats
+from polyarm.bandits.periods import no_sums
+from polyarm.bandits.stats import Rules, new_stats
 from polyarm.engine.outages import TIMED_OUT, answer_to, unavailable
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError, PolyarmError
@@ -65,7 +65,8 @@ class Probe:
             row.decisions = 1
             decision = DecisionRow(row.serial, 1, 0, 0, 0, 0, None, None, None, None)
             changes = statements.Changes()
-            changes.add(row, {0: ArmStats()}, [decision], {(0, 0): PeriodSums()})
+            changes.add(row, [decision])
+            changes.add_counts(row.serial, 0, {0: new_stats(Rules(), 0)}, {(0, 0, 0): no_sums()})
             changes.save(session)
             statements.load_experiments(session, [row.serial])
             catalog.purge(session, row.serial, row.decisions)

@@ -1,6 +1,7 @@
 """One write: lock experiments, change them in memory, save what changed, commit."""
 
 import math
+import secrets
 from collections.abc import Callable, Collection
 from random import Random
 from typing import TypeVar
@@ -8,16 +9,20 @@ from typing import TypeVar
 from cachetools import FIFOCache
 
 from polyarm import metrics
-from polyarm.engine.ledger import Ledger
+from polyarm.engine import analysis, recount
+from polyarm.engine.ledger import LONGEST_WAIT, Ledger
 from polyarm.engine.state import State, no_such_experiment, state_of
 from polyarm.errors import ApiError
-from polyarm.storage import statements
+from polyarm.storage import statements, sums
 from polyarm.storage.database import Database
 from polyarm.storage.session import Session
 
 T = TypeVar("T")
 
 CACHED_ARMS = 50_000
+# What a transaction may do for itself, so that the result is there with its answer. Upkeep does the rest.
+DECISIONS_RECOUNTED_AT_ONCE = 5_000
+ANALYSES_AT_ONCE = 20
 
 
 class Transaction:
@@ -28,6 +33,7 @@ class Transaction:
         self.postponed: set[str] = set()
         self._unreadable: dict[str, ApiError] = {}
         self._cache = cache
+        self._left_to_recount, self._left_to_analyse = DECISIONS_RECOUNTED_AT_ONCE, ANALYSES_AT_ONCE
 
     def lock(
         self, ids: Collection[str], *, if_free: Collection[str] = (), enough_arms: float = math.inf
@@ -35,7 +41,7 @@ class Transaction:
         """Lock those of the experiments that exist. A transaction does this once, for all that it needs.
 
         It does not wait for those in `if_free`. Those that are not in memory are loaded in the order given,
-        until that has taken `enough_arms`; the rest are `postponed`.
+        until that has taken `enough_arms`; the rest are `postponed`, as are any that wait for an analysis.
         """
         found = statements.find_experiments(self.session, statements.LOCK, ids)
         if if_free:
@@ -49,6 +55,7 @@ class Transaction:
                 stale[id] = serial
         if stale:
             self._load({id: stale[id] for id in (*ids, *if_free) if id in stale}, enough_arms, now)
+        self.postponed |= self._analyse_seeded()
         return self.ledgers
 
     def _load(self, serials: dict[str, int], enough_arms: float, now: int) -> None:
@@ -67,6 +74,10 @@ class Transaction:
             return ledger
         raise self.refusal(id)
 
+    def lock_unread(self, ids: list[str]) -> list[int]:
+        """Their serials. Erasing must work even on an experiment that this version cannot read."""
+        return [serial for _, serial, _ in statements.find_experiments(self.session, statements.LOCK, ids)]
+
     def refusal(self, id: str) -> ApiError:
         """Why an experiment that was to be locked has no ledger."""
         return self._unreadable.get(id) or no_such_experiment(id)
@@ -79,13 +90,50 @@ class Transaction:
         return ledger
 
     def save(self) -> None:
-        changes, version = statements.Changes(), self.random.getrandbits(62)
+        """Write what has changed so far, and catch up with what that calls for."""
+        self._write()
         for ledger in self.ledgers.values():
-            if ledger.changed:
-                ledger.state.row.version = version
-                ledger.state.refresh(ledger.stats)
-                changes.add(ledger.state.row, ledger.stats, ledger.decisions.values(), ledger.sums)
-        changes.save(self.session)
+            state = ledger.state
+            if state.recount and state.row.decisions <= self._left_to_recount:
+                self._left_to_recount -= state.row.decisions
+                self.finish_recount(ledger)
+                sums.drop_editions(self.session, state.row.serial, state.row.edition, None)
+        self._analyse_seeded()
+
+    def finish_recount(self, ledger: Ledger) -> None:
+        """Count all that is left of the log, and put the new edition in use."""
+        progress = ledger.state.recount
+        assert progress
+        recount.advance(self.session, ledger, progress, ledger.state.row.decisions)
+        self._write()
+        if ledger.state.recount is progress:  # unless what it found has started another
+            recount.finish(ledger, progress)
+            self._write()
+
+    def _analyse_seeded(self) -> set[str]:
+        """A seed promises the same draws for the same calls, so such an analysis must come at a fixed point.
+
+        Returns the experiments that there was no time for.
+        """
+        waiting = set()
+        for id, ledger in self.ledgers.items():
+            state = ledger.state
+            if state.definition.seed is not None and state.analysis_is_due:
+                if self._left_to_analyse <= 0:
+                    waiting.add(id)
+                    continue
+                self._left_to_analyse -= 1
+                analysis.adopt(self.session, ledger, analysis.think(self.session, state), state)
+                state.row.analyse_at = ledger.now + LONGEST_WAIT  # for upkeep to merge old periods
+        self._write()
+        return waiting
+
+    def _write(self) -> None:
+        if changed := [ledger for ledger in self.ledgers.values() if ledger.changed]:
+            changes, version = statements.Changes(), secrets.randbits(62)
+            for ledger in changed:
+                ledger.hand_over(changes, version)
+            changes.save(self.session)
 
 
 class Store:

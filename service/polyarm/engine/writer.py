@@ -62,20 +62,21 @@ class Writer:
         self._watchdog = self._loop.call_soon(self._watch)
         self._last_batch_size, self._last_batch_at = 0, -math.inf
 
-    def serve(self, items: list[Item]) -> asyncio.Future[list[Result]]:
+    def serve(self, items: list[Item], size: int | None = None) -> asyncio.Future[list[Result]]:
         """Selects and rewards, to be committed with whichever others are waiting."""
-        size = sum(map(size_of, items))
+        size = size or sum(map(size_of, items))
         if self._queued_items + size > limits.WAITING_ITEMS:
             raise unavailable(OVERLOADED)
         return self._enqueue(self._traffic, items, size)
 
     async def serve_many(self, items: list[Item]) -> list[Result]:
         """Like `serve`, but in parts if one commit would keep other callers waiting too long."""
-        if len(items) > 1 and sum(map(size_of, items)) > ITEMS_PER_COMMIT:
+        size = sum(map(size_of, items))
+        if len(items) > 1 and size > ITEMS_PER_COMMIT:
             half = len(items) // 2
             return await self.serve_many(items[:half]) + await self.serve_many(items[half:])
         try:
-            return await self.serve(items)
+            return await self.serve(items, size)
         except ApiError as refusal:
             return [refusal] * len(items)
 

@@ -1,11 +1,11 @@
-"""The bodies of select and reward."""
+"""The bodies of select and reward, and of the calls about visitors."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from polyarm import limits
-from polyarm.fields import Flag, Input, Name
+from polyarm.fields import Flag, Input, Key, KeyOrPlaceholder, Name
 
 
 def _flag_as_number(value: object) -> object:
@@ -17,7 +17,10 @@ class SelectRequest(Input):
         json_schema_extra={"examples": [{"key": "user-42", "eligible": ["red", "blue"]}, {}]}
     )
 
-    key: Name | None = None
+    # A tag, since isinstance is slow on models.
+    action: ClassVar[Literal["select"]] = "select"
+
+    key: KeyOrPlaceholder | None = None
     eligible: Annotated[list[Name], Field(max_length=limits.ARMS, fail_fast=True)] | None = None
 
 
@@ -26,6 +29,8 @@ class RewardRequest(Input):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"key": "user-42", "reward": 1}]})
 
+    action: ClassVar[Literal["reward"]] = "reward"
+
     reward: Annotated[
         float,
         Field(strict=True),
@@ -33,8 +38,9 @@ class RewardRequest(Input):
         WithJsonSchema({"type": ["number", "boolean"]}),
     ]
     decision_id: str | None = None
-    key: Name | None = None
+    key: Key | None = None
     arm: Name | None = None
+    event: Annotated[Name | None, Field(description="A decision's reward is the sum of its events")] = None
     replace: Flag = False
 
     @model_validator(mode="after")
@@ -43,6 +49,8 @@ class RewardRequest(Input):
             raise ValueError("give exactly one of decision_id, key and arm")
         if self.replace and self.arm is not None:
             raise ValueError("replace needs a decision_id or a key, to know which reward to replace")
+        if self.event is not None and self.arm is not None:
+            raise ValueError("event needs a decision_id or a key, or a repeat could not be told as one")
         return self
 
 
@@ -76,6 +84,23 @@ class RewardBatch(Input):
     )
 
     items: Annotated[list[Annotated[RewardItem | Any, _OR_MALFORMED]], Field(max_length=limits.BATCH_ITEMS)]
+
+
+class AliasRequest(Input):
+    """Two keys that belong to one visitor."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"key": "anon-1", "as": "user-42"}]})
+
+    key: Key
+    alias: Annotated[Key, Field(alias="as")]
+
+
+class AliasBatch(Input):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"items": [{"key": "anon-1", "as": "user-42"}]}]}
+    )
+
+    items: Annotated[list[Annotated[AliasRequest | Any, _OR_MALFORMED]], Field(max_length=limits.BATCH_ITEMS)]
 
 
 class ForgetRequest(Input):

@@ -19,6 +19,7 @@ from polyarm.fields import (
     Payload,
     RewardValue,
     WindowSeconds,
+    looks,
 )
 
 
@@ -40,6 +41,8 @@ class NewArm(Input):
 
 
 def _name_as_arm(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError('a name is text, so put a price or another fraction in quotes, as in "9.99"')
     return {"name": value} if isinstance(value, str | int) else value
 
 
@@ -53,6 +56,7 @@ class RewardSettings(Input):
     max: RewardValue | None = 1.0
     default: RewardValue | None = 0.0
     window_seconds: WindowSeconds = 3600.0
+    cap: Annotated[RewardValue | None, Field(description="A larger reward is learned from as this")] = None
 
     @property
     def range(self) -> tuple[float, float]:
@@ -70,17 +74,25 @@ class RewardSettings(Input):
             )
         if self.default is not None and not low <= self.default <= high:
             raise ValueError("default must lie between min and max, or be null")
+        self.check_cap()
         return self
+
+    def check_cap(self) -> None:
+        least = self.range[0] if self.default is None else self.default
+        if self.cap is not None and (self.cap <= self.range[0] or self.cap < least):
+            raise ValueError("cap must be above min and at least the default, or be null")
 
 
 def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
+    counting = policy.counting
     return Rules(
         *reward.range,
         default=reward.default,
         window=reward.window_seconds,
-        step_size=getattr(policy, "step_size", None),
-        initial_value=getattr(policy, "initial_value", None),
+        step_size=counting.get("step_size"),
+        initial_value=counting.get("initial_value"),
         half_life=policy.half_life_seconds,
+        cap=math.inf if reward.cap is None else reward.cap,
     )
 
 
@@ -95,7 +107,7 @@ class Definition(Input):
 
     @model_validator(mode="after")
     def _check_step_size(self) -> Self:
-        if getattr(self.policy, "step_size", None) and self.reward.default is not None:
+        if self.policy.counting.get("step_size") and self.reward.default is not None:
             raise ValueError(
                 "step_size weighs rewards in the order they arrive, so it needs reward.default set to null "
                 "and every outcome reported; to forget old results otherwise, use half_life_seconds"
@@ -111,9 +123,9 @@ class NewExperiment(Definition):
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
-        [(name, times)] = Counter(arm.name for arm in self.arms).most_common(1)
+        [(name, times)] = Counter(looks(arm.name) for arm in self.arms).most_common(1)
         if times > 1:
-            raise ValueError(f"arms must have different names, but {name!r} is given {times} times")
+            raise ValueError(f"arms must have names that look different, but {name!r} is given {times} times")
         if not any(arm.active for arm in self.arms):
             raise ValueError("at least one of the arms must be active")
         return self
@@ -125,12 +137,13 @@ def _optional() -> Any:
 
 
 class RewardChange(Input):
-    """The window may change freely and the range may widen. The default is fixed."""
+    """The window and the cap may change freely, and the range may widen. The default is fixed."""
 
     min: RewardValue | None = _optional()
     max: RewardValue | None = _optional()
     default: RewardValue | None = _optional()
     window_seconds: WindowSeconds = _optional()
+    cap: RewardValue | None = _optional()
 
 
 class ExperimentChange(Input):

@@ -39,6 +39,7 @@ class Receipt:
     q: float
     estimate: float
     duplicate: bool
+    total: float  # the decision's reward, which is the sum of its events
 
 
 @dataclass(slots=True)
@@ -87,6 +88,7 @@ class RewardDefinition:
     max: float | None
     default: float | None
     window_seconds: float
+    cap: float | None
 
 
 @dataclass(slots=True)
@@ -120,6 +122,7 @@ class LoggedDecision:
     outcome: Outcome
     reward: float | None
     rewarded_at: datetime | None
+    events: dict[str, float] | None  # by name, with "" for the unnamed one; None if no event has a name
 
 
 @dataclass(slots=True)
@@ -164,6 +167,16 @@ class Timeline:
 @dataclass(slots=True)
 class Forgotten:
     decisions: int
+
+
+@dataclass(slots=True)
+class Aliased:
+    decisions: int  # that the visitor has, under all of its keys
+
+
+@dataclass(slots=True)
+class Aliases:
+    results: list[Aliased | Failure]
 
 
 @dataclass(slots=True)

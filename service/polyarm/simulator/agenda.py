@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array
 
 
 class Agenda:

@@ -4,8 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from polyarm.bandits.stats import Values
+from polyarm.bandits.values import Array
 
+Values = Array | float
 Seed = int | np.random.Generator | None
 
 

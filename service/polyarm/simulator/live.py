@@ -15,6 +15,7 @@ from polyarm.client import AsyncClient
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.schemas.experiments import Definition
 from polyarm.schemas.replies import Failure
+from polyarm.simulator.offline import is_analysed
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import Score, World, worlds
@@ -22,7 +23,7 @@ from polyarm.simulator.world import Score, World, worlds
 T = TypeVar("T")
 
 GROUPS_AT_ONCE = 3  # so that the simulator works on one while the service works on another
-RUNS_IN_A_GROUP = 500
+RUNS_IN_A_GROUP = 500  # and a fifth as many where a batch has to wait for an analysis of each
 ARMS_IN_A_GROUP = 5_000
 EDITS_AT_ONCE = 16
 
@@ -72,7 +73,7 @@ class LiveSimulation:
     async def run(self, scenario: Scenario, definitions: Sequence[Definition], seed: int) -> list[Result]:
         await self._client.check_ready()
         most_runs = min(
-            RUNS_IN_A_GROUP,
+            RUNS_IN_A_GROUP // (5 if any(is_analysed(scenario, each) for each in definitions) else 1),
             ARMS_IN_A_GROUP // scenario.arms,
             max(limits.BATCH_ITEMS // scenario.refresh_every, 1),
             math.ceil(scenario.runs * len(definitions) / 2),

@@ -1,26 +1,27 @@
 """The service's own statistics and policies, run in process on a simulated clock, many runs at once."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import fields
 
 import numpy as np
 
+from polyarm.bandits.analysis import FIRST_WHEN_STEADY
+from polyarm.bandits.books import PENDING, UNCOUNTED, Standing, enter, rewarded, settle
 from polyarm.bandits.draw import draw
-from polyarm.bandits.evidence import Array, Evidence, weigh
-from polyarm.bandits.stats import ArmStats, Values, ratio
+from polyarm.bandits.evidence import Evidence
+from polyarm.bandits.stats import ArmStats
+from polyarm.bandits.values import Array, Index, ratio
 from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.simulator.agenda import Agenda
+from polyarm.simulator.books import Books, period_starts
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
-from polyarm.simulator.world import Indexes, World, worlds
+from polyarm.simulator.world import World, worlds
 
 # Runs go in groups, so that memory is bounded however many there are.
 ARMS_AT_ONCE = 20_000
+SUMS_AT_ONCE = 500_000
 DECISIONS_AT_ONCE = 1_000_000
-
-STATS = [field.name for field in fields(ArmStats)]
-REWARD_STATS = ["n", "q", "weight", "mean", "spread"]
 
 
 class Experiments:
@@ -28,26 +29,37 @@ class Experiments:
 
     def __init__(self, definition: Definition, world: World) -> None:
         self.policy, self.rules = definition.policy, rules_of(definition.policy, definition.reward)
-        self.world = world
-        self.mean_delay: Values = self.rules.mean_delay(0.0, 0)
-        start = ArmStats.start(self.rules, now=0.0)
-        # With runs as the last axis in memory, sums and maxima over the arms are many times quicker.
-        table = np.multiply.outer(
-            [getattr(start, name) for name in STATS], np.ones((world.scenario.arms, world.runs))
+        self.world, scenario = world, world.scenario
+        self.mean_delay = self.rules.mean_delay(*np.zeros((2, world.runs, 1)))
+        self._analyses = is_analysed(scenario, definition)
+        self._starts = period_starts(scenario.arms, scenario.batches()) if self._analyses else [0]
+        self.books = Books(
+            self.rules, world.runs, scenario.arms, len(self._starts), self.policy.seeks_verdict
         )
-        self.stats = ArmStats(*table.transpose(0, 2, 1))
-        self._rows = dict(zip(STATS, table.reshape(len(STATS), -1), strict=True))
+        self.period = 0
+
+    @property
+    def now(self) -> float:
+        return self.world.done / self.world.scenario.traffic.rate
+
+    @property
+    def period_ends(self) -> Array:
+        decisions = [*self._starts[1 : self.period + 1], self.world.done]
+        return np.array([done / self.world.scenario.traffic.rate for done in decisions])
 
     def step(self, decisions: int) -> None:
         """Make a batch of decisions in every run, and report their outcomes."""
-        now = self.world.done / self.world.scenario.traffic.rate
-        cells = self.world.cells(self.choose(self.policy.probabilities(self.evidence(now)), decisions))
-        self.report(now, cells, self.world.play(cells))
+        now, self.period = self.now, bisect(self._starts, self.world.done) - 1
+        probabilities = self.policy.probabilities(self.evidence(now))
+        cells = self.world.cells(self.choose(probabilities, decisions))
+        self.report(now, cells, self.world.play(cells), probabilities.T.ravel())
+        if self._analyses:
+            self.books.analyse_due(self.period_ends, self.mean_delay)
 
     def evidence(self, now: float) -> Evidence:
-        return weigh(self.stats, self.rules, now, self.mean_delay)
+        return self.books.evidence(now, self.mean_delay)
 
-    def choose(self, probabilities: Array, decisions: int) -> Indexes:
+    def choose(self, probabilities: Array, decisions: int) -> Index:
         """Arms, with the axes (decision, run)."""
         random, (runs, arms) = self.world.random, probabilities.shape
         if decisions == 1:
@@ -55,37 +67,46 @@ class Experiments:
         times = random.multinomial(decisions, probabilities)
         return np.tile(np.arange(arms), runs).repeat(times.ravel()).reshape(runs, decisions).T
 
-    def report(self, now: float, cells: Indexes, rewards: Array) -> None:
+    def report(self, now: float, cells: Index, rewards: Array, chances: Array) -> None:
+        """`chances` has the probability of every cell."""
+        self.books.changes += 2 * len(cells)
         if len(cells) == 1 or self.rules.step_size:
             for step in range(len(cells)):
-                self._count_at_once(now, cells[step], rewards[step])
+                self._count_at_once(now, cells[step], chances, rewards[step])
             return
         cells, rewards = cells.ravel(), rewards.ravel()
-        count = np.bincount(cells)
-        mean = ratio(np.bincount(cells, rewards), count)
-        spread = np.bincount(cells, (rewards - mean[cells]) ** 2)
+        count = np.bincount(cells) * 1.0
+        mean = ratio(np.bincount(cells, rewards) * 1.0, count)
+        spread = np.bincount(cells, (rewards - mean[cells]) ** 2) * 1.0
         chosen = count.nonzero()[0]
-        self._count_at_once(now, chosen, mean[chosen], count[chosen], spread[chosen])
+        self._count_at_once(now, chosen, chances, mean[chosen], count[chosen], spread[chosen])
 
     def _count_at_once(
-        self, now: float, cells: Indexes, mean: Array, count: Values = 1, spread: Values = 0.0
+        self,
+        now: float,
+        cells: Index,
+        chances: Array,
+        mean: Array,
+        count: Array | float = 1,
+        spread: Array | float = 0.0,
     ) -> None:
-        if self.rules.half_life:  # nothing is left pending, but earlier rewards have aged
-            with self.changing(cells) as arms:
-                arms.add_pending(self.rules, now, self.mean_delay, count=0)
-        # The innermost loop, so it moves only what a reward changes.
-        arms = ArmStats(as_of=now, **{name: self._rows[name][cells] for name in REWARD_STATS})
-        arms.add_reward(self.rules, now, mean, count, spread)
-        for name in REWARD_STATS:
-            self._rows[name][cells] = getattr(arms, name)
+        if not (self._analyses or self.rules.half_life):
+            self._count_briefly(cells, mean, count, spread)
+            return
+        moment, weight = np.full(len(cells), now), 1 / chances[cells]
+        with self.books.changing(cells, self.period) as (stats, sums):
+            enter(stats, sums, self.rules, moment, self.mean_delay[cells % self.world.runs, 0], count)
+            settle(stats, sums, self.rules, moment, weight, PENDING, rewarded(mean), count, spread)
 
-    @contextmanager
-    def changing(self, cells: Indexes) -> Iterator[ArmStats]:
-        """The statistics of some distinct cells, which are stored again afterwards."""
-        arms = ArmStats(*(row[cells] for row in self._rows.values()))
-        yield arms
-        for name in STATS:
-            self._rows[name][cells] = getattr(arms, name)
+    def _count_briefly(self, cells: Index, mean: Array, count: Array | float, spread: Array | float) -> None:
+        """The innermost loop of a short simulation. Nothing waits or ages, so it moves only what is read."""
+        stats, zero = self.books.stats, np.zeros(1)
+        moved = [values.T.ravel() for values in (stats.n, stats.weight, stats.mean, stats.spread)]
+        n, weight, average, squares = (values[cells] for values in moved)
+        arms = ArmStats(n + count, zero, zero, zero, weight, average, squares, zero, zero, zero, zero, zero)
+        arms.add_credit(self.rules, zero, mean, count, spread)
+        for values, new in zip(moved, (arms.n, arms.weight, arms.mean, arms.spread), strict=True):
+            values[cells] = new
 
 
 class WaitingExperiments(Experiments):
@@ -94,72 +115,75 @@ class WaitingExperiments(Experiments):
     def __init__(self, definition: Definition, world: World) -> None:
         super().__init__(definition, world)
         self._traffic = world.scenario.traffic
-        self._closings = Agenda(rows=4)  # due, cell, decided at, how many decisions
-        self._timely = Agenda(rows=4)  # due, cell, decided at, reward
-        self._late = Agenda(rows=4)
+        # An event is when it is due, its cell, period, time of decision and weight, and one more number.
+        self._closings = Agenda(rows=6)  # how many decisions
+        self._timely, self._late = Agenda(rows=6), Agenda(rows=6)  # the reward
         self._total_delay, self._rewards = np.zeros((2, world.runs))
-        self._learn_delays(np.empty(0, np.intp), np.empty(0))
 
-    def delays(self, rewards: Array) -> Array:
+    def delays(self, cells: Index, rewards: Array) -> Array:
         """How long each outcome takes to be reported. One that never is takes for ever."""
         reported = rewards != 0 if self._traffic.only_successes else np.full(rewards.shape, True)
         delays = np.full(rewards.shape, np.inf)
         delays[reported] = self.world.random.exponential(self._traffic.delay, reported.sum())
         return delays
 
-    def report(self, now: float, cells: Indexes, rewards: Array) -> None:
-        chosen, count = _tally(cells)
-        with self.changing(chosen) as arms:
-            arms.add_pending(self.rules, now, self.mean_delay[chosen % self.world.runs, 0], count)
+    def report(self, now: float, cells: Index, rewards: Array, chances: Array) -> None:
+        def events(due: Array | float, cells: Index, number: Array) -> Array:
+            return np.array(np.broadcast_arrays(due, cells, self.period, now, 1 / chances[cells], number))
 
-        delays, end = self.delays(rewards), self.world.scenario.steps / self._traffic.rate
+        self.books.changes += len(cells)
+        chosen, count = _tally(cells)
+        with self.books.changing(chosen, self.period) as (stats, sums):
+            mean_delay = self.mean_delay[chosen % self.world.runs, 0]
+            enter(stats, sums, self.rules, np.full(len(chosen), now), mean_delay, count)
+
+        delays, end = self.delays(cells, rewards), self.world.scenario.steps / self._traffic.rate
         timely, heard = delays <= self.rules.window, now + delays < end
         for agenda, which in (self._timely, heard & timely), (self._late, heard & ~timely):
-            agenda.add(_events(now + delays[which], cells[which], now, rewards[which]))
+            agenda.add(events(now + delays[which], cells[which], rewards[which]))
         if now + self.rules.window < end:
-            silent, count = _tally(cells[~timely])
-            self._closings.add(_events(now + self.rules.window, silent, now, count))
-        self._catch_up(self.world.done / self._traffic.rate)
+            self._closings.add(events(now + self.rules.window, *_tally(cells[~timely])))
+        self._catch_up()
 
-    def _catch_up(self, now: float) -> None:
-        rules = self.rules
-        for _, cells, decided_at, count in _in_turns(self._closings.take_due(now)):
-            with self.changing(cells) as arms:
-                arms.remove_pending(rules, decided_at, count)
-                if rules.default is not None:
-                    arms.add_reward(rules, decided_at, rules.default, count)
-        for due, cells, decided_at, reward in _in_turns(self._timely.take_due(now)):
-            self._learn_delays(cells, due - decided_at)
-            with self.changing(cells) as arms:
-                arms.remove_pending(rules, decided_at)
-                arms.add_reward(rules, decided_at, reward)
-        for _, cells, decided_at, reward in _in_turns(self._late.take_due(now)):
-            self._learn_delays(cells, rules.window)
-            with self.changing(cells) as arms:
-                if rules.default is None:
-                    arms.add_reward(rules, decided_at, reward)
-                else:
-                    arms.replace_reward(rules, decided_at, rules.default, reward)
+    def _catch_up(self) -> None:
+        closed: Standing[Array] = UNCOUNTED if self.rules.default is None else rewarded(self.rules.default)
+        for turn in _in_turns(self._closings.take_due(self.now)):
+            self._settle(turn, PENDING, closed, count=turn[-1])
+        for agenda, before in (self._timely, PENDING), (self._late, closed):
+            for turn in _in_turns(agenda.take_due(self.now)):
+                self._learn_delays(turn)
+                self._settle(turn, before, rewarded(turn[-1]))
 
-    def _learn_delays(self, cells: Indexes, delays: Values) -> None:
-        runs = cells % self.world.runs
-        np.add.at(self._total_delay, runs, delays)
+    def _settle(
+        self, turn: Array, before: Standing[Array], after: Standing[Array], count: Array | float = 1
+    ) -> None:
+        (cells, period), (decided_at, weight) = turn[1:3].astype(np.int64), turn[3:5]
+        with self.books.changing(cells, period) as (stats, sums):
+            settle(stats, sums, self.rules, decided_at, weight, before, after, count)
+        if after is not UNCOUNTED:
+            np.add.at(self.books.changes, cells % self.world.runs, count)
+
+    def _learn_delays(self, turn: Array) -> None:
+        due, cells, _, decided_at, *_ = turn
+        runs = cells.astype(np.int64) % self.world.runs
+        np.add.at(self._total_delay, runs, np.minimum(due - decided_at, self.rules.window))
         np.add.at(self._rewards, runs, 1.0)
         self.mean_delay = self.rules.mean_delay(self._total_delay, self._rewards)[:, None]
 
 
-def _tally(cells: Indexes) -> tuple[Indexes, Indexes]:
+def is_analysed(scenario: Scenario, definition: Definition) -> bool:
+    drifts = 2 * scenario.steps > FIRST_WHEN_STEADY and not definition.policy.counting.get("step_size")
+    return drifts or definition.policy.seeks_verdict
+
+
+def _tally(cells: Index) -> tuple[Index, Array]:
     """The distinct cells, and how often each occurs."""
     count = np.bincount(cells.ravel())
     distinct = count.nonzero()[0]
-    return distinct, count[distinct]
+    return distinct, count[distinct] * 1.0
 
 
-def _events(*rows: Values) -> Array:
-    return np.array(np.broadcast_arrays(*rows), dtype=float)
-
-
-def _in_turns(events: Array) -> Iterator[tuple[Array, Indexes, Array, Array]]:
+def _in_turns(events: Array) -> Iterator[Array]:
     """Events in rounds that hold no cell twice, each cell's in their order."""
     if not events.size:
         return
@@ -167,8 +191,7 @@ def _in_turns(events: Array) -> Iterator[tuple[Array, Indexes, Array, Array]]:
     cells = events[1, by_cell]
     turn = np.arange(len(cells)) - cells.searchsorted(cells)
     by_turn = events.take(by_cell[turn.argsort()], axis=1)
-    for due, cell, decided_at, value in np.split(by_turn, np.bincount(turn).cumsum()[:-1], axis=1):
-        yield due, cell.astype(np.intp), decided_at, value
+    yield from np.split(by_turn, np.bincount(turn).cumsum()[:-1], axis=1)
 
 
 def run_offline(
@@ -180,7 +203,9 @@ def run_offline(
 ) -> Result:
     """Simulate one policy. A subclass given as `experiments` can change how outcomes are treated."""
     experiments = experiments or (WaitingExperiments if scenario.traffic.waits else Experiments)
-    most_runs = max(int(min(ARMS_AT_ONCE / scenario.arms, DECISIONS_AT_ONCE / _most_held(scenario))), 1)
+    # The groups must not depend on the policy, or policies would not meet the same arms.
+    most_arms = min(ARMS_AT_ONCE, SUMS_AT_ONCE / len(period_starts(scenario.arms, scenario.batches())))
+    most_runs = max(int(min(most_arms / scenario.arms, DECISIONS_AT_ONCE / _most_held(scenario))), 1)
     scores = []
     for world in worlds(scenario, most_runs, seed):
         group = experiments(definition, world)

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array
 from polyarm.simulator.results import Result, margin
 
 # Okabe and Ito's colours stay apart for colour-blind readers. Dashes tell further policies apart.

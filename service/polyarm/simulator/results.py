@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array
 from polyarm.simulator.world import Score
 
 

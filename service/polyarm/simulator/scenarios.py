@@ -1,7 +1,7 @@
 """What is simulated: the arms, the traffic, and for how long."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import Annotated, Any, TypeAlias
 
@@ -9,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from polyarm.bandits.evidence import Array
 from polyarm.bandits.policies import Policy
 from polyarm.bandits.policies.base import ValuePolicy
+from polyarm.bandits.values import Array
 from polyarm.fields import Input, Number, WindowSeconds
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
+from polyarm.simulator.stories import Spell, Story, season
 
 # Moves the true values in place after each batch, given the steps done so far and those in the batch.
 Change: TypeAlias = Callable[[Array, int, int, Generator], None]
@@ -47,6 +48,7 @@ class Scenario:
     reward_default: float | None = None
     change: Change | None = None
     traffic: Traffic = field(default_factory=Traffic)
+    story: Story | None = None  # with one, the real engine is driven
     policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)
 
     def batches(self) -> Iterator[int]:
@@ -114,4 +116,38 @@ CLICKS = Scenario(
     traffic=Traffic(rate=2.5, delay=300, only_successes=True),
 )
 
-SCENARIOS = {scenario.name: scenario for scenario in (SLOTS, TESTBED, DRIFT, CLICKS)}
+
+def told(
+    name: str, rates: Sequence[float], story: Story, hours: int = 168, each_hour: int = 300, delay: float = 0
+) -> Scenario:
+    """A story in which only successes are reported, and visitors come an hour's worth at a time."""
+    return with_rates(
+        name,
+        rates,
+        story=story,
+        runs=5,
+        steps=hours * each_hour,
+        refresh_every=each_hour,
+        reward_range=(0, None if story.orders else 1),
+        traffic=Traffic(rate=each_hour / 3600, delay=delay, only_successes=True),
+        policies=("epsilon_greedy:epsilon=0.1", "med"),
+    )
+
+
+SALE = told("sale", [0.05, 0.04, 0.04], Story(level=season(2), joins={2: 48}))
+PIN = told("pin", [0.05, 0.04, 0.03], Story(level=season(0.3), pins=(Spell(0, range(48, 96)),)))
+SHOP = told(
+    "shop",
+    [0.06, 0.04, 0.04, 0.03],
+    Story(sold_out=(Spell(0, range(24, 48)),), in_stock=0.9, returning=0.4, logins=0.02, orders=True),
+    each_hour=100,
+    delay=7200,
+)
+MAILING = replace(
+    told("mailing", [0.18, 0.20, 0.22, 0.26], Story(late_files=True)),
+    steps=80_000,
+    refresh_every=10_000,
+    traffic=Traffic(rate=10_000 / 86_400, only_successes=True),
+)
+
+SCENARIOS = {each.name: each for each in (SLOTS, TESTBED, DRIFT, CLICKS, SALE, PIN, SHOP, MAILING)}

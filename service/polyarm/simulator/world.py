@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array, Index
 from polyarm.simulator.scenarios import Scenario
-
-Indexes: TypeAlias = NDArray[np.intp]
 
 CURVE_POINTS = 1000
 
@@ -44,8 +40,8 @@ class World:
         self.scenario, self.runs, self.done = scenario, runs, 0
         # What a policy draws from `random` does not disturb the arms.
         self._truth, self.random = np.random.default_rng(seed).spawn(2)
-        self._values = scenario.values(self._truth, (scenario.arms, runs))
-        self._best = self._values.max(axis=0)
+        self.values = scenario.values(self._truth, (scenario.arms, runs))
+        self._best = self.values.max(axis=0)
         self._run = np.arange(runs)
         self.score = Score(
             scenario.steps,
@@ -55,22 +51,25 @@ class World:
             curve_steps=np.zeros(CURVE_POINTS),
         )
 
-    def cells(self, arms: Indexes) -> Indexes:
+    def cells(self, arms: Index) -> Index:
         """Where an arm of each run is found in a flattened array with the axes (arm, run)."""
         return arms * self.runs + self._run
 
-    def play(self, cells: Indexes) -> Array:
+    def play(self, cells: Index) -> Array:
         """The rewards for one batch of choices, which has the axes (step, run)."""
-        values = self._values.take(cells)
-        rewards: Array = self.scenario.arm(values, seed=self._truth).draw()
-        regrets = self._best - values
-        steps = len(cells)
+        values = self.values.take(cells)
+        rewards = np.asarray(self.scenario.arm(values, seed=self._truth).draw())
+        self.record(rewards, self._best - values)
+        return rewards
+
+    def record(self, rewards: Array, regrets: Array) -> None:
+        """Score a batch, and let time pass."""
+        steps = len(rewards)
         self.score.add(self.done, steps, np.array([rewards, regrets == 0, regrets]).sum(axis=1))
         self.done += steps
         if self.scenario.change:
-            self.scenario.change(self._values, self.done, steps, self._truth)
-            self._best = self._values.max(axis=0)
-        return rewards
+            self.scenario.change(self.values, self.done, steps, self._truth)
+            self._best = self.values.max(axis=0)
 
 
 def worlds(scenario: Scenario, most_runs: int, seed: int) -> Iterator[World]:

@@ -4,7 +4,7 @@ from dataclasses import asdict, astuple
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow
@@ -32,18 +32,16 @@ def insert_experiment(
     return ExperimentRow(**row._asdict())
 
 
-def update_definition(session: Session, serial: int, definition: str) -> None:
-    session.execute(
-        update(definitions).where(definitions.c.experiment == serial).values(definition=definition)
-    )
+def update_definition(session: Session, serial: int, **values: Any) -> None:
+    session.execute(update(definitions).where(definitions.c.experiment == serial).values(values))
 
 
 def insert_arms(session: Session, serial: int, first: int, new: list[tuple[ArmRow, str | None]]) -> None:
-    """Add arms, each with its payload, from the position `first` on."""
+    """Add arms, each with its payload, numbered from `first`."""
     in_column_order = itemgetter(*arms.c.keys())
     rows = [
-        in_column_order(asdict(arm) | {"experiment": serial, "arm": position, "payload": payload})
-        for position, (arm, payload) in enumerate(new, first)
+        in_column_order(asdict(arm) | {"experiment": serial, "arm": number, "payload": payload})
+        for number, (arm, payload) in enumerate(new, first)
     ]
     session.upsert({_NEW_ARMS: rows})
 
@@ -73,14 +71,41 @@ def ahead_of(session: Session, moment: int) -> list[str]:
     return list(session.execute(query).scalars())
 
 
-def with_key(session: Session, key: str) -> list[str]:
-    """Ids of the experiments whose log holds `key`."""
+def with_keys(session: Session, keys: set[str]) -> dict[str, int]:
+    """Ids of the experiments whose log holds any of the keys, each with how many decisions do."""
     # A count needs only the key's index, so both planners use it, once for each experiment.
     logged = select(func.count()).where(
-        decisions.c.experiment == experiments.c.serial, decisions.c.key == key
+        decisions.c.experiment == experiments.c.serial, decisions.c.key.in_(keys)
     )
-    query = select(experiments.c.id).where(experiments.c.id.is_not(None), logged.scalar_subquery() > 0)
-    return list(session.execute(query).scalars())
+    count = logged.scalar_subquery()
+    query = select(experiments.c.id, count).where(experiments.c.id.is_not(None), count > 0)
+    return dict(map(tuple, session.execute(query)))
+
+
+def being_recounted(session: Session) -> list[str]:
+    """The shortest logs first."""
+    query = select(experiments.c.id).where(experiments.c.id.is_not(None), experiments.c.recount.is_not(None))
+    return list(session.execute(query.order_by(experiments.c.decisions)).scalars())
+
+
+def with_analysis_due(session: Session, now: int) -> list[tuple[str, int]]:
+    """The ids and serials of those that no replica is analysing, longest due first."""
+    query = select(experiments.c.id, experiments.c.serial).join(definitions).where(_not_leased(now))
+    query = query.where(experiments.c.id.is_not(None), experiments.c.analyse_at <= now)
+    return list(map(tuple, session.execute(query.order_by(experiments.c.analyse_at))))
+
+
+def lease(session: Session, serial: int, now: int, until: int) -> bool:
+    """Claim an experiment's next analysis, unless another replica has."""
+    free = select(definitions.c.experiment).where(definitions.c.experiment == serial, _not_leased(now))
+    if session.execute(free.with_for_update(skip_locked=True)).first() is None:
+        return False
+    update_definition(session, serial, leased_until=until)
+    return True
+
+
+def _not_leased(now: int) -> ColumnElement[bool]:
+    return func.coalesce(definitions.c.leased_until, 0) <= now
 
 
 def erase_keys(session: Session, rows: list[DecisionRow]) -> None:

@@ -1,5 +1,7 @@
 """Brings a database's schema up to this version's."""
 
+import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from alembic import command
@@ -15,6 +17,8 @@ from polyarm.storage.session import Session
 from polyarm.storage.tables import REVISION, VERSION_TABLE, metadata
 
 # Not a schema named polyarm: for a user of that name it would hide the application's tables.
+logger = logging.getLogger(__name__)
+
 OWN_PLACE = {
     "sqlite": "a file of its own, as in sqlite:///polyarm.db",
     "postgresql": "a database of its own (CREATE DATABASE polyarm), or a schema: run CREATE SCHEMA bandits, "
@@ -26,7 +30,7 @@ _IN_WHEEL, _IN_CHECKOUT = _PACKAGE / "migrations", _PACKAGE.parents[1] / "migrat
 SCRIPTS = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_CHECKOUT
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, say: Callable[[str], None] = logger.info) -> None:
     config = Config()
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
@@ -38,6 +42,7 @@ def migrate(database: Database) -> None:
         if stored is None:
             _check_names_are_free(database, session)
         elif stored in known:
+            say(f"Migrating {database.name} from format {stored} to {REVISION}")
             session.exclude_replicas()
         else:
             raise SchemaVersionError(database.name, stored, newer=True)

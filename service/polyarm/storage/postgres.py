@@ -1,8 +1,9 @@
-"""PostgreSQL: few round trips, and no state outside a transaction, so that PgBouncer can sit between."""
+"""PostgreSQL: few round trips, and no reliance on state outside a transaction, for PgBouncer's sake."""
 
 import time
 from collections.abc import Iterable, Sequence
 from functools import cache
+from hashlib import blake2b
 from typing import Any, Literal
 
 import psycopg
@@ -17,6 +18,7 @@ from polyarm.storage.session import Backend, Clock, Lookup, Row, Session, Upsert
 from polyarm.storage.tables import VERSION_TABLE
 
 MIGRATION_LOCK = int.from_bytes(b"polyarm")
+ALIAS_LOCK = MIGRATION_LOCK + 1
 
 CONNECTION_DEFAULTS = {
     "application_name": "polyarm",
@@ -42,7 +44,8 @@ _SETTINGS = "SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
 _REVISION_AND_TIME = "max(version_num), (date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
 # A frozen process must lose its locks before those who wait for them give up, whether it stopped between
-# statements (the first timeout) or while reading a large result (the second).
+# statements (the first timeout) or while reading a large result (the second). Behind a pooler each
+# transaction may get another server connection, so each asks which statements are prepared there.
 BEGIN_WRITING = f"""
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '3s';
@@ -50,6 +53,7 @@ SET LOCAL tcp_user_timeout = '3s';
 SET LOCAL lock_timeout = '4s';
 {_SETTINGS};
 SELECT {_REVISION_AND_TIME},
+    (SELECT coalesce(string_agg(name, ' '), '') FROM pg_prepared_statement()),
     CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 FROM {VERSION_TABLE}
@@ -112,7 +116,7 @@ def _open_connection(_: object, __: object, arguments: list[str], options: dict[
     if "," in options.get("host", ""):  # or libpq would settle for the first that answers, even a standby
         options.setdefault("target_session_attrs", "read-write")
     # ClientCursor sends each statement as one message and prepares nothing. So the server is never left
-    # waiting for half a statement, and keeps no plan that was made while a table was nearly empty.
+    # waiting for half a statement, and keeps no look-up's plan that was made while a table was nearly empty.
     options |= {"cursor_factory": psycopg.ClientCursor, "prepare_threshold": None, "client_encoding": "utf8"}
     return ImpatientConnection.connect(*arguments, **options)
 
@@ -130,13 +134,15 @@ def _lookup_sql(query: Lookup) -> str:
 
 
 @cache
-def _upsert_sql(upserts: tuple[Upsert, ...]) -> str:
+def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
+    """A name that follows from the statement, and the statement."""
     steps = []
-    for upsert in upserts:
+    for position, upsert in enumerate(upserts, 1):
         types = [str(column.type).replace("DOUBLE", "float8") for column in upsert.table.c]
-        source = f"SELECT {', '.join(_fields(types))} FROM jsonb_array_elements(%s) given"
+        source = f"SELECT {', '.join(_fields(types))} FROM jsonb_array_elements(${position}) given"
         steps.append(f"new_{upsert.table.name} AS ({upsert.sql(source)})")
-    return f"WITH {', '.join(steps)} SELECT"
+    sql = f"WITH {', '.join(steps)} SELECT"
+    return f"polyarm_{blake2b(sql.encode(), digest_size=8).hexdigest()}", sql
 
 
 class PostgresSession(Session):
@@ -150,13 +156,20 @@ class PostgresSession(Session):
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
-            self.cursor.execute(_upsert_sql(tuple(given)), list(given.values()))
+            # Planning this costs more than running it, and it has only one plan however the tables grow.
+            name, sql = _upsert_sql(tuple(given))
+            if name not in self._prepared:
+                self.cursor.execute(f"PREPARE {name} AS {sql}")
+                self._prepared.append(name)
+            self.cursor.execute(f"EXECUTE {name}({', '.join(['%s'] * len(given))})", list(given.values()))
 
     def begin_reading(self) -> str | None:
-        return self._begin(BEGIN_READING)
+        return self._begin(BEGIN_READING)[0]
 
     def begin_writing(self) -> str | None:
-        return self._begin(BEGIN_WRITING)
+        revision, prepared, _ = self._begin(BEGIN_WRITING)
+        self._prepared: list[str] = prepared.split()
+        return revision
 
     def begin_migrating(self) -> None:
         [encoding] = self.cursor.execute("SHOW server_encoding").fetchone()
@@ -169,6 +182,9 @@ class PostgresSession(Session):
         # Every transaction begins by reading this table, and so holds a weaker lock on it to its end.
         self.cursor.execute(f"LOCK {VERSION_TABLE} IN ACCESS EXCLUSIVE MODE")
 
+    def lock_aliases(self) -> None:
+        self.cursor.execute(f"SELECT pg_advisory_xact_lock({ALIAS_LOCK})")
+
     def allow_slow_statements(self) -> None:
         self.cursor.connection.patient = True
 
@@ -176,11 +192,10 @@ class PostgresSession(Session):
         super().end(statement)
         self.cursor.connection.patient = False
 
-    def _begin(self, statements: str) -> str | None:
-        row: tuple[str | None, int] = self.cursor.execute(statements).set_result(-1).fetchone()[:2]
-        revision, began_at = row
-        self._clock_offset = began_at - time.monotonic_ns() // 1000
-        return revision
+    def _begin(self, statements: str) -> tuple[str | None, *Row]:
+        revision, began_at, *rest = self.cursor.execute(statements).set_result(-1).fetchone()
+        self._clock_offset: int = began_at - time.monotonic_ns() // 1000
+        return revision, *rest
 
     def _database_time(self) -> int:
         """The server's time at the start, and what has passed since: a wait for a lock may lie between."""

@@ -20,6 +20,12 @@ class ExperimentRow:
     closes_at: int | None = None  # when the window of the one after that ends
     rewards: int = 0
     total_delay: float = 0.0  # seconds from decision to first reward, summed over `rewards`
+    changes: int = 0  # decisions and rewards since the arms on offer last changed
+    analyse_after: int = 0  # how many of those make an analysis due
+    edition: int = 0  # of the statistics and sums in use; a recount builds the next
+    period_choices: str = ""  # the sets of choices that the period has had
+    analyse_at: int | None = None
+    recount: str | None = None  # its progress, as JSON
 
 
 @dataclass(slots=True)
@@ -28,6 +34,7 @@ class ArmRow:
     active: bool
     history: str | None
     has_payload: bool
+    added_at: int
 
 
 @dataclass(slots=True)
@@ -45,6 +52,10 @@ class DecisionRow:
     outcome: Outcome = "pending"
     reward: float | None = None
     rewarded_at: int | None = None
+    choices: int | None = None  # see engine/choices.py; None until a recount has seen a row of format 0001
+    events: str | None = None  # a JSON object of the rewards by name, unless there is only the unnamed one
+    credits_to: str | None = None  # a JSON list of the visitor's other decisions that its rewards count for
+    credit: str | None = None  # like `events`, with those that came from the visitor's other decisions
 
     @property
     def id(self) -> str:

@@ -79,6 +79,10 @@ class Session(ABC):
         """Within a migration, make sure that no transaction which saw the old revision writes after it."""
 
     @abstractmethod
+    def lock_aliases(self) -> None:
+        """Wait until no other transaction is changing which keys belong together."""
+
+    @abstractmethod
     def allow_slow_statements(self) -> None:
         """For the rest of this transaction, do not take a long silence for a stuck connection."""
 

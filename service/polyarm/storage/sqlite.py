@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -20,7 +20,7 @@ from polyarm.storage.sqlite_files import WatchedFiles
 from polyarm.storage.tables import VERSION_TABLE
 
 OLDEST_VERSION = (3, 35)  # the first with RETURNING
-ROWS_PER_UPSERT = 16
+ROWS_PER_STATEMENT = 16
 PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
@@ -42,6 +42,9 @@ REFUSALS: dict[int, type[PolyarmError]] = {
 }
 _REVISION = f"SELECT max(version_num) FROM {VERSION_TABLE}"
 
+# The driver binds a None only after failing to find an adapter for it, which takes five times as long.
+sqlite3.register_adapter(type(None), {None: None}.get)
+
 
 class Sqlite(Backend):
     def __init__(self, url: URL, clock: Clock | None, **engine_options: Any) -> None:
@@ -50,7 +53,7 @@ class Sqlite(Backend):
                 f"this Python has SQLite {sqlite3.sqlite_version}, and Polyarm needs "
                 f"{'.'.join(map(str, OLDEST_VERSION))} or later; use a newer Python, or PostgreSQL"
             )
-        self.engine = create_engine(url, **engine_options)
+        self.engine = create_engine(url, connect_args={"cached_statements": 256}, **engine_options)
         event.listen(self.engine, "connect", _configure)
         self._path = Path(str(url.database))
         self._clock = clock
@@ -81,6 +84,18 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _in_groups(rows: Sequence[Row], size: int) -> Iterator[tuple[int, list[Any]]]:
+    """How many rows each statement takes, and their values end to end."""
+    for start in range(0, len(rows), size):
+        some = rows[start : start + size]
+        yield len(some), [*chain.from_iterable(some)]
+
+
+@cache
+def _lookup_sql(query: Lookup, sets: int) -> str:
+    return " UNION ALL ".join([query.sql] * sets)
+
+
 @cache
 def _upsert_sql(upsert: Upsert, rows: int) -> str:
     row = f"({', '.join('?' * len(upsert.table.c))})"
@@ -88,7 +103,7 @@ def _upsert_sql(upsert: Upsert, rows: int) -> str:
 
 
 class SqliteSession(Session):
-    """A statement costs no round trip here, so a lookup simply runs once for each set of values."""
+    """Each statement takes several rows or sets of values, since a call costs more than a row does."""
 
     def __init__(self, connection: Connection, clock: Clock | None, files: WatchedFiles | None) -> None:
         super().__init__(connection, clock)
@@ -96,14 +111,16 @@ class SqliteSession(Session):
         self._turns: int | None = None  # the file whose lock writers queue for
 
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        sql, execute = query.sql, self.cursor.execute
-        return [row for values in wanted for row in execute(sql, values)]
+        found: list[Row] = []
+        # A union need not keep the order within its parts.
+        for count, values in _in_groups(wanted, 1 if "ORDER BY" in query.sql else ROWS_PER_STATEMENT):
+            found += self.cursor.execute(_lookup_sql(query, count), values)
+        return found
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         for upsert, rows in changes.items():
-            for start in range(0, len(rows), ROWS_PER_UPSERT):
-                some = rows[start : start + ROWS_PER_UPSERT]
-                self.cursor.execute(_upsert_sql(upsert, len(some)), [*chain.from_iterable(some)])
+            for count, values in _in_groups(rows, ROWS_PER_STATEMENT):
+                self.cursor.execute(_upsert_sql(upsert, count), values)
 
     def begin_reading(self) -> str | None:
         self.cursor.execute("BEGIN")
@@ -120,6 +137,9 @@ class SqliteSession(Session):
         self.cursor.execute("BEGIN IMMEDIATE")
 
     def exclude_replicas(self) -> None:
+        """There is only ever one writer."""
+
+    def lock_aliases(self) -> None:
         """There is only ever one writer."""
 
     def allow_slow_statements(self) -> None:

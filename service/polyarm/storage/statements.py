@@ -1,6 +1,7 @@
 """The statements that load and save state. Each serves any number of experiments at once."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from operator import attrgetter
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Table
 
+from polyarm import limits
 from polyarm.bandits.periods import PeriodSums
 from polyarm.bandits.stats import ArmStats
 from polyarm.storage import tables
@@ -25,25 +27,28 @@ def columns_of(table: Table, row_type: Any, key: Sequence[str] = ()) -> list[str
 
 _EXPERIMENT = columns_of(tables.experiments, ExperimentRow)
 _DECISION = columns_of(tables.decisions, DecisionRow)
-_STATS = columns_of(tables.arm_stats, ArmStats, key=("experiment", "arm"))
-_SUMS = columns_of(tables.period_sums, PeriodSums, key=("experiment", "period", "arm"))
+_STATS = columns_of(tables.arm_stats, ArmStats, key=("experiment", "edition", "arm"))
+SUMS = columns_of(tables.period_sums, PeriodSums, key=("experiment", "period", "edition", "choices", "arm"))
 _SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE experiment = ?"
 
 FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text",))
 LOCK, LOCK_IF_FREE = replace(FIND, lock="wait"), replace(FIND, lock="if free")
 EXPERIMENTS = Lookup(
     "SELECT (SELECT max(arm) + 1 FROM arms WHERE arms.experiment = serial), "
-    f"created_at, definition, {', '.join(_EXPERIMENT)} "
+    f"created_at, definition, analysis, {', '.join(_EXPERIMENT)} "
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 ARMS = Lookup(
-    f"SELECT experiment, name, active, history, payload IS NOT NULL, {', '.join(_STATS)} "
-    "FROM arms JOIN arm_stats USING (experiment, arm) WHERE experiment = ? ORDER BY arm"
+    "SELECT experiment, edition, arm, name, active, history, payload IS NOT NULL, added_at, "
+    f"{', '.join(_STATS)} "
+    "FROM arm_stats JOIN arms USING (experiment, arm) WHERE experiment = ? AND edition >= ? "
+    "ORDER BY edition, arm",
+    ("bigint", "bigint"),
 )
+NAMES = Lookup("SELECT arm, name FROM arms WHERE experiment = ?")
 PAYLOAD = Lookup(
     "SELECT experiment, arm, payload FROM arms WHERE experiment = ? AND arm = ?", ("bigint", "int")
 )
-PERIOD_SUMS = Lookup(f"SELECT period, arm, {', '.join(_SUMS)} FROM period_sums WHERE experiment = ?")
 
 BY_NUMBER = Lookup(f"{_SELECT_DECISIONS} AND number = ?", ("bigint", "bigint"))
 BY_KEY = Lookup(f"{_SELECT_DECISIONS} AND key = ?", ("bigint", "text"))
@@ -57,11 +62,14 @@ NEWEST_PENDING = Lookup(
 
 SAVE_EXPERIMENTS = Upsert(tables.experiments, replace=[name for name in _EXPERIMENT[1:] if name != "id"])
 SAVE_STATS = Upsert(tables.arm_stats, replace=_STATS)
-SAVE_DECISIONS = Upsert(tables.decisions, replace=["given_at", "outcome", "reward", "rewarded_at"])
-ADD_SUMS = Upsert(tables.period_sums, add=_SUMS)
+SAVE_DECISIONS = Upsert(
+    tables.decisions,
+    replace=["given_at", "outcome", "reward", "rewarded_at", "choices", "events", "credits_to", "credit"],
+)
+ADD_SUMS = Upsert(tables.period_sums, add=SUMS)
 
 stats_values = attrgetter(*_STATS)
-_sums_values = attrgetter(*_SUMS)
+_sums_values = attrgetter(*SUMS)
 _experiment_values = attrgetter(*_EXPERIMENT)
 _decision_values = attrgetter(*_DECISION)
 
@@ -70,8 +78,10 @@ class StoredExperiment(NamedTuple):
     row: ExperimentRow
     created_at: int
     definition: str
-    arms: list[ArmRow]
-    stats: list[ArmStats]
+    analysis: str | None
+    next_arm: int  # arms are numbered from 0, and a removed one's number is not used again
+    arms: dict[int, ArmRow]
+    stats: dict[int, dict[int, ArmStats[float]]]  # by edition and arm
 
 
 def find_experiments(session: Session, query: Lookup, ids: Iterable[str]) -> list[tuple[str, int, int]]:
@@ -84,17 +94,24 @@ def load_experiments(
 ) -> list[StoredExperiment]:
     """These experiments in order, or as many of the first as have `enough_arms` between them."""
     loaded: dict[int, StoredExperiment] = {}
-    for arm_count, created_at, definition, *values in session.lookup(EXPERIMENTS, [(s,) for s in serials]):
+    for next_arm, created_at, definition, analysis, *values in session.lookup(
+        EXPERIMENTS, [(s,) for s in serials]
+    ):
         row = ExperimentRow(*values)
-        loaded[row.serial] = StoredExperiment(row, created_at, definition, [], [])
-        if (enough_arms := enough_arms - (arm_count or 0)) <= 0:
-            break
-    for serial, name, active, history, has_payload, *stats in session.lookup(ARMS, [(s,) for s in loaded]):
-        experiment = loaded[serial]
-        experiment.arms.append(
-            ArmRow(name=name, active=bool(active), history=history, has_payload=bool(has_payload))
+        loaded[row.serial] = StoredExperiment(
+            row, created_at, definition, analysis, next_arm or 0, {}, defaultdict(dict)
         )
-        experiment.stats.append(ArmStats(*stats))
+        if (enough_arms := enough_arms - min(next_arm or 0, limits.ARMS)) <= 0:
+            break
+    wanted = [(serial, stored.row.edition) for serial, stored in loaded.items()]
+    for serial, edition, arm, name, active, history, has_payload, added_at, *stats in session.lookup(
+        ARMS, wanted
+    ):
+        experiment = loaded[serial]
+        experiment.arms[arm] = ArmRow(
+            name=name, active=bool(active), history=history, has_payload=bool(has_payload), added_at=added_at
+        )
+        experiment.stats[edition][arm] = ArmStats(*stats)
     return list(loaded.values())
 
 
@@ -114,20 +131,22 @@ class Changes:
             upsert: [] for upsert in (SAVE_EXPERIMENTS, SAVE_STATS, SAVE_DECISIONS, ADD_SUMS)
         }
 
-    def add(
+    def add(self, experiment: ExperimentRow, decisions: Iterable[DecisionRow]) -> None:
+        self._rows[SAVE_EXPERIMENTS].append(_experiment_values(experiment))
+        self._rows[SAVE_DECISIONS] += map(_decision_values, decisions)
+
+    def add_counts(
         self,
-        experiment: ExperimentRow,
-        stats: dict[int, ArmStats],
-        decisions: Iterable[DecisionRow],
-        sums: dict[tuple[int, int], PeriodSums],
+        serial: int,
+        edition: int,
+        stats: dict[int, ArmStats[float]],
+        sums: dict[tuple[int, int, int], PeriodSums[float]],
     ) -> None:
-        serial, rows = experiment.serial, self._rows
-        rows[SAVE_EXPERIMENTS].append(_experiment_values(experiment))
-        rows[SAVE_DECISIONS] += map(_decision_values, decisions)
+        """The statistics by arm, and what to add to the sums by period, choices and arm."""
         for arm, values in stats.items():
-            rows[SAVE_STATS].append((serial, arm, *stats_values(values)))
-        for (period, arm), change in sums.items():
-            rows[ADD_SUMS].append((serial, period, arm, *_sums_values(change)))
+            self._rows[SAVE_STATS].append((serial, edition, arm, *stats_values(values)))
+        for (period, choices, arm), change in sums.items():
+            self._rows[ADD_SUMS].append((serial, period, edition, choices, arm, *_sums_values(change)))
 
     def save(self, session: Session) -> None:
         session.upsert(self._rows)

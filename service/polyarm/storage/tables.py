@@ -1,4 +1,4 @@
-"""The schema. Every key starts with the experiment, and times are microseconds since the Unix epoch."""
+"""The schema. Keys start with the experiment, and times are microseconds since the Unix epoch."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 # The migration that leads to these tables. Revisions are numbered, so that a newer one can be told as such.
-REVISION = "0001"
+REVISION = "0002"
 # Its own table, so that Polyarm can share a database with an application that also uses Alembic.
 VERSION_TABLE = "polyarm_version"
 
@@ -50,6 +50,10 @@ experiments = Table(
     Column("closes_at", BigInteger),
     Column("rewards", BigInteger, nullable=False),
     Column("total_delay", Double, nullable=False),
+    *_required(BigInteger, "changes analyse_after edition"),
+    Column("period_choices", Text, nullable=False),
+    Column("analyse_at", BigInteger),
+    Column("recount", Text),
     sqlite_autoincrement=True,
 )
 
@@ -60,6 +64,8 @@ definitions = Table(
     _owner(),
     Column("created_at", BigInteger, nullable=False),
     Column("definition", Text, nullable=False),
+    Column("analysis", Text),
+    Column("leased_until", BigInteger),  # while a replica works on the next analysis
 )
 
 arms = Table(
@@ -71,17 +77,21 @@ arms = Table(
     Column("active", Boolean, nullable=False),
     Column("history", Text),
     Column("payload", Text),
+    Column("added_at", BigInteger, nullable=False),
 )
 
+# A removed arm has no row here. It keeps its row above, which names it in the log.
 arm_stats = Table(
     "arm_stats",
     metadata,
     _owner(),
+    Column("edition", BigInteger, primary_key=True),
     Column("arm", Integer, primary_key=True),
     Column("n", BigInteger, nullable=False),
     Column("q", Double, nullable=False),
     *_required(BigInteger, "selections pending"),
-    *_required(Double, "weight mean spread waiting fresh as_of delay"),
+    *_required(Double, "weight mean spread waiting not_due as_of delay"),
+    Column("offered", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -102,6 +112,10 @@ decisions = Table(
     Column("outcome", Text, nullable=False),
     Column("reward", Double),
     Column("rewarded_at", BigInteger),
+    Column("choices", BigInteger),
+    Column("events", Text),
+    Column("credits_to", Text),
+    Column("credit", Text),
 )
 
 
@@ -118,8 +132,22 @@ period_sums = Table(
     metadata,
     Column("experiment", BigInteger, primary_key=True),
     Column("period", BigInteger, primary_key=True),
+    Column("edition", BigInteger, primary_key=True),
+    Column("choices", BigInteger, primary_key=True),
     Column("arm", Integer, primary_key=True),
     *_required(BigInteger, "selections pending n"),
-    *_required(Double, "total w ww wy wyy"),
+    Column("total", Double, nullable=False),
+    Column("credits", BigInteger, nullable=False),
+    *_required(Double, "credit_total weights squared_weights weighted_total weighted_squares"),
+    sqlite_with_rowid=False,
+)
+
+# Aliases hold in every experiment. A visitor goes by one of its keys.
+visitor_keys = Table(
+    "visitor_keys",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("visitor", Text, nullable=False),
+    Index("ix_visitor_keys_visitor", "visitor"),
     sqlite_with_rowid=False,
 )

@@ -8,9 +8,8 @@ from polyarm import limits
 from polyarm.api.access import allow
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.fields import NO_NUL
-from polyarm.schemas.decisions import ForgetRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.schemas.replies import Experiment, ExperimentPage, Forgotten
+from polyarm.schemas.replies import Experiment, ExperimentPage
 
 router = guarded_router("Experiments")
 
@@ -70,7 +69,7 @@ async def change_arm(
     return _json(await engine.change_arm(id, name, body))
 
 
-@router.post("/forget")
-async def forget(engine: RunningEngine, body: ForgetRequest) -> Forgotten:
-    """Erase a key from every experiment's log. Statistics do not change."""
-    return Forgotten(await engine.forget(body.key))
+@router.delete("/experiments/{id}/arms/{name:path}", response_model=Experiment)
+async def remove_arm(engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])]) -> Response:
+    """Remove an inactive arm, which frees its name and its place. The log keeps its rows."""
+    return _json(await engine.remove_arm(id, name))

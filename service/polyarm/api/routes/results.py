@@ -76,7 +76,8 @@ def _as_csv(page: list[LoggedDecision]) -> bytes:
     rows = _DECISIONS.dump_python(page, mode="json")
     for row in rows:
         row["key"], row["arm"] = _never_a_formula(row["key"]), _never_a_formula(row["arm"])
-        row["eligible"] = row["eligible"] and to_json(row["eligible"]).decode()
+        for nested in "eligible", "events":
+            row[nested] = row[nested] and to_json(row[nested]).decode()
         row["decided_at"], row["rewarded_at"] = _in_full(row["decided_at"]), _in_full(row["rewarded_at"])
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row.values() for row in rows)

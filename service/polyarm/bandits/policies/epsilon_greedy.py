@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from polyarm.bandits.evidence import Array, Evidence
+from polyarm.bandits.evidence import Evidence
 from polyarm.bandits.policies.base import ValuePolicy, share_among_leaders
+from polyarm.bandits.values import Array
 from polyarm.fields import Number, Probability
 
 

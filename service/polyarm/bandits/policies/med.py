@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Array, Evidence, as_shares
+from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Evidence
 from polyarm.bandits.policies.base import Policy
 from polyarm.bandits.policies.pooling import pool
+from polyarm.bandits.values import Array, as_shares
 
 LEAST_WEIGHT = math.exp(-27)
 

@@ -6,10 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from polyarm import limits
-from polyarm.bandits.evidence import Array, Evidence
+from polyarm.bandits.evidence import Evidence
 from polyarm.bandits.policies.base import Policy
 from polyarm.bandits.policies.pooling import pool
 from polyarm.bandits.posteriors import Beta, Normal, chance_of_highest
+from polyarm.bandits.values import Array
 from polyarm.fields import Number
 
 PriorCount = Annotated[Number, Field(ge=0.1, le=limits.HISTORY_COUNT)]
@@ -32,6 +33,6 @@ class Thompson(Policy):
             count = evidence.count
             successes = count * np.minimum(np.maximum(evidence.estimate, 0), 1)
             return chance_of_highest(Beta, self.prior[0] + successes, self.prior[1] + (count - successes))
-        count, mean, variance = pool(evidence)
+        count, mean, variance = pool(evidence, wary=True)
         deviation = np.sqrt(variance / np.maximum(count, 1))
         return chance_of_highest(Normal, mean * np.minimum(count, 1), deviation)

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Array, Evidence
+from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Evidence
 from polyarm.bandits.policies.base import ValuePolicy, share_among_leaders
+from polyarm.bandits.values import Array
 from polyarm.fields import RewardValue
 
 

@@ -16,7 +16,7 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 
 def simulate(
     scenario: Annotated[
-        Literal["slots", "testbed", "drift", "clicks"] | None,
+        Literal["slots", "testbed", "drift", "clicks", "sale", "pin", "shop", "mailing"] | None,
         typer.Argument(help="slots by default"),
     ] = None,
     arms: Annotated[str | None, _option("P,P,...", "Arms that pay 1 with these chances")] = None,
@@ -27,7 +27,7 @@ def simulate(
     policy: Annotated[
         list[str] | None,
         _option(
-            "NAME[:field=value,...]", "epsilon_greedy, ucb1, thompson or med; repeat it to compare several"
+            "NAME[:field=value,...]", "epsilon_greedy, ucb1, thompson, med or race; repeat it to compare"
         ),
     ] = None,
     runs: Annotated[int | None, _option("R", "Independent runs to average", min=1, max=MOST_RUNS)] = None,
@@ -57,7 +57,8 @@ def simulate(
 
     It drives a real service over HTTP: the one at --url, or a private one that it starts and removes.
     The clicks scenario, a half-life, --rate, --delay, --window and --only-successes need a simulated
-    clock, so they imply --offline.
+    clock, so they imply --offline. So do sale, pin, shop and mailing, which play a week or so of realistic
+    traffic to the service's own engine.
     """
     from polyarm.cli.simulate import output
     from polyarm.cli.simulate.plan import choose_scenario, make_plan

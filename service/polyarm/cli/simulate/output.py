@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array
 from polyarm.cli.policy_text import parse_policy
 from polyarm.cli.simulate.plan import Plan
 from polyarm.errors import PolyarmError

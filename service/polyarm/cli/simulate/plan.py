@@ -42,7 +42,7 @@ def choose_scenario(name: str | None, arms: str | None, source: Path | None) -> 
 
 def _read_rates(text: str) -> list[float]:
     try:
-        rates = [SlotArm(float(rate)).p for rate in text.split(",")]
+        rates = [float(SlotArm(float(rate)).p) for rate in text.split(",")]
     except ValueError:
         raise PolyarmError(f"--arms takes chances from 0 to 1, as in 0.3,0.5,0.9, not {text!r}") from None
     if len(rates) > limits.ARMS:
@@ -76,8 +76,8 @@ def make_plan(
     offline = offline or forgets or dict(scenario.traffic) != dict(Traffic())
     if offline and url is not None:
         raise PolyarmError(
-            "--url cannot go with --offline, nor with what implies it: clicks, a half-life, "
-            "--rate, --delay, --window or --only-successes"
+            "--url cannot go with --offline, nor with what implies it: clicks and the realistic scenarios, "
+            "a half-life, --rate, --delay, --window or --only-successes"
         )
     return Plan(scenario, definitions, secrets.randbelow(10**9) if seed is None else seed, offline, url)
 

@@ -12,9 +12,11 @@ from rich.progress import Progress
 from polyarm.cli.private_service import private_service
 from polyarm.cli.simulate.plan import Plan
 from polyarm.client import AsyncClient
+from polyarm.schemas.experiments import Definition
 from polyarm.simulator.live import LiveSimulation, Load
 from polyarm.simulator.offline import run_offline
 from polyarm.simulator.results import Result
+from polyarm.simulator.scenarios import Scenario
 
 
 def run(plan: Plan) -> tuple[dict[str, Result], Load | None]:
@@ -25,10 +27,16 @@ def run(plan: Plan) -> tuple[dict[str, Result], Load | None]:
         task = progress.add_task("Simulating", total=scenario.runs * scenario.steps * len(plan.definitions))
         advance = partial(progress.advance, task)
         if plan.offline:
-            policies = plan.definitions.items()
-            return {text: run_offline(scenario, each, plan.seed, advance) for text, each in policies}, None
+            policies, play = plan.definitions.items(), _story_runner() if scenario.story else run_offline
+            return {text: play(scenario, each, plan.seed, advance) for text, each in policies}, None
         with private_service() if plan.url is None else nullcontext(plan.url) as url:
             return asyncio.run(_run_live(plan, url, advance))
+
+
+def _story_runner() -> Callable[[Scenario, Definition, int, Callable[[int], None]], Result]:
+    from polyarm.simulator.realistic import run_story  # the engine is slow to import
+
+    return run_story
 
 
 async def _run_live(plan: Plan, url: str, advance: Callable[[int], None]) -> tuple[dict[str, Result], Load]:

@@ -1,7 +1,7 @@
 // The table of arms. A long one gets a filter and an order, and shows a part at a time.
 
 import { button, h, update } from "./dom.js";
-import { count, rewardFormat, share, sum, UNKNOWN } from "./format.js";
+import { count, isTried, rewardFormat, share, sum, UNKNOWN } from "./format.js";
 import { table } from "./table.js";
 
 const FEW = 10;
@@ -77,9 +77,9 @@ function columns(experiment, report, shown, controls) {
     { title: "Arm", cell: (arm) => nameCell(arm, experiment, report) },
     {
       title: "Estimate",
-      hint: "The value that the policy acts on. It allows for pending decisions.",
+      hint: "What the policy acts on. It allows for pending decisions, and for when and to whom the arm was shown.",
       kind: "number estimate",
-      cell: (arm) => format(arm.n > 0 || arm.pending > 0 ? arm.estimate : null),
+      cell: (arm) => format(isTried(arm, experiment.reward) ? arm.estimate : null),
     },
     {
       title: "95% interval",

@@ -5,7 +5,7 @@ import { armsCard } from "./arms.js";
 import { controlsFor } from "./controls.js";
 import { button, h, update } from "./dom.js";
 import { openExportDialog } from "./export.js";
-import { count, duration, policyName, rewardFormat, rewardRange, share, sum } from "./format.js";
+import { count, duration, isTried, policyName, rewardFormat, rewardRange, share, sum } from "./format.js";
 import { historyCards } from "./history.js";
 import { Palette } from "./palette.js";
 import { snippetBox, usageSnippets } from "./snippets.js";
@@ -45,8 +45,10 @@ function heading({ id, description, policy, reward }) {
   const facts = [
     policyName(policy),
     policy.min_probability > 0 && `Floor ${policy.min_probability}`,
+    policy.prove && "Proving",
     policy.half_life_seconds && `Half-life ${duration(policy.half_life_seconds)}`,
     `Reward ${rewardRange(reward)}`,
+    reward.cap !== null && `Cap ${rewardFormat(reward).tick(reward.cap)}`,
     `Window ${duration(reward.window_seconds)}`,
   ];
   return h(
@@ -84,7 +86,9 @@ function verdict({ pinned_arm }, { winner, summary }, controls) {
 function totals({ arms, reward }) {
   const decisions = sum(arms, (arm) => arm.selections);
   const pending = sum(arms, (arm) => arm.pending);
-  const expected = arms.some((arm) => arm.n > 0) ? sum(arms, (arm) => arm.probability * arm.estimate) : null;
+  const tried = arms.filter((arm) => isTried(arm, reward));
+  const known = sum(tried, (arm) => arm.probability);
+  const expected = known > 0 ? sum(tried, (arm) => arm.probability * arm.estimate) / known : null;
   const active = arms.filter((arm) => arm.active).length;
   const tile = (title, figure, note) =>
     h("div.card", {}, h("dt", {}, title), h("dd", {}, figure, h("small", {}, note)));

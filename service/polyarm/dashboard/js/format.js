@@ -21,6 +21,9 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 
 const isRate = (reward) => reward.min === 0 && reward.max === 1;
 
+/** Whether an arm's estimate rests on anything. Pending decisions count only where silence has a value. */
+export const isTried = (arm, reward) => arm.n > 0 || (arm.pending > 0 && reward.default !== null);
+
 /** How to write an experiment's rewards: as percentages if they run from 0 to 1. */
 export function rewardFormat(reward) {
   const dropResidue = (value) => (Math.abs(value) < 1e-12 ? 0 : value);
@@ -40,7 +43,13 @@ export function rewardRange({ min, max }) {
   return max === null ? `${amount(min)} or more` : `${amount(min)} to ${amount(max)}`;
 }
 
-const POLICY_NAMES = { epsilon_greedy: "Epsilon-greedy", ucb1: "UCB1", thompson: "Thompson", med: "MED" };
+const POLICY_NAMES = {
+  epsilon_greedy: "Epsilon-greedy",
+  ucb1: "UCB1",
+  thompson: "Thompson",
+  med: "MED",
+  race: "Race",
+};
 
 export function policyName({ name, epsilon, halve_after }) {
   if (epsilon === 1 && !halve_after) return "Even split";

@@ -6,14 +6,16 @@ from typing import Any
 from pydantic_core import to_json
 
 from polyarm import limits
+from polyarm.bandits.analysis import first_due
 from polyarm.bandits.policies import Policy
-from polyarm.bandits.stats import ArmStats, Rules
+from polyarm.bandits.stats import Rules
 from polyarm.engine.clock import SECOND
 from polyarm.engine.experiments.views import ExperimentJson, describe
 from polyarm.engine.ledger import Ledger
-from polyarm.engine.state import State, no_such_experiment
+from polyarm.engine.state import State, history_of, no_such_experiment, starting_stats
 from polyarm.engine.transaction import Transaction
 from polyarm.errors import ApiError
+from polyarm.fields import looks
 from polyarm.schemas.experiments import (
     ArmChange,
     Definition,
@@ -25,10 +27,9 @@ from polyarm.schemas.experiments import (
     RewardSettings,
     rules_of,
 )
-from polyarm.storage import catalog, statements
+from polyarm.storage import catalog, sums
 from polyarm.storage.rows import ArmRow
-
-FIXED_AT_CREATION = ("step_size", "initial_value", "half_life_seconds")
+from polyarm.storage.statements import StoredExperiment
 
 
 def create_experiment(transaction: Transaction, new: NewExperiment) -> ExperimentJson:
@@ -38,9 +39,13 @@ def create_experiment(transaction: Transaction, new: NewExperiment) -> Experimen
         raise ApiError(
             "experiment_exists", f"The experiment {new.id!r} exists; choose another id, or delete it."
         )
-    arms, stats = _insert_arms(transaction, row.serial, 0, new.arms, definition, now)
-    ledger = transaction.adopt(State(row, now, definition, arms, stats), now)
-    ledger.stats.update(enumerate(stats))
+    row.analyse_after = first_due(len(new.arms), seeks_verdict=definition.policy.seeks_verdict)
+    arms = _insert_arms(transaction, row.serial, 0, new.arms, definition, now)
+    rules = rules_of(definition.policy, definition.reward)
+    stats = {number: starting_stats(arm, rules) for number, arm in arms.items()}
+    stored = StoredExperiment(row, now, "", None, len(arms), arms, {row.edition: stats})
+    ledger = transaction.adopt(State(stored, definition), now)
+    ledger.books.changed |= stats
     return _finish(transaction, ledger, definition)
 
 
@@ -55,87 +60,96 @@ def change_experiment(transaction: Transaction, id: str, change: ExperimentChang
     definition = old.model_copy(update=changes)
     if state.row.closes_at is not None:
         state.row.closes_at += round(definition.reward.window_seconds * SECOND) - state.window
-    catalog.update_definition(transaction.session, state.row.serial, definition.model_dump_json())
+    catalog.update_definition(transaction.session, state.row.serial, definition=definition.model_dump_json())
     return _finish(transaction, ledger, definition)
 
 
 def delete_experiment(transaction: Transaction, id: str) -> None:
     """Free the id at once. Upkeep purges the rest in chunks."""
-    if not (serials := _lock_unread(transaction, [id])):
+    if not (serials := transaction.lock_unread([id])):
         raise no_such_experiment(id)
     catalog.mark_deleted(transaction.session, serials[0])
 
 
 def add_arm(transaction: Transaction, id: str, new: NewArm) -> ExperimentJson:
     ledger = transaction.lock_one(id)
-    state, position = ledger.state, len(ledger.state.arms)
-    if new.name in state.positions:
-        raise ApiError("arm_exists", f"The arm {new.name!r} exists already; choose another name.")
-    if position >= limits.ARMS:
-        raise ApiError("invalid_request", f"An experiment may have at most {limits.ARMS:,} arms.")
-    [arm], [stats] = _insert_arms(
-        transaction, state.row.serial, position, [new], state.definition, ledger.tick()
-    )
-    state.arms.append(arm)
-    state.stats.append(stats)
-    ledger.stats[position] = stats
+    state, number = ledger.state, ledger.state.next_arm
+    if twin := next((name for name in state.numbers if looks(name) == looks(new.name)), None):
+        raise ApiError("arm_exists", f"The arm {twin!r} exists already; choose a name that looks different.")
+    if len(state.arms) >= limits.ARMS:
+        raise ApiError(
+            "invalid_request", f"An experiment may have at most {limits.ARMS:,} arms; remove an inactive one."
+        )
+    state.arms |= _insert_arms(transaction, state.row.serial, number, [new], state.definition, ledger.tick())
+    state.stats[number], state.next_arm = starting_stats(state.arms[number], state.rules), number + 1
+    ledger.offer([number], state.row.decisions)
     return _finish(transaction, ledger, state.definition)
 
 
 def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange) -> ExperimentJson:
     ledger = transaction.lock_one(id)
-    state = ledger.state
-    if (position := state.positions.get(name)) is None:
-        raise ApiError("arm_not_found", f"The experiment {id!r} has no arm named {name[:200]!r}.")
-    arm = state.arms[position]
+    state, number = ledger.state, _named_arm(ledger.state, name)
+    arm = state.arms[number]
     if "active" in change.model_fields_set:
-        if not change.active and state.candidates == (position,):
+        if not change.active and state.candidates == (number,):
             remedy = "unpin it" if name == state.definition.pinned_arm else "add or activate another arm"
             raise ApiError("arm_in_use", f"The arm {name!r} is the only one being served; {remedy} first.")
+        if change.active and not arm.active:
+            ledger.offer([number], state.row.decisions)
         arm.active = change.active
-        catalog.update_arm(transaction.session, state.row.serial, position, active=change.active)
+        catalog.update_arm(transaction.session, state.row.serial, number, active=change.active)
     if "payload" in change.model_fields_set:
         arm.has_payload = change.payload is not None
-        catalog.update_arm(transaction.session, state.row.serial, position, payload=_as_text(change.payload))
+        catalog.update_arm(transaction.session, state.row.serial, number, payload=_as_text(change.payload))
     return _finish(transaction, ledger, state.definition)
 
 
-def erase_key(transaction: Transaction, ids: list[str], key: str) -> int:
-    """Take a key off its decisions in these experiments, and say how many there were."""
-    wanted = [(serial, key) for serial in _lock_unread(transaction, ids)]
-    decisions = statements.load_decisions(transaction.session, statements.BY_KEY, wanted)
-    catalog.erase_keys(transaction.session, decisions)
-    return len(decisions)
+def remove_arm(transaction: Transaction, id: str, name: str) -> ExperimentJson:
+    ledger = transaction.lock_one(id)
+    state, number = ledger.state, _named_arm(ledger.state, name)
+    if state.arms[number].active:
+        raise ApiError("arm_in_use", f"The arm {name!r} is active; deactivate it first.")
+    catalog.update_arm(transaction.session, state.row.serial, number, payload=None)
+    sums.drop_arm(transaction.session, state.row.serial, number)
+    for by_arm in state.arms, state.stats, state.draft:
+        by_arm.pop(number, None)
+    return _finish(transaction, ledger, state.definition)
 
 
-def _lock_unread(transaction: Transaction, ids: list[str]) -> list[int]:
-    """Their serials. Erasing must work even on an experiment that this version cannot read."""
-    return [serial for _, serial, _ in statements.find_experiments(transaction.session, statements.LOCK, ids)]
+def _named_arm(state: State, name: str) -> int:
+    if name not in state.numbers:
+        raise ApiError("arm_not_found", f"The experiment {state.row.id!r} has no arm named {name[:200]!r}.")
+    return state.numbers[name]
 
 
 def _finish(transaction: Transaction, ledger: Ledger, definition: Definition) -> ExperimentJson:
     """Check the experiment as it now stands. A refusal rolls the whole job back."""
     state = ledger.state
-    served = (state.active, state.definition.pinned_arm)
+    served, sought_verdict = (state.active, state.definition.pinned_arm), state.seeks_verdict
+    cap = state.rules.cap
     state.define(definition)
+    if state.rules.cap != cap:
+        ledger.begin_recount()
     if not state.arms[state.candidates[0]].active:
         raise ApiError(
             "unknown_arm", f"The arm {definition.pinned_arm!r} is inactive; activate it to pin it."
         )
     if definition.policy.needs_variance:
-        for arm in state.arms:
-            if (
-                arm.history
-                and (history := History.model_validate_json(arm.history)).n
-                and history.std is None
-            ):
+        for arm in state.arms.values():
+            if (history := history_of(arm)).n and history.std is None:
                 raise ApiError(
                     "invalid_request",
                     f"On an unbounded range, this policy needs a std in the history of {arm.name!r}.",
                 )
     if served != (state.active, definition.pinned_arm):
-        ledger.end_period()
-    return describe(transaction.session, state, ledger.tick())
+        state.row.period_end = 0
+        if state.row.decisions:
+            state.row.changes = state.row.analyse_after = 0
+    if state.seeks_verdict and not sought_verdict:
+        state.row.analyse_after = 0
+    now = ledger.tick()
+    transaction.save()
+    return describe(transaction.session, state, now)
 
 
 def _insert_arms(
@@ -145,18 +159,15 @@ def _insert_arms(
     new_arms: list[NewArm],
     definition: Definition,
     now: int,
-) -> tuple[list[ArmRow], list[ArmStats]]:
-    rules = rules_of(definition.policy, definition.reward)
-    rows, arms, stats = [], [], []
+) -> dict[int, ArmRow]:
+    rules, rows = rules_of(definition.policy, definition.reward), []
     for new in new_arms:
-        history = new.history and _complete_history(new.name, new.history, rules)
-        arm = ArmRow(new.name, new.active, _as_text(history), new.payload is not None)
-        arms.append(arm)
-        rows.append((arm, _as_text(new.payload)))
-        earlier = (history.n, history.q, history.std or 0.0) if history else ()
-        stats.append(ArmStats.start(rules, now / SECOND, *earlier))
+        history = _as_text(new.history and _complete_history(new.name, new.history, rules))
+        rows.append(
+            (ArmRow(new.name, new.active, history, new.payload is not None, now), _as_text(new.payload))
+        )
     catalog.insert_arms(transaction.session, serial, first, rows)
-    return arms, stats
+    return {number: arm for number, (arm, _) in enumerate(rows, first)}
 
 
 def _complete_history(name: str, history: History, rules: Rules) -> History:
@@ -177,11 +188,11 @@ def _complete_history(name: str, history: History, rules: Rules) -> History:
 
 
 def _keep_fixed_fields(old: Policy, new: Policy) -> Policy:
-    kept = {name: value for name in FIXED_AT_CREATION if (value := getattr(old, name, None)) is not None}
-    for name in FIXED_AT_CREATION:
-        if name in kept and not hasattr(new, name):
+    kept = {name: value for name, value in old.counting.items() if value is not None}
+    for name in old.counting | new.counting:
+        if name in kept and name not in new.counting:
             reason = f"{new.name} cannot keep it"
-        elif name in new.model_fields_set and getattr(new, name) != kept.get(name):
+        elif name in new.model_fields_set and new.counting[name] != kept.get(name):
             reason = "cannot be changed"
         else:
             continue
@@ -197,6 +208,10 @@ def _widen(old: RewardSettings, change: RewardChange) -> RewardSettings:
         raise ApiError("invalid_request", "reward.default is fixed at creation; create a new experiment.")
     if new.range[0] > old.range[0] or new.range[1] < old.range[1]:
         raise ApiError("invalid_request", "reward.min and reward.max may widen the range, but not narrow it.")
+    try:
+        new.check_cap()
+    except ValueError as error:
+        raise ApiError("invalid_request", f"reward.{error}.") from None
     return new
 
 

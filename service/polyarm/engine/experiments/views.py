@@ -12,13 +12,11 @@ from pydantic_core import from_json, to_json
 from polyarm.engine.clock import as_datetime
 from polyarm.engine.state import (
     State,
-    by_kind,
-    chances,
-    evidence_on,
     no_such_experiment,
     state_of,
     unreadable,
 )
+from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Arm, ArmHistory, Experiment, RewardDefinition
 from polyarm.storage import catalog, statements
@@ -90,9 +88,9 @@ def _outlooks(states: list[State], now: int) -> Iterator[tuple[State, Outlook]]:
 
 
 def _as_json(session: Session, state: State, outlook: Outlook) -> ExperimentJson:
-    places = [(state.row.serial, position) for position in range(len(state.arms))]
+    places = [(state.row.serial, number) for number in state.arms]
     payloads = statements.load_payloads(
-        session, [place for place, arm in zip(places, state.arms, strict=True) if arm.has_payload]
+        session, [place for place, arm in zip(places, state.arms.values(), strict=True) if arm.has_payload]
     )
     start, *after_each = _EXPERIMENT.dump_json(_without_payloads(state, outlook)).split(_NO_PAYLOAD)
     pieces = [start]
@@ -109,14 +107,15 @@ def _without_payloads(state: State, outlook: Outlook) -> Experiment:
             payload=None,
             active=arm.active,
             history=ArmHistory(**from_json(arm.history)) if arm.history else None,
-            n=stats.n,
+            n=int(stats.n),
             q=stats.q,
-            selections=stats.selections,
-            pending=stats.pending,
-            estimate=outlook.estimates[position],
-            probability=outlook.probabilities.get(position, 0.0),
+            selections=int(stats.selections),
+            pending=int(stats.pending),
+            estimate=state.shown(outlook.estimates[state.columns[number]]),
+            probability=outlook.probabilities.get(number, 0.0),
         )
-        for position, (arm, stats) in enumerate(zip(state.arms, state.stats, strict=True))
+        for number, arm in state.arms.items()
+        for stats in [state.stats[number]]
     ]
     definition = state.definition
     return Experiment(

@@ -9,10 +9,11 @@ import logging
 import numpy as np
 
 from polyarm.bandits.stats import ArmStats, Rules
+from polyarm.engine import analysis
 from polyarm.engine.clock import SECOND
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.transaction import Transaction
-from polyarm.storage import restamping
+from polyarm.storage import catalog, restamping
 from polyarm.storage.session import Session
 
 logger = logging.getLogger(__name__)
@@ -50,16 +51,19 @@ def _move_back(session: Session, ledger: Ledger) -> None:
     row.last_event_at = restamping.restamp(session, row.serial, now)
     row.period = restamping.rename_periods(session, row.serial, now).get(row.period, row.period)
     row.closes_at = row.closes_at and min(row.closes_at, now)  # the next visit finds the true time
-    for arm, stats in enumerate(state.stats):
+    for arm, stats in state.stats.items():
         if stats.as_of > now / SECOND:
             stats.as_of = row.last_event_at / SECOND
             _weigh_pending(stats, state.rules, restamping.pending_times(session, row.serial, arm))
-            ledger.stats[arm] = stats
+            ledger.books.changed[arm] = stats
+    analysis.adopt(session, ledger, None, state)
+    catalog.update_definition(session, row.serial, leased_until=None)
+    ledger.begin_recount()
     ledger.changed = True
 
 
-def _weigh_pending(stats: ArmStats, rules: Rules, times: list[int]) -> None:
+def _weigh_pending(stats: ArmStats[float], rules: Rules, times: list[int]) -> None:
     """Give each pending decision just the weight that will be taken off when it is settled."""
-    each = ArmStats(as_of=stats.as_of, delay=stats.delay)
-    each.remove_pending(rules, np.array(times) / SECOND, count=-np.ones(len(times)))
-    stats.waiting, stats.fresh = float(each.waiting.sum()), float(each.fresh.sum())
+    ages = stats.as_of - np.array(times) / SECOND
+    weights = np.broadcast_to(rules.retention(ages), ages.shape)
+    stats.waiting, stats.not_due = float(weights.sum()), float(weights @ np.exp(-ages / stats.delay))

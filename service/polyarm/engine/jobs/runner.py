@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from polyarm.engine.jobs.analyst import Analyst
 from polyarm.engine.jobs.rewind import TOLERANCE, Leads, rewind
 from polyarm.engine.jobs.windows import close_windows
 from polyarm.engine.outages import log_now_and_then
@@ -36,17 +37,16 @@ class Upkeep:
         self._reader = reader
         self._writer = writer
         self._leads = Leads()
+        self.analyst = Analyst(reader, writer)
 
     async def run_forever(self) -> None:
-        while True:
-            try:
-                with suppress(ApiError):  # an outage, which is logged where it is found
-                    await self.catch_up()
-            except Exception as error:
-                _log_failure("Upkeep", error)
-            await asyncio.sleep(PAUSE_SECONDS)
+        await asyncio.gather(_repeat(self._keep_house), _repeat(partial(self.analyst.catch_up, gently=True)))
 
     async def catch_up(self) -> None:
+        await self._keep_house()
+        await self.analyst.catch_up()
+
+    async def _keep_house(self) -> None:
         more = True
         while more:
             now, due, ahead, deleted = await self._reader.run(_find_work)
@@ -85,6 +85,16 @@ class Upkeep:
         except Exception as error:
             _log_failure(what, error)
             return None
+
+
+async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            with suppress(ApiError):  # an outage, which is logged where it is found
+                await work()
+        except Exception as error:
+            _log_failure("Upkeep", error)
+        await asyncio.sleep(PAUSE_SECONDS)
 
 
 def _find_work(session: Session) -> Work:

@@ -12,7 +12,8 @@ def close_windows(ids: set[str], if_free: set[str], chunk: int, transaction: Tra
     for serial, ledger in ledgers.items():
         row = ledger.state.row
         ledger.changed, row.closes_at = True, None
-        if any(stats.pending for stats in ledger.state.stats):
+        any_removed = len(ledger.state.arms) < ledger.state.next_arm  # those have no statistics to ask
+        if any_removed or any(stats.pending for stats in ledger.state.stats.values()):
             wanted.append((serial, row.closed_through, row.closed_through + chunk + 1))
         else:
             row.closed_through = row.decisions

@@ -23,13 +23,13 @@ async def open_log(
     reader: Reader, writer: Writer, id: str, after: str | None
 ) -> AsyncIterator[list[LoggedDecision]]:
     """Pages of the decisions that exist now. An unknown experiment or cursor is refused before the first."""
-    state, first = await reader.run(partial(_find_start, id, after))
+    state, names, first = await reader.run(partial(_find_start, id, after))
 
     async def pages() -> AsyncIterator[list[LoggedDecision]]:
         start = first
         while start < state.row.decisions:
             end, began = min(start + writer.chunk, state.row.decisions), time.monotonic()
-            yield await reader.run(partial(_read_page, id, state, start, end))
+            yield await reader.run(partial(_read_page, id, state, names, start, end))
             start = end
             if writer.busy:  # leave live traffic at least half of the process
                 await asyncio.sleep(min(time.monotonic() - began, 0.05))
@@ -37,19 +37,24 @@ async def open_log(
     return pages()
 
 
-def _find_start(id: str, after: str | None, session: Session) -> tuple[State, int]:
+def _find_start(id: str, after: str | None, session: Session) -> tuple[State, dict[int, str], int]:
     state = find_state(session, id)
+    names: dict[int, str] = dict(
+        session.lookup(statements.NAMES, [(state.row.serial,)])
+    )  # of removed arms too
     if after is None:
-        return state, 0
+        return state, names, 0
     for decision in statements.load_decisions(
         session, statements.BY_NUMBER, [(state.row.serial, number_in(after))]
     ):
         if decision.id == after:
-            return state, decision.number
+            return state, names, decision.number
     raise ApiError("decision_not_found", "after: this experiment has no such decision_id.")
 
 
-def _read_page(id: str, state: State, start: int, end: int, session: Session) -> list[LoggedDecision]:
+def _read_page(
+    id: str, state: State, names: dict[int, str], start: int, end: int, session: Session
+) -> list[LoggedDecision]:
     rows = statements.load_decisions(session, statements.BETWEEN, [(state.row.serial, start, end)])
     if len(rows) < end - start:  # it is being purged; a log that is cut short must not look whole
         raise no_such_experiment(id)
@@ -57,13 +62,14 @@ def _read_page(id: str, state: State, start: int, end: int, session: Session) ->
         LoggedDecision(
             row.id,
             row.key,
-            state.arms[row.arm].name,
+            names[row.arm],
             row.probability,
-            None if row.eligible is None else [state.arms[arm].name for arm in from_json(row.eligible)],
+            None if row.eligible is None else [names[arm] for arm in from_json(row.eligible)],
             as_datetime(row.decided_at),
             row.outcome,
             row.reward,
             None if row.rewarded_at is None else as_datetime(row.rewarded_at),
+            None if row.events is None else from_json(row.events),
         )
         for row in rows
     ]

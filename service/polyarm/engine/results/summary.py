@@ -1,120 +1,204 @@
-"""The report: what the evidence shows, in numbers and in plain words."""
+"""The report's findings in plain words."""
 
 import math
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.bandits.inference import Findings, assess
-from polyarm.bandits.periods import PeriodSums
-from polyarm.bandits.policies import EpsilonGreedy, Policy
+from polyarm.bandits.cells import MIXED, Cells
+from polyarm.bandits.inference import ENOUGH_REWARDS, Findings
+from polyarm.bandits.policies import EpsilonGreedy
+from polyarm.bandits.samples import Samples
+from polyarm.bandits.values import Flags
+from polyarm.engine.choices import SETS_PER_PERIOD, is_pinned
 from polyarm.schemas.experiments import Definition
-from polyarm.schemas.replies import Report, ReportArm
 
 USUAL_FLOOR = 0.05
+STALE_AFTER = 2_000  # rewards
 DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
-def build_report(sums: PeriodSums, names: list[str], active: list[bool], definition: Definition) -> Report:
-    """Report on sums of shape (periods, arms), oldest period first."""
-    findings = assess(sums, np.array(active), *definition.reward.range)
-    columns = (findings.value.tolist(), findings.low.tolist(), findings.high.tolist())
-    arms = [ReportArm(name, *map(_known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]
-    contenders = [arm for arm, is_active in enumerate(active) if is_active]
-    if findings.decided:
-        winner = names[findings.leader]
-        summary = f"{_victory(findings, names, contenders, definition)} {_next_step(winner, definition)}"
-        return Report(winner, summary, arms)
-    summary = _obstacle(sums, names, contenders, definition) or _standing(
-        findings, names, contenders, definition
-    )
-    return Report(None, summary, arms)
+@dataclass
+class Summary:
+    cells: Cells
+    samples: Samples
+    findings: Findings
+    names: list[str]
+    active: list[bool]
+    contending: Flags
+    definition: Definition
 
+    def text(self) -> str:
+        if self.findings.decided:
+            sentences = [
+                self._victory(),
+                self._absentees(),
+                self._staleness(),
+                self._one_reward(),
+                self._next_step(),
+            ]
+        elif obstacle := self._obstacle():
+            sentences = [obstacle]
+        else:
+            sentences = [self._standing(), self._one_reward()]
+        return " ".join(filter(None, sentences))
 
-def _victory(findings: Findings, names: list[str], contenders: list[int], definition: Definition) -> str:
-    rival = min((arm for arm in contenders if arm != findings.leader), key=lambda arm: findings.lead[arm])
-    low, high = definition.reward.range
-    scale, unit = (100, "percentage points") if (low, high) == (0, 1) else (1, "per decision")
-    lead, margin = findings.lead[rival], findings.margin[rival]
-    about, least, most = (
-        _figure(scale * min(gap, high - low)) for gap in (lead, lead - margin, lead + margin)
-    )
-    closest = ", its closest rival," if len(contenders) > 2 else ""
-    return (
-        f"{_quoted(names[findings.leader])} wins: it beats {_quoted(names[rival])}{closest} "
-        f"by about {about} {unit} (between {least} and {most})."
-    )
+    @property
+    def _leader(self) -> int:
+        return int(self.findings.leader)
 
+    @property
+    def _others(self) -> list[int]:
+        return [arm for arm in self.contending.nonzero()[0].tolist() if arm != self._leader]
 
-def _next_step(winner: str, definition: Definition) -> str:
-    if definition.pinned_arm is None:
+    @property
+    def _closest(self) -> int:
+        """Of the arms that have been compared with the leader, if there are any."""
+        findings = self.findings
+        return min(self._others, key=lambda arm: (findings.rival[arm] != self._leader, findings.gap[arm]))
+
+    def _name(self, arm: int) -> str:
+        return _quoted(self.names[arm])
+
+    def _victory(self) -> str:
+        low, high = self.definition.reward.range
+        scale, unit = (100, "percentage points") if (low, high) == (0, 1) else (1, "per decision")
+        gap, margin = self.findings.gap[self._closest], self.findings.margin[self._closest]
+        about, least, most = (
+            _figure(scale * min(each, high - low)) for each in (gap, gap - margin, gap + margin)
+        )
+        closest = ", its closest rival," if len(self._others) > 1 else ""
+        return (
+            f"{self._name(self._leader)} wins: it beats {self._name(self._closest)}{closest} "
+            f"by about {about} {unit} (between {least} and {most})."
+        )
+
+    def _absentees(self) -> str:
+        absent = (np.array(self.active) & ~self.contending).nonzero()[0]
+        if not len(absent):
+            return ""
+        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        return f"That leaves out {self._name(absent[0])}{more}, which recent selects have not offered."
+
+    def _staleness(self) -> str:
+        """A policy that has stopped trying the closest rival would not see the two change places."""
+        sizes = self.samples.size[:, self._closest]
+        visitors = self.samples.visitors[:, 0].cumsum()
+        if sizes[visitors > visitors[-1] / 4].sum() >= ENOUGH_REWARDS or visitors[-1] < STALE_AFTER:
+            return ""
+        return f"That rests on early traffic: {self._name(self._closest)} has hardly been tried since."
+
+    def _one_reward(self) -> str:
+        reward, findings = self.definition.reward, self.findings
+        if reward.range == (0, 1) or findings.rival[self._closest] != self._leader:
+            return ""
+        size = self.samples.decisive_reward(findings.rival, findings.gap)[self._closest]
+        if not size:
+            return ""
+        advice = "Set reward.cap" if reward.cap is None else f"Lower reward.cap, now {reward.cap:,.10g},"
+        return (
+            f"One reward of about {_figure(size + self.samples.floor)} decides the lead of "
+            f"{self._name(self._leader)}. {advice} to limit what a single reward can do."
+        )
+
+    def _next_step(self) -> str:
+        pinned = self.definition.pinned_arm
+        if pinned == self.names[self._leader]:
+            return "It is pinned, so it gets all the traffic."
+        if pinned is not None:
+            return f"But {_quoted(pinned)} is pinned, and gets all the traffic."
+        if self.cells.has_several_sets_at_once:
+            return "You can stop, and pin it if every select's eligible will include it."
         return "You can stop, and pin it."
-    if definition.pinned_arm == winner:
-        return "It is pinned, so it gets all the traffic."
-    return f"But {_quoted(definition.pinned_arm)} is pinned, and gets all the traffic."
 
-
-def _obstacle(
-    sums: PeriodSums, names: list[str], contenders: list[int], definition: Definition
-) -> str | None:
-    """What keeps the arms from being compared, if more of the same traffic would not help."""
-    if len(contenders) == 1:
-        return f"Only {_quoted(names[contenders[0]])} is active. Add another arm to compare it with."
-    if definition.pinned_arm is not None:
-        return f"No winner so far. {_quoted(definition.pinned_arm)} is pinned: unpin it to compare the arms."
-    selections = sums.selections.sum(axis=-1)
-    counted = sums.n.any(axis=-1)
-    if not selections.any() and not counted.any():
-        return "No decisions yet. Send traffic to select, and report its rewards."
-    if selections[sums.pending.any(axis=-1)].sum() > selections.sum() / 2:
-        pending, window = int(sums.pending.sum()), _duration(definition.reward.window_seconds)
-        return (
-            f"No winner yet: {pending:,} {'decision is' if pending == 1 else 'decisions are'} still pending. "
-            f"Traffic is compared once its rewards are in or its {window} window has closed"
-            f"{_floor_advice(definition.policy, len(contenders), '; meanwhile, ')}."
+    def _obstacle(self) -> str | None:
+        """What keeps the arms from being compared, if more of the same traffic would not help."""
+        pinned, cells, sums = self.definition.pinned_arm, self.cells, self.cells.sums
+        if sum(self.active) == 1:
+            return f"Only {self._name(self._leader)} is active. Add another arm to compare it with."
+        if pinned is not None:
+            return f"No winner so far. {_quoted(pinned)} is pinned: unpin it to compare the arms."
+        selections, pending, counted, weights = (
+            cells.count_by(cells.period, values)
+            for values in (sums.selections, sums.pending, sums.n, sums.weights)
         )
-    if not counted.any():
+        if not selections.any():
+            return "No decisions yet. Send traffic to select, and report its rewards."
+        if selections[pending > 0].sum() > selections.sum() / 2:
+            waiting, window = int(pending.sum()), _duration(self.definition.reward.window_seconds)
+            return (
+                f"No winner yet: {waiting:,} {'decision is' if waiting == 1 else 'decisions are'} still "
+                f"pending. Traffic is compared once its rewards are in or its {window} window has closed"
+                f"{self._floor_advice('; meanwhile, ')}."
+            )
+        if not counted.any():
+            return "No winner yet: every window has closed without a reward. Check that rewards are reported."
+        was_pinned = np.isin(cells.choices, [*filter(is_pinned, set(cells.choices.tolist()))])
+        latest = weights[(counted > 0) & (cells.count_by(cells.period, was_pinned * 1.0) == 0)][-2:]
+        if not self._others or (
+            len(latest) and not latest.any()
+        ):  # two, as the last may have only just begun
+            return (
+                "No winner yet: the latest decisions were restricted by eligible to one arm, or "
+                "rewarded without a select, so they compare nothing. Send selects that have a choice."
+            )
+        return None
+
+    def _standing(self) -> str:
+        """Where an open race stands, and what would settle it."""
+        findings, leader = self.findings, self._name(self._leader)
+        rivals = [arm for arm in self._others if not findings.beaten[arm]]
+        if changed := [arm for arm in self.contending.nonzero()[0].tolist() if findings.catching_up[arm]]:
+            return (
+                f"No winner: {self._name(findings.rival[changed[0]])} has been better on the whole, but "
+                f"{self._name(changed[0])} has been better lately. Set half_life_seconds in a new experiment "
+                "if the best arm keeps changing."
+            )
+        met = self.samples.met()
+        ahead = [arm for arm in rivals if findings.rival[arm] == arm and met[arm].sum() > 1]
+        if ahead and met[self._leader].sum() > 1 and not met[self._leader, rivals].any():
+            return (
+                f"No winner over all: {leader} and {self._name(ahead[0])} are each ahead of the arms that "
+                "they are offered with, but have not been offered together."
+            )
+        if unmet := [
+            arm for arm in rivals if findings.rival[arm] != self._leader or math.isinf(findings.margin[arm])
+        ]:
+            fewest = min(self._leader, *unmet, key=self.samples.purchases().__getitem__)
+            state = f"{self._name(fewest)} has too few results to be compared"
+        elif findings.gap[rivals].min() > 0:
+            state = f"{leader} is ahead, but that could still be chance"
+        else:
+            state = "no arm is ahead of all the others"
+        advice = self._floor_advice(", and the policy starves trailing arms: ")
+        return f"No winner yet: {state}. It needs more traffic{advice}.{self._many_lists()}"
+
+    def _many_lists(self) -> str:
+        cells = self.cells
+        if cells.sums.selections[cells.choices == MIXED].sum() <= cells.sums.selections.sum() / 2:
+            return ""
         return (
-            "No winner yet: every window has closed without a reward. Check that rewards are being reported."
+            " Most decisions compare nothing: they had no select, or came after the first "
+            f"{SETS_PER_PERIOD} different eligible lists of their period."
         )
-    if not sums.w[counted][-2:].any():  # two periods, as the last may have only just begun
+
+    def _floor_advice(self, opening: str) -> str:
+        """A clause for a policy that may stop trying an arm long before it is shown to be worse."""
+        policy = self.definition.policy
+        keeps_exploring = isinstance(policy, EpsilonGreedy) and policy.epsilon > 0 and not policy.halve_after
+        if keeps_exploring or policy.min_probability or policy.seeks_verdict:
+            return ""
+        floor = min(USUAL_FLOOR, 0.5 / self.contending.sum())
         return (
-            "No winner yet: the latest decisions were restricted by eligible, pinned, or rewarded without a "
-            "select, so they cannot compare the arms. Send selects that may choose any active arm."
+            f"{opening}set prove to true, or a floor such as min_probability {floor:.1g}, so that every arm "
+            "keeps being tried"
         )
-    return None
-
-
-def _standing(findings: Findings, names: list[str], contenders: list[int], definition: Definition) -> str:
-    """Where an open race stands, and what would settle it."""
-    rivals = [arm for arm in contenders if arm != findings.leader]
-    unmet = [arm for arm in rivals if math.isinf(findings.margin[arm])]
-    if unmet:
-        state = f"{_quoted(names[unmet[0]])} has too few results to be compared"
-    elif findings.lead[rivals].min() > 0:
-        state = f"{_quoted(names[findings.leader])} is ahead, but that could still be chance"
-    else:
-        state = "no arm is ahead of all the others"
-    advice = _floor_advice(definition.policy, len(contenders), ", and the policy starves trailing arms: ")
-    return f"No winner yet: {state}. It needs more traffic{advice}."
-
-
-def _floor_advice(policy: Policy, arms: int, opening: str) -> str:
-    """A clause for a policy that may stop trying an arm long before it is shown to be worse."""
-    keeps_exploring = isinstance(policy, EpsilonGreedy) and policy.epsilon > 0 and not policy.halve_after
-    if keeps_exploring or policy.min_probability:
-        return ""
-    floor = min(USUAL_FLOOR, 0.5 / arms)
-    return f"{opening}set a floor, such as min_probability {floor:.1g}, so that every arm keeps being tried"
 
 
 def _quoted(name: str) -> str:
     """A name in a sentence, without the characters that would turn the rest of the sentence around."""
     return f'"{DIRECTION_CONTROLS.sub("", name)}"'
-
-
-def _known(number: float) -> float | None:
-    return number if math.isfinite(number) else None
 
 
 def _figure(number: float) -> str:

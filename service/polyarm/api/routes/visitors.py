@@ -1,0 +1,29 @@
+"""Joining a visitor's keys, and erasing them."""
+
+from polyarm.api.access import allow
+from polyarm.api.routes.items import each, only
+from polyarm.api.routes.routing import RunningEngine, guarded_router
+from polyarm.schemas.decisions import AliasBatch, AliasRequest, ForgetRequest
+from polyarm.schemas.replies import Aliased, Aliases, Forgotten
+
+router = guarded_router("Visitors")
+
+
+@router.post("/alias")
+@allow("app")
+async def alias(engine: RunningEngine, body: AliasRequest) -> Aliased:
+    """Make two keys one visitor, in every experiment. Where both have a decision, the earlier one holds."""
+    return only(await engine.alias([body]))
+
+
+@router.post("/batch/alias")
+@allow("app")
+async def alias_batch(engine: RunningEngine, body: AliasBatch) -> Aliases:
+    """Many aliases. Results are in order, and an item that fails does so alone."""
+    return Aliases(await each(body.items, AliasRequest, engine.alias))
+
+
+@router.post("/forget")
+async def forget(engine: RunningEngine, body: ForgetRequest) -> Forgotten:
+    """Erase every key of a visitor from every experiment's log, and their links. Statistics stay."""
+    return Forgotten(await engine.forget(body.key))

@@ -1,0 +1,48 @@
+"""An experiment's stored period sums, as arrays."""
+
+import numpy as np
+
+from polyarm.bandits.cells import MIXED, Cells, numbered
+from polyarm.bandits.periods import LONGEST_PERIOD_SECONDS, PeriodSums, period_length
+from polyarm.bandits.values import Flags, Index
+from polyarm.engine.clock import SECOND
+from polyarm.engine.state import State
+from polyarm.storage import sums
+from polyarm.storage.session import Session
+
+# An arm is out of the contest once no select has offered it for two periods, and this many decisions.
+ABSENT_DECISIONS = 100
+
+
+def load_cells(session: Session, state: State) -> tuple[Cells, Index]:
+    """The cells, and when each of their periods began.
+
+    Once old periods are merged, a late reward for one leaves a cell without selections. That belongs to the
+    period before it which has some, and to the choices there that have some.
+    """
+    rows = sums.load(session, state.row.serial, state.row.edition)
+    table = np.array(rows, dtype=float).reshape(len(rows), 3 + len(PeriodSums.__slots__)).T
+    (named, choices, arms), table = table[:3].astype(np.int64), table[3:]
+    selections = PeriodSums(*table).selections
+    starts = np.unique(named[selections > 0] if selections.any() else named)
+    period = (starts.searchsorted(named, side="right") - 1).clip(0)
+    stratum = numbered(period, choices)
+    choices[np.bincount(stratum, selections)[stratum] == 0] = MIXED
+
+    last_named = starts.copy()
+    np.maximum.at(last_named, period, named)
+    following = np.append(starts, max(session.now(), state.row.last_event_at))[1:]
+    ends = np.minimum(following, last_named + LONGEST_PERIOD_SECONDS * SECOND) / SECOND
+    columns = np.searchsorted(list(state.arms), arms)
+    return Cells(period, choices, columns, table, len(state.arms), ends), starts
+
+
+def contending(state: State) -> Flags:
+    """The active arms, less those that every select has long been leaving out."""
+    offered = np.array([state.stats[arm].offered for arm in state.arms])
+    active = np.array([arm.active for arm in state.arms.values()])
+    latest = offered[active].max()
+    on_offer: Flags = active & (
+        latest - offered <= max(ABSENT_DECISIONS, 2 * period_length(len(state.active), latest))
+    )
+    return on_offer

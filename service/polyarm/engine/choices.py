@@ -1,0 +1,63 @@
+"""What a decision was chosen from, as one number. Decisions with the same number met like visitors.
+
+A set of arms is a hash. An arm that had no rival is its own number, with flags that say why.
+"""
+
+from hashlib import blake2b
+
+from polyarm.bandits.cells import MIXED
+from polyarm.bandits.draw import seeded_uniform
+from polyarm.storage.rows import DecisionRow
+
+# Past so many sets in a period, decisions are compared in pairs of arms, if there are few enough arms.
+SETS_PER_PERIOD, MOST_ARMS_IN_PAIRS = 32, 60
+
+# Flags for an arm that had no rival. A stand-in is for a returning visitor, and teaches nothing of its arm.
+ALONE, PINNED, STAND_IN, FIRST_SET = 1 << 32, 1 << 33, 1 << 34, 1 << 35
+FIRST_PAIR, _ARM_BITS = 1 << 50, 24
+_NO_SEED = 1 << 64  # that an experiment can have, so pairs are independent of its draws
+
+
+def of_set(arms: tuple[int, ...]) -> int:
+    """It is below 2 ** 53, and so exact as a float."""
+    return FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=6).digest())
+
+
+def of_pair(arms: tuple[int, ...], drawn: int, anchor: int, number: int) -> int:
+    """Count a decision as one between its arm and the anchor, an arm of the set that was named beforehand.
+
+    If the anchor itself was drawn, it is paired with another at random, and `weight` makes up for that. So
+    both arms of a pair stand for the same visitors: those who were offered both, with that anchor.
+    """
+    others = [arm for arm in arms if arm != anchor]
+    other = others[int(seeded_uniform(_NO_SEED, number) * len(others))] if drawn == anchor else drawn
+    return FIRST_PAIR + (anchor << _ARM_BITS) + other
+
+
+def weight(decision: DecisionRow) -> float:
+    """For how many visitors the decision stands in the report, which is none if it compares nothing."""
+    choices = decision.choices or MIXED
+    if choices < FIRST_SET or not decision.probability:
+        return 0.0
+    if choices >= FIRST_PAIR and (choices - FIRST_PAIR) >> _ARM_BITS == decision.arm:
+        return (decision.eligible or "").count(",") / decision.probability
+    return 1 / decision.probability
+
+
+def had_no_rival(choices: int | None) -> bool:
+    return ALONE <= (choices or MIXED) < FIRST_SET
+
+
+def is_pinned(choices: int | None) -> bool:
+    return had_no_rival(choices) and bool((choices or MIXED) & PINNED)
+
+
+def is_stand_in(choices: int | None) -> bool:
+    return STAND_IN <= (choices or MIXED) < FIRST_SET
+
+
+def admit(choices: int, seen: str, *, restricted: bool) -> tuple[int, str]:
+    """What a decision counts under in a period that has `seen` some sets, and the sets that it then has."""
+    if choices < FIRST_SET or (entry := f"<{choices:x}>") in seen:
+        return choices, seen
+    return (choices, seen + entry) if seen.count("<") < SETS_PER_PERIOD or not restricted else (MIXED, seen)

@@ -1,0 +1,46 @@
+"""The decisions of one experiment that a batch's requests can refer to."""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
+
+from polyarm.engine.ledger import Ledger
+from polyarm.storage.rows import DecisionRow
+
+_number = attrgetter("number")
+
+
+class Recalled:
+    """Each is held once, so every request sees what the ones before it did. Lists are oldest first."""
+
+    __slots__ = ("_by_visitor", "_pending", "_sorted", "_visitors", "by_number", "ledger", "serial")
+
+    def __init__(self, ledger: Ledger, visitors: dict[str, str]) -> None:
+        """`visitors` has the key that a visitor goes by, for each key that has an alias."""
+        self.ledger, self.serial = ledger, ledger.state.row.serial
+        self.by_number: dict[int, DecisionRow] = {}
+        self._pending: dict[int, list[DecisionRow]] = defaultdict(list)
+        self._sorted = 0
+        self._visitors = visitors
+        self._by_visitor: dict[str, list[DecisionRow]] = {}
+
+    def learn(self, decision: DecisionRow) -> None:
+        if decision.number not in self.by_number:
+            self.by_number[decision.number] = decision
+            if (key := decision.key) is not None:
+                insort(self._by_visitor.setdefault(self._visitors.get(key, key), []), decision, key=_number)
+
+    def newest_pending(self, arm: int) -> DecisionRow | None:
+        """Rewards by arm are rare, so only they pay for sorting the decisions by arm."""
+        for decision in islice(self.by_number.values(), self._sorted, None):
+            insort(self._pending[decision.arm], decision, key=_number)
+        self._sorted, pending = len(self.by_number), self._pending[arm]
+        while pending and pending[-1].outcome != "pending":
+            pending.pop()
+        return pending[-1] if pending else None
+
+    def held_by(self, key: str | None) -> Sequence[DecisionRow]:
+        """The decisions of the key's visitor."""
+        return () if key is None else self._by_visitor.get(self._visitors.get(key, key), ())

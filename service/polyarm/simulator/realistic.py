@@ -1,0 +1,165 @@
+"""Stories, played to the service's own engine and database in this process, on a simulated clock."""
+
+import asyncio
+import heapq
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from itertools import count
+from random import Random
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from polyarm.engine.clock import SECOND
+from polyarm.engine.engine import Engine, run_engine
+from polyarm.errors import ApiError
+from polyarm.schemas.decisions import AliasRequest, RewardRequest, SelectRequest
+from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange, NewArm, NewExperiment
+from polyarm.simulator.results import Result
+from polyarm.simulator.scenarios import Scenario
+from polyarm.simulator.stories import Story, arms_in
+from polyarm.simulator.world import World, worlds
+from polyarm.storage.database import Database
+from polyarm.storage.migrate import migrate
+
+ID = "story"
+START = 2_000_000_000 * SECOND
+
+# Called after each batch of each run.
+Watcher: TypeAlias = Callable[[Engine, World], Awaitable[None]]
+
+
+class Visit(NamedTuple):
+    user: str | None
+    key: str | None  # another than the user's, until the login
+    is_member: bool
+    eligible: list[int]
+
+
+class Run:
+    """One experiment, from its creation to the story's end."""
+
+    def __init__(self, world: World, story: Story) -> None:
+        self._world, self._story, self._traffic = world, story, world.scenario.traffic
+        self._arms = world.scenario.arms - len(story.joins)
+        self._pinned: list[int] = []
+        self._inactive: list[int] = []
+        self._members: list[bool] = []  # of each visitor so far
+        self._unsent: list[tuple[float, int, RewardRequest]] = []
+        self._numbers = count()
+
+    @property
+    def seconds(self) -> float:
+        return self._world.done / self._traffic.rate
+
+    def clock(self) -> int:
+        return START + round(self.seconds * SECOND)
+
+    async def play(self, engine: Engine, definition: Definition, watcher: Watcher) -> None:
+        arms = [NewArm(name=str(arm)) for arm in range(self._arms)]
+        await engine.create_experiment(NewExperiment(id=ID, arms=arms, **dict(definition)))
+        for size in self._world.scenario.batches():
+            hour = self.seconds / 3600
+            await self._operate(engine, hour)
+            await engine.upkeep.catch_up()
+            await watcher(engine, self._world)
+            await self._serve(engine, [self._visit(hour) for _ in range(size)], hour)
+
+    async def _operate(self, engine: Engine, hour: float) -> None:
+        story = self._story
+        while story.joins.get(self._arms, np.inf) <= hour:
+            await engine.add_arm(ID, NewArm(name=str(self._arms)))
+            self._arms += 1
+        pinned, inactive = arms_in(story.pins, hour), arms_in(story.inactive, hour)
+        for arm in set(inactive) ^ set(self._inactive):
+            await engine.change_arm(ID, str(arm), ArmChange(active=arm not in inactive))
+        if pinned != self._pinned:
+            await engine.change_experiment(
+                ID, ExperimentChange(pinned_arm=str(pinned[0]) if pinned else None)
+            )
+        self._pinned, self._inactive = pinned, inactive
+
+    def _visit(self, hour: float) -> Visit:
+        story, random, user, key = self._story, self._world.random, None, None
+        is_member = bool(story.members) and random.random() < story.members
+        if story.has_keys:
+            if self._members and random.random() < story.returning:
+                number = int(random.integers(len(self._members)))
+            else:
+                number = len(self._members)
+                self._members.append(is_member)
+            user, is_member = f"user-{number}", self._members[number]
+            key = f"anon-{next(self._numbers)}" if random.random() < story.logins else user
+        served = self._pinned or [arm for arm in range(self._arms) if arm not in self._inactive]
+        closed = arms_in(story.sold_out, hour)
+        if story.members and not is_member:
+            closed.append(self._world.scenario.arms - 1)
+        if story.in_stock < 1:
+            closed += [arm for arm in served if random.random() > story.in_stock]
+        return Visit(user, key, is_member, [arm for arm in served if arm not in closed] or served)
+
+    async def _serve(self, engine: Engine, visits: list[Visit], hour: float) -> None:
+        story, world, now = self._story, self._world, self.seconds
+        lists = bool(story.sold_out or story.members or story.in_stock < 1)
+        decisions = await _send(
+            engine,
+            [SelectRequest(key=visit.key, eligible=visit.eligible if lists else None) for visit in visits],
+        )
+        logins = [{"key": visit.key, "as": visit.user} for visit in visits if visit.key != visit.user]
+        await engine.alias([AliasRequest.model_validate(login) for login in logins])
+
+        values = world.values[:, 0].tolist()
+        level = story.level(hour) * np.where([visit.is_member for visit in visits], story.member_factor, 1)
+        rates = level * [values[int(decision.arm)] for decision in decisions]
+        best = level * [max(values[arm] for arm in visit.eligible) for visit in visits]
+        successes = world.random.random(len(visits)) < rates
+        for at in successes.nonzero()[0]:
+            number = next(self._numbers)
+            if story.orders:
+                request = RewardRequest(reward=1, key=visits[at].user, event=f"order-{number}")
+            else:
+                request = RewardRequest(reward=1, decision_id=decisions[at].decision_id)
+            heapq.heappush(
+                self._unsent, (now + world.random.exponential(self._traffic.delay), number, request)
+            )
+
+        next_batch = (world.done + len(visits)) / self._traffic.rate
+        due = []
+        while self._unsent and self._unsent[0][0] < (now if story.late_files else next_batch):
+            due.append(heapq.heappop(self._unsent)[-1])
+        await _send(engine, due)
+        world.record(successes[:, None] * 1.0, (best - rates)[:, None])
+
+
+async def _send(engine: Engine, requests: Sequence[SelectRequest | RewardRequest]) -> list[Any]:
+    results = await engine.writer.serve_many([(ID, request) for request in requests]) if requests else []
+    for result in results:
+        if isinstance(result, ApiError):
+            raise result
+    return results
+
+
+async def play(world: World, definition: Definition, watcher: Watcher) -> None:
+    """One run, on a database of its own."""
+    assert world.scenario.story
+    run = Run(world, world.scenario.story)
+    with TemporaryDirectory(prefix="polyarm-") as folder:
+        with closing(Database(url := f"sqlite:///{folder}/story.db")) as database:
+            migrate(database)
+        random = Random(int(world.random.integers(2**53)))
+        async with run_engine(url, run.clock, random, upkeep_by_itself=False) as engine:
+            await run.play(engine, definition, watcher)
+
+
+def run_story(
+    scenario: Scenario, definition: Definition, seed: int, on_progress: Callable[[int], None] = lambda _: None
+) -> Result:
+    async def report_progress(_: Engine, world: World) -> None:
+        on_progress(min(scenario.refresh_every, scenario.steps - world.done))
+
+    scores = []
+    for world in worlds(scenario, 1, seed):
+        asyncio.run(play(world, definition, report_progress))
+        scores.append(world.score)
+    return Result.of(scores)
