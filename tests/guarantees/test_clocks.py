@@ -64,9 +64,9 @@ def test_an_experiment_recovers_once_the_clock_does(clocked):
     assert decided[-1] < datetime.fromisoformat(log[0]["rewarded_at"]) < clocked.now + timedelta(seconds=1)
     starts = [period["start"] for period in http.get("/experiments/shop/timeline").json()["periods"]]
     assert starts == [log[number]["decided_at"] for number in (0, 1, 21)]
-    assert reward(http, key="user", reward=0)["arm"] == "b"
+    assert reward(http, key="user", reward=0, event="first")["arm"] == "b"
     select(http, key="user", eligible=["a"])
-    assert reward(http, key="user", reward=1)["arm"] == "a"
+    assert reward(http, key="user", reward=0, event="second")["arm"] == "a"
 
     clocked.wait(601)
     assert "pending" not in {entry["outcome"] for entry in assert_recount(http, "shop")}

@@ -36,6 +36,10 @@ class Experiment:
         target = {"decision_id": decision["decision_id"]} if decision else {}
         return self.send("POST", "/reward", reward=value, **target, **body)
 
+    def batch(self, action, items):
+        body = {"items": [item | {"experiment": self.id} for item in items]}
+        return self.http.post(f"/batch/{action}", json=body).raise_for_status().json()["results"]
+
     def close_windows(self):
         self.send("PATCH", reward={"window_seconds": 1})
         wait_until(lambda: not any(arm["pending"] for arm in self.send("GET")["arms"]), "windows to close")
@@ -154,6 +158,46 @@ def a_reused_id(experiment):
     assert experiment.select()["arm"] == "z"
 
 
+def visitors_who_came_back(experiment):
+    """The arms are equal, but the released version lost `b`'s later buyers to the pinned arm."""
+    experiment.create(["a", "b"], policy={"name": "epsilon_greedy", "epsilon": 1})
+    first = experiment.batch("select", [{"key": user} for user in range(1000)])
+    buyers = [user for arm in "ab" for user in [u for u, d in enumerate(first) if d["arm"] == arm][::4]]
+    experiment.send("PATCH", pinned_arm="a")
+    experiment.batch("select", [{"key": user} for user in (*buyers, "new")])
+    experiment.batch("reward", [{"key": user, "reward": 1} for user in buyers])
+    experiment.close_windows()
+    assert experiment.send("GET", "/report")["winner"] == "a"
+    yield
+    report = experiment.send("GET", "/report")
+    assert (report["winner"], [arm["value"] for arm in report["arms"]]) == (
+        None,
+        pytest.approx([0.25] * 2, abs=0.003),
+    )
+    arms = experiment.send("PATCH", pinned_arm=None)["arms"]
+    assert [arm["estimate"] for arm in arms] == pytest.approx([0.25] * 2, abs=0.003)
+    assert not experiment.select(key="new")["repeated"]
+    assert experiment.http.post("/alias", json={"key": "phone", "as": "new"}).json() == {"decisions": 2}
+    assert experiment.reward(1, key="phone", event="order")["total"] == 1
+    experiment.recount()
+
+
+def stock_lists_and_a_poor_season(experiment):
+    experiment.create(policy={"name": "epsilon_greedy", "epsilon": 1})
+    for eligible, rates in (["a", "b"], {"a": 2, "b": 5}), (["a"], {"a": 50}), (["a"], {"a": 50}):
+        made = experiment.batch("select", [{"eligible": eligible}] * 1000)
+        items = [
+            {"decision_id": d["decision_id"], "reward": n % rates[d["arm"]] == 0} for n, d in enumerate(made)
+        ]
+        experiment.batch("reward", items)
+    assert experiment.send("GET", "/report")["winner"] is None
+    yield
+    assert experiment.send("GET", "/report")["winner"] == "a"
+    a, b, _ = experiment.send("GET")["arms"]
+    assert a["q"] < b["q"]
+    assert a["estimate"] > b["estimate"]
+
+
 STORIES = {
     **{name: partial(every_outcome, {"name": name}) for name in RELEASED_POLICIES},
     "half_life": partial(every_outcome, {"name": "med", "half_life_seconds": DAY, "min_probability": 0.05}),
@@ -167,6 +211,8 @@ STORIES = {
             ratings_without_a_default,
             a_step_size,
             a_reused_id,
+            visitors_who_came_back,
+            stock_lists_and_a_poor_season,
         )
     },
 }
