@@ -9,7 +9,7 @@ from pathlib import Path
 from numpy.random import Generator
 
 from benchmarks.simulated import finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.evidence import Array
+from polyarm.bandits.values import Array
 from polyarm.simulator.plots import plot
 from polyarm.simulator.scenarios import with_rates
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.simulated import at_most, finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.evidence import Array, Evidence, weigh
+from polyarm.bandits.evidence import Evidence, weigh
+from polyarm.bandits.values import Array, Index
 from polyarm.simulator.offline import Experiments, WaitingExperiments
 from polyarm.simulator.scenarios import CLICKS
 
@@ -19,14 +20,14 @@ class ClicksFirst(WaitingExperiments):
     """A click counts at once, but silence only when the window closes."""
 
     def evidence(self, now: float) -> Evidence:
-        return weigh(self.stats, replace(self.rules, default=None), now, self.mean_delay)
+        return weigh(self.books.stats, replace(self.rules, default=None), now, self.mean_delay)
 
 
 class AllAtClose(ClicksFirst):
     """Nothing counts until the window closes."""
 
-    def delays(self, rewards: Array) -> Array:
-        return np.maximum(super().delays(rewards), self.rules.window)
+    def delays(self, cells: Index, rewards: Array) -> Array:
+        return np.maximum(super().delays(cells, rewards), self.rules.window)
 
 
 TREATMENTS = {

@@ -7,28 +7,17 @@ clicks, from the Upworthy Research Archive (Matias, Munger, Aubin Le Quere and E
 import argparse
 import csv
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.simulated import at_most, finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.evidence import Array
+from benchmarks.simulated import Growing, at_most, finish, print_heading, print_row, regret_of, simulate
+from polyarm.bandits.values import Array
 from polyarm.simulator.scenarios import SLOTS, TESTBED, Scenario, with_rates
 
 MEAN_PURCHASE = 50
-
-
-class Growing(Scenario):
-    """Probabilities are refreshed whenever the decisions have grown by a fortieth."""
-
-    def batches(self) -> Iterator[int]:
-        done = 0
-        while done < self.steps:
-            yield (batch := min(max(done // 40, 1), self.steps - done))
-            done += batch
 
 
 @dataclass

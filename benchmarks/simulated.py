@@ -1,7 +1,8 @@
 """What the benchmarks on simulated traffic share: running a policy, and printing tables and targets."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.offline import Experiments, run_offline
@@ -9,6 +10,19 @@ from polyarm.simulator.results import Result, margin
 from polyarm.simulator.scenarios import Scenario
 
 SEED = 1
+
+
+@dataclass(frozen=True)
+class Growing(Scenario):
+    """Probabilities are refreshed whenever the decisions have grown by a share of their number."""
+
+    growth: float = 1 / 40
+
+    def batches(self) -> Iterator[int]:
+        done = 0
+        while done < self.steps:
+            yield (batch := min(max(int(done * self.growth), 1), self.steps - done))
+            done += batch
 
 
 def simulate(scenario: Scenario, policy: str, experiments: type[Experiments] | None = None) -> Result:

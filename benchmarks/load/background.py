@@ -26,6 +26,12 @@ def close_windows(service):
         time.sleep(0.5)
 
 
+def recount(service):
+    service.http.patch("/experiments/large", json={"reward": {"cap": 0.5}}).raise_for_status()
+    while "being recounted" in service.http.get("/experiments/large/report").json()["summary"]:
+        time.sleep(0.5)
+
+
 def delete(service):
     service.http.delete("/experiments/large").raise_for_status()
     with closing(Database(service.database_url)) as database:
@@ -40,6 +46,7 @@ JOBS = {
     "export as JSON lines": partial(export, suffix="jsonl"),
     "export as CSV": partial(export, suffix="csv"),
     "close the windows": close_windows,
+    "recount": recount,
     "delete": delete,
 }
 
@@ -51,9 +58,9 @@ def measure(rig, options):
         traffic.create(service)
         service.http.post("/experiments", json={"id": "large", "arms": list(range(10))}).raise_for_status()
         fill(service, "large", options.decisions, reward=False)
-        for title, job in JOBS.items():
+        for title in options.jobs:
             usual = median(load_and_verify(service, traffic, 2).p99_ms for _ in range(3))
-            busy = load_and_verify(service, traffic, LONGEST_SECONDS, during=partial(job, service))
+            busy = load_and_verify(service, traffic, LONGEST_SECONDS, during=partial(JOBS[title], service))
             figures = (f"{value:.1f}" for value in (usual, busy.p99_ms, busy.seconds))
             yield title, kind, f"**{busy.p99_ms / usual:.2f}**", *figures
         service.kill()
@@ -62,6 +69,7 @@ def measure(rig, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--decisions", type=int, default=1_000_000)
     parser.add_argument("--connections", type=int, default=64)
     options = parser.parse_args()

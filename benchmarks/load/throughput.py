@@ -34,7 +34,7 @@ def measure_row(rig, floor, first, workload, against, options):
             workload.create(service)
         if against == "first row":
             fill(service, f"{workload.name}-1", STORED_DECISIONS, reward=False)
-        load_and_verify(service, workload, 1)  # to warm up
+        load_and_verify(service, workload, 2)  # to warm up
     rounds = defaultdict(list)
     for _ in range(options.rounds):
         if against == "floor":
