@@ -217,15 +217,17 @@ class Ledger:
         self.decisions[decision.number] = decision
         if decision.arm not in state.arms:  # it has been removed
             return
-        if after[3] is not None:
+        (_, old_reward, _, _), (_, _, _, credit) = before, after
+        if credit is not None:
             state.row.changes += 1
         stats = self._settle(self.books, decision, before, after)
         if self.draft and state.recount and decision.number <= state.recount.through:
             self._settle(self.draft, decision, before, after)
-        if old := before[1]:
-            self._taken_back(old * old, stats)
+        if old_reward and old_reward != decision.reward:
+            self._taken_back(old_reward**2, stats)
 
     def _taken_back(self, square: float, stats: ArmStats[float]) -> None:
+        """Undo what a reward with this square may have left behind."""
         state = self.state
         if state.analysed and square > stats.spread:  # the analysis may rest on it
             state.row.analyse_after = 0
@@ -237,7 +239,8 @@ class Ledger:
     ) -> ArmStats[float]:
         rules, (stats, sums) = self.state.rules, books.open(decision)
         settle(stats, sums, rules, decision.decided_at / SECOND, choices.weight(decision), before, after)
-        if before[1] is not None or before[3] is not None:
+        _, old_reward, _, old_credit = before
+        if old_reward is not None or old_credit is not None:
             # Rounding must not leave an average of -1e-17 where rewards cannot be negative.
             stats.q, stats.mean = (min(max(mean, rules.low), rules.high) for mean in (stats.q, stats.mean))
         return stats

@@ -106,9 +106,8 @@ class Transaction:
         assert progress
         recount.advance(self.session, ledger, progress, ledger.state.row.decisions)
         self._write()
-        if ledger.state.recount is progress:  # unless what it found has started another
-            recount.finish(ledger, progress)
-            self._write()
+        recount.finish(ledger, progress)
+        self._write()
 
     def _analyse_seeded(self) -> set[str]:
         """A seed promises the same draws for the same calls, so such an analysis must come at a fixed point.
