@@ -61,6 +61,12 @@ def test_a_period_in_which_bad_luck_cost_an_arm_its_traffic_still_counts_in_its_
     assert findings.value[0] == pytest.approx(0.5)
 
 
+def test_an_interval_allows_for_the_visitors_that_an_arm_missed_by_taking_turns():
+    periods = [[clicks(n, rate, 1.0) for n in (5000, 4000)] for rate in (0.2, 0.6)]
+    findings = judge(table(*periods))
+    assert findings.high[0] - findings.value[0] > 4 / 9 * 0.19
+
+
 def test_a_period_with_anything_pending_is_left_out():
     assert winner(table([clicks(500, 0.9), clicks(500, 0.1)])) == 0
     findings = judge(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))

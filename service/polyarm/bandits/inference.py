@@ -43,7 +43,7 @@ def assess(samples: Samples, contending: Flags, rules: Rules) -> Findings:
     reference = _best(samples.size.sum(axis=-2), met)
     drift = pick(samples.drift(), reference)
     comparison = samples.compare(reference, drift)
-    value, low, high = _values(samples, reference, comparison, rules)
+    value, low, high = _values(samples, reference, comparison, drift, rules)
 
     rival, risk = _best(value, met), WINNER_RISK / len(contending)
     if (rival != reference).any():
@@ -74,7 +74,7 @@ def assess(samples: Samples, contending: Flags, rules: Rules) -> Findings:
 
 
 def _values(
-    samples: Samples, reference: Index, comparison: Comparison, rules: Rules
+    samples: Samples, reference: Index, comparison: Comparison, drift: Array, rules: Rules
 ) -> tuple[Array, Array, Array]:
     """Each arm's value, as its reference arm's over all visitors plus their difference, with an interval."""
     size, mean, variance = samples.over_all_visitors()
@@ -93,7 +93,8 @@ def _values(
 
     # The policy makes a lucky arm the reference, so the risk is spread over every arm and every pair.
     error = radius(size, variance, INTERVAL_RISK / (arms * (arms + 1) / 2))
-    error = np.where(enough & (size > 0), error + comparison.bias, np.nan)
+    error += np.maximum(comparison.bias, pick(samples.unseen(), reference) * drift)
+    error = np.where(enough & (size > 0), error, np.nan)
     if (rules.low, rules.high) == (0, 1):
         return value, value - error, value + error
     # Rare large rewards leave a mean too low more often than too high, and its variance with it.

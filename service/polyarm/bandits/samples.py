@@ -74,6 +74,14 @@ class Samples:
         weights = only_if(self.size > 0, self.visitors)
         return ratio(_total(weights) ** 2, _total(ratio(weights**2, self.size))), *self._pool(weights)
 
+    def unseen(self) -> Array:
+        """The share of its own and its rivals' visitors that an arm's samples do not stand for.
+
+        That is large if it took turns with them, or was all but left out for a time.
+        """
+        near = only_if((self.size > 0).astype(np.float32) @ self.met() > 0, self.visitors)
+        return 1 - ratio(_total(np.minimum(ratio(self.size, self.chance), self.visitors)), _total(near))
+
     def purchases(self) -> Array:
         """How many rewards an arm's mean rests on. If most are nothing, about the number of others.
 
