@@ -113,7 +113,7 @@ def test_requests_that_wait_for_a_migration_see_its_revision(shop, new_database,
                 pool.submit(service.http.get, "/experiments/shop"),
             ]
             wait_until(lambda: connection.execute(waiting).fetchone()[0] >= 3, "them and upkeep to wait")
-            session.cursor.execute("ALTER TABLE experiments RENAME COLUMN version TO edition")
+            session.cursor.execute("ALTER TABLE experiments RENAME COLUMN version TO renamed")
             session.cursor.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
         assert [reply.result().status_code for reply in replies] == [503, 503]
     database.close()

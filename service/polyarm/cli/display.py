@@ -37,11 +37,14 @@ def experiments(found: Sequence[Experiment]) -> None:
 
 def experiment(shown: Experiment) -> None:
     policy = {field: value for field, value in shown.policy.items() if value is not None}
+    reward = asdict(shown.reward)
+    if shown.reward.cap is None:
+        del reward["cap"]
     facts = {
         "Experiment": shown.id,
         "Description": shown.description,
         "Policy": f"{policy.pop('name')}:{_as_typed(policy)}",
-        "Reward": _as_typed(asdict(shown.reward)),
+        "Reward": _as_typed(reward),
         "Seed": "" if shown.seed is None else str(shown.seed),
         "Created": f"{shown.created_at:%Y-%m-%d %H:%M} UTC",
     }
