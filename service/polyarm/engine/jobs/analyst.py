@@ -76,7 +76,8 @@ class Analyst:
                 state = await self._reader.run(partial(find_state, id=id))
                 if state.recount:
                     await self._merge(id, state, state.recount.edition)
-                    await self._change(id, partial(_finish, state.recount.edition))
+                    if await self._change(id, partial(_finish, state.recount.edition)):
+                        logger.info("Recounted %r", id)
                 return True
             if time.monotonic() > enough_at:
                 return True
@@ -134,11 +135,13 @@ def _advance(chunk: int, transaction: Transaction, ledger: Ledger) -> int:
     return row.decisions - progress.through
 
 
-def _finish(edition: int, transaction: Transaction, ledger: Ledger) -> None:
-    state = ledger.state
-    if state.recount and state.recount.edition == edition:
-        transaction.finish_recount(ledger)
-        logger.info("Recounted %r", state.row.id)
+def _finish(edition: int, transaction: Transaction, ledger: Ledger) -> bool:
+    """False if it has meanwhile been finished, or started again."""
+    progress = ledger.state.recount
+    if progress is None or progress.edition != edition:
+        return False
+    transaction.finish_recount(ledger)
+    return True
 
 
 def _claim(serial: int, transaction: Transaction) -> bool:
