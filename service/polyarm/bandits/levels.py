@@ -12,7 +12,7 @@ from typing import Generic
 import numpy as np
 
 from polyarm.bandits.stats import ArmStats, Rules
-from polyarm.bandits.values import Array, Index, V, only_if, pick, ratio
+from polyarm.bandits.values import Array, Index, V, have_met, only_if, pick, ratio
 
 # Variances, in units of one reward's. The likeliest pair is used.
 DRIFTS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # from one stretch of time to the next
@@ -84,8 +84,7 @@ def _mix_of_kinds(lately: Array) -> Array:
 
 def _rivals(lately: Array) -> Index:
     """For each arm, the busiest of those that it has been offered with. That is the one to be told from."""
-    present = (lately > 0).astype(np.float32)
-    met = present.mT @ present > 0
+    met = have_met(lately)
     met |= met.sum(axis=-1, keepdims=True) <= 1  # one that has met none must be told from all
     rivals: Index = np.where(met, lately.sum(axis=-2, keepdims=True, dtype=np.float32), -1).argmax(axis=-1)
     return rivals

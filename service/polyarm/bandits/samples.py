@@ -12,7 +12,7 @@ import numpy as np
 
 from polyarm.bandits.cells import Cells, comparable
 from polyarm.bandits.stats import Rules
-from polyarm.bandits.values import Array, Flags, Index, only_if, pick, ratio
+from polyarm.bandits.values import Array, Flags, Index, have_met, only_if, pick, ratio
 
 MIXTURE_SIZE = 25  # tunes the boundary: it is tightest at some ten times this many rewards
 
@@ -62,9 +62,7 @@ class Samples:
 
     def met(self) -> Flags:
         """Whether two arms share a stratum, with the axes (..., arm, arm)."""
-        present = (self.size > 0).astype(np.float32)
-        met: Flags = present.mT @ present > 0
-        return met
+        return have_met(self.size)
 
     def over_all_visitors(self) -> tuple[Array, Array, Array]:
         """Each arm's size, mean and variance, with a stratum weighed by all its visitors.

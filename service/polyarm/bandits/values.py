@@ -30,6 +30,13 @@ def as_shares(weights: Array) -> Array:
     return shares
 
 
+def have_met(amounts: Array) -> Flags:
+    """Whether two arms both have some amount in one row. The axes (..., row, arm) become (..., arm, arm)."""
+    present = (amounts > 0).astype(np.float32)
+    met: Flags = present.mT @ present > 0
+    return met
+
+
 def pick(values: Array, arms: Index) -> Array:
     """For each arm, the value of the arm that `arms` names for it."""
     return np.take_along_axis(values, arms, axis=-1)

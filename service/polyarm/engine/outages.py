@@ -35,6 +35,10 @@ def log_now_and_then(level: int, message: str, error: Exception | None = None) -
     logger.log(level, "%s", message, exc_info=error)
 
 
+def log_job_failure(what: str, error: Exception) -> None:
+    log_now_and_then(logging.ERROR, f"{what} failed, and will be tried again", error)
+
+
 def unavailable(reason: str, cause: Exception | None = None) -> ApiError:
     log_now_and_then(logging.WARNING, f"Answering 503: {cause or reason}")
     return ApiError("unavailable", reason)

@@ -28,9 +28,8 @@ def advance(session: Session, ledger: Ledger, progress: Recount, chunk: int) -> 
     old = [decision for decision in decisions if decision.choices is None]
     last_arms = sums.last_arms(session, serial, {decision.period for decision in old})
     keys = {(serial, decision.key) for decision in old if decision.key is not None}
-    for decision in (
-        (*old, *statements.load_decisions(session, statements.BY_KEY, sorted(keys))) if keys else ()
-    ):
+    # The chunk's own rows come first, so that one which is loaded twice is held as it is counted.
+    for decision in (*old, *statements.load_decisions(session, statements.BY_KEY, sorted(keys))):
         recalled.learn(decision)
     for decision in decisions:
         if decision.choices is None:

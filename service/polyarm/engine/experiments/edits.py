@@ -74,7 +74,8 @@ def delete_experiment(transaction: Transaction, id: str) -> None:
 def add_arm(transaction: Transaction, id: str, new: NewArm) -> ExperimentJson:
     ledger = transaction.lock_one(id)
     state, number = ledger.state, ledger.state.next_arm
-    if twin := next((name for name in state.numbers if looks(name) == looks(new.name)), None):
+    new_look = looks(new.name)
+    if twin := next((name for name in state.numbers if looks(name) == new_look), None):
         raise ApiError("arm_exists", f"The arm {twin!r} exists already; choose a name that looks different.")
     if len(state.arms) >= limits.ARMS:
         raise ApiError(

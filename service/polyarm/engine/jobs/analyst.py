@@ -13,7 +13,7 @@ from polyarm.engine.clock import SECOND
 from polyarm.engine.experiments.views import find_state
 from polyarm.engine.jobs import merging
 from polyarm.engine.ledger import LONGEST_WAIT, Ledger
-from polyarm.engine.outages import log_now_and_then
+from polyarm.engine.outages import log_job_failure
 from polyarm.engine.reader import Reader
 from polyarm.engine.state import Analysed, State
 from polyarm.engine.transaction import Transaction
@@ -66,7 +66,7 @@ class Analyst:
         except ApiError:  # it has gone or cannot be read, or there is an outage; those are logged where found
             return None
         except Exception as error:
-            log_now_and_then(logging.ERROR, f"{what} failed, and will be tried again", error)
+            log_job_failure(what, error)
             return None
 
     async def _recount(self, id: str, enough_at: float) -> bool:

@@ -1,7 +1,6 @@
 """Finds the upkeep that is due, and does it in chunks that fit between batches of traffic."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -10,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from polyarm.engine.jobs.analyst import Analyst
 from polyarm.engine.jobs.rewind import TOLERANCE, Leads, rewind
 from polyarm.engine.jobs.windows import close_windows
-from polyarm.engine.outages import log_now_and_then
+from polyarm.engine.outages import log_job_failure
 from polyarm.engine.reader import Reader
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
@@ -83,7 +82,7 @@ class Upkeep:
         except ApiError:
             raise
         except Exception as error:
-            _log_failure(what, error)
+            log_job_failure(what, error)
             return None
 
 
@@ -93,7 +92,7 @@ async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
             with suppress(ApiError):  # an outage, which is logged where it is found
                 await work()
         except Exception as error:
-            _log_failure("Upkeep", error)
+            log_job_failure("Upkeep", error)
         await asyncio.sleep(PAUSE_SECONDS)
 
 
@@ -107,7 +106,3 @@ def _purge(chunk: int, transaction: Transaction) -> bool:
     if (serial := catalog.lock_any_deleted(transaction.session)) is not None:
         catalog.purge(transaction.session, serial, chunk)
     return serial is not None
-
-
-def _log_failure(what: str, error: Exception) -> None:
-    log_now_and_then(logging.ERROR, f"{what} failed, and will be tried again", error)
