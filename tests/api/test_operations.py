@@ -73,7 +73,7 @@ def test_no_key_is_logged_and_no_label_holds_users_data(two_workers):
     for key in (*KEYS.values(), "wrong-private"):
         http.get(f"{experiment.path}/report", headers={"Authorization": f"Bearer {key}"})
 
-    assert "401" in two_workers.log
+    wait_until(lambda: 'report HTTP/1.1" 401' in two_workers.log, "the last line, which follows its reply")
     assert "private" not in two_workers.log
     metrics = http.get("/metrics").text
     assert 'status="401"' in metrics
