@@ -3,8 +3,17 @@
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
-from pydantic_core import to_json
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    WithJsonSchema,
+)
+from pydantic_core import CoreSchema, core_schema, to_json
 
 from polyarm import limits
 
@@ -70,11 +79,24 @@ def _within_payload_limits(payload: object) -> object:
     return payload
 
 
+def _within_context_limits(context: dict[str, Any]) -> dict[str, Any]:
+    if len(to_json(context)) > limits.CONTEXT_BYTES:
+        raise ValueError(f"this may take at most {limits.CONTEXT_BYTES:,} bytes as JSON")
+    return context
+
+
+def _with_one_error(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    """A union would otherwise complain once for each of its members."""
+    message = "a value must be text, a flag, a number, null or a list of text"
+    return core_schema.custom_error_schema(handler(source), "context_value", custom_error_message=message)
+
+
 Flag = Annotated[bool, Field(strict=True)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 RewardValue = Annotated[Number, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_SIZE)]
 WindowSeconds = Annotated[Number, Field(ge=limits.SHORTEST_WINDOW_SECONDS, le=limits.LONGEST_WINDOW_SECONDS)]
+Seconds = Annotated[Number, Field(ge=1, le=limits.LONGEST_LIFE_SECONDS)]
 
 ExperimentId = Annotated[
     str, Field(max_length=limits.ID_LENGTH, pattern=ID_PATTERN), BeforeValidator(_integer_as_digits)
@@ -95,3 +117,7 @@ Key = Annotated[KeyOrPlaceholder, AfterValidator(_names_a_visitor)]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
 Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]
+ContextValue = Annotated[str | bool | int | float | list[str] | None, GetPydanticSchema(_with_one_error)]
+Context = Annotated[
+    dict[str, ContextValue], Field(max_length=limits.CONTEXT_FIELDS), AfterValidator(_within_context_limits)
+]

@@ -5,11 +5,16 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from polyarm import limits
 from polyarm.errors import PolyarmError
 
 
 def _split(keys: object) -> object:
     return {key.strip() for key in keys.split(",")} - {""} if isinstance(keys, str) else keys
+
+
+def _blank_as_none(value: object) -> object:
+    return None if value == "" else value
 
 
 Keys = Annotated[frozenset[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
@@ -27,6 +32,10 @@ class Settings(BaseSettings):
     read_keys: Keys = frozenset()
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     access_log: bool = False
+    experiment_metrics: bool = False
+    keep_seconds: Annotated[float | None, BeforeValidator(_blank_as_none)] = Field(
+        default=None, ge=1, le=limits.LONGEST_LIFE_SECONDS
+    )
 
     @property
     def has_keys(self) -> bool:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from hashlib import blake2s
+from hashlib import blake2s, scrypt
 from hmac import compare_digest
 from ipaddress import ip_address
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from polyarm.api.http.parser import Request
 from polyarm.errors import ApiError
@@ -24,6 +24,14 @@ FORWARDING_HEADERS = (
     b"via",
 )
 _HOST_NAME = re.compile(r"\[(.*)\](?::\d+)?|([^:]*)(?::\d+)?")
+
+
+class Caller(NamedTuple):
+    role: Role
+    name: str  # for revisions and the log
+
+
+LOCAL_CALLER = Caller("admin", "local")
 
 
 def allow(*roles: Role) -> Callable[[Endpoint], Endpoint]:
@@ -71,6 +79,13 @@ def _digest(key: bytes) -> bytes:
     return blake2s(key).digest()
 
 
+def _caller(role: Role, key: str) -> Caller:
+    """Only admins make changes. Read keys see their names, so the hash is slow to guess from."""
+    if role != "admin":
+        return Caller(role, role)
+    return Caller(role, f"admin-{scrypt(key.encode(), salt=b'polyarm', n=2**14, r=8, p=1, dklen=3).hex()}")
+
+
 class Guard:
     def __init__(self, settings: Settings) -> None:
         roles: dict[Role, frozenset[str]] = {
@@ -78,23 +93,25 @@ class Guard:
             "read": settings.read_keys,
             "admin": settings.admin_keys,
         }
-        self._keys = [(_digest(key.encode()), role) for role, keys in roles.items() for key in keys]
+        self._keys = [
+            (_digest(key.encode()), _caller(role, key)) for role, keys in roles.items() for key in keys
+        ]
 
-    def identify(self, request: Request) -> Role:
-        """The caller's role. One who has none is refused."""
-        return self._role_of_key(request.headers) if self._keys else _role_of_local_caller(request)
+    def identify(self, request: Request) -> Caller:
+        """One who has no role is refused."""
+        return self._holder_of_key(request.headers) if self._keys else _local_caller(request)
 
-    def _role_of_key(self, headers: dict[bytes, bytes]) -> Role:
+    def _holder_of_key(self, headers: dict[bytes, bytes]) -> Caller:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
             given = _digest(key.strip())
-            for known, role in self._keys:
+            for known, caller in self._keys:
                 if compare_digest(given, known):
-                    return role
+                    return caller
         raise ApiError("unauthorized", "Send one of the service's keys as 'Authorization: Bearer KEY'.")
 
 
-def _role_of_local_caller(request: Request) -> Role:
+def _local_caller(request: Request) -> Caller:
     """Without keys, refuse other machines, proxies, and web pages that a local browser has open."""
     headers = request.headers
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
@@ -105,7 +122,7 @@ def _role_of_local_caller(request: Request) -> Role:
         and (origin is None or origin == b"http://" + host)
         and headers.keys().isdisjoint(FORWARDING_HEADERS)
     ):
-        return "admin"
+        return LOCAL_CALLER
     raise ApiError(
         "forbidden",
         "With no keys set, only direct calls from this machine are served. To serve others, start the "

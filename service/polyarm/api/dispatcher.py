@@ -58,14 +58,15 @@ class Dispatcher:
             self._guard.identify(request)
             raise self._no_route(request.path)
         request.route_name = route.name
-        role = None
+        caller = None
         if route.roles:
-            check_role(role := self._guard.identify(request), route.roles)
+            caller = self._guard.identify(request)
+            check_role(caller.role, route.roles)
             if request.query:
                 _check_query(request.query, route.query_names)
-        if route.fast and role:
+        if route.fast and caller:
             return partial(route.fast.answer, match.groups()), True
-        return partial(ordinary_path.answer, self._app, self.engine, role), role is not None
+        return partial(ordinary_path.answer, self._app, self.engine, caller), caller is not None
 
     def record(self, request: Request) -> None:
         status = request.status or CALLER_LEFT

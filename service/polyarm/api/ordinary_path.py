@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Message, Scope
 
+from polyarm.api.access import Caller
 from polyarm.api.http.parser import Request
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
 from polyarm.api.problems import log_failure
 from polyarm.engine.engine import Engine
-from polyarm.schemas.replies import Role
 
 _HEADERS = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
 _CONTENT_SECURITY_POLICY = (
@@ -22,9 +22,9 @@ _ANY_JSON = TypeAdapter[Any](Any)
 
 
 def answer(
-    app: ASGIApp, engine: Engine, role: Role | None, request: Request, sender: Sender
+    app: ASGIApp, engine: Engine, caller: Caller | None, request: Request, sender: Sender
 ) -> asyncio.Task[None] | None:
-    body = bytes(request.body) if role else b""
+    body = bytes(request.body) if caller else b""
     if body:
         try:
             _ANY_JSON.validate_json(body)  # FastAPI would accept text that is not valid Unicode,
@@ -41,7 +41,7 @@ def answer(
         "query_string": request.query,
         "headers": list(request.headers.items()),
         "client": request.peer,
-        "state": {"engine": engine, "role": role},
+        "state": {"engine": engine, "caller": caller},
     }
     return asyncio.create_task(_AsgiCall(request, body, sender).run(app, scope))
 

@@ -1,18 +1,31 @@
-"""The bodies of select and reward, and of the calls about visitors."""
+"""The bodies of select, rank and reward, and of the calls about visitors."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from polyarm import limits
-from polyarm.fields import Flag, Input, Key, KeyOrPlaceholder, Name
+from polyarm.fields import Context, Flag, Input, Key, KeyOrPlaceholder, Name
 
 
 def _flag_as_number(value: object) -> object:
     return float(value) if type(value) is bool else value
 
 
-class SelectRequest(Input):
+class Traffic(Input):
+    # From a key that anyone may see. Such a request reaches only experiments that are marked as public.
+    is_public: ClassVar[bool] = False
+
+
+class Visit(Traffic):
+    """Who is to be shown an arm, and which arms may be shown."""
+
+    key: KeyOrPlaceholder | None = None
+    eligible: Annotated[list[Name], Field(max_length=limits.ARMS, fail_fast=True)] | None = None
+    context: Annotated[Context | None, Field(description="What is known about the visitor")] = None
+
+
+class SelectRequest(Visit):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"key": "user-42", "eligible": ["red", "blue"]}, {}]}
     )
@@ -20,12 +33,17 @@ class SelectRequest(Input):
     # A tag, since isinstance is slow on models.
     action: ClassVar[Literal["select"]] = "select"
 
-    key: KeyOrPlaceholder | None = None
-    eligible: Annotated[list[Name], Field(max_length=limits.ARMS, fail_fast=True)] | None = None
+
+class RankRequest(Visit):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"key": "user-42", "count": 2}]})
+
+    action: ClassVar[Literal["rank"]] = "rank"
+
+    count: Annotated[int, Field(strict=True, ge=1, le=limits.RANKED)]
 
 
-class RewardRequest(Input):
-    """Name exactly one of `decision_id`, `key` and `arm`."""
+class RewardRequest(Traffic):
+    """Name one of `decision_id`, `key` and `arm`; or, for an item of a ranked list, `key` and `arm`."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"key": "user-42", "reward": 1}]})
 
@@ -45,16 +63,24 @@ class RewardRequest(Input):
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
-        if (self.decision_id, self.key, self.arm).count(None) != 2:
-            raise ValueError("give exactly one of decision_id, key and arm")
-        if self.replace and self.arm is not None:
+        if (self.decision_id is None) == (self.key is None and self.arm is None):
+            raise ValueError("give exactly one of decision_id, key and arm, or key and arm together")
+        if self.arm is None or self.key is not None:
+            return self
+        if self.replace:
             raise ValueError("replace needs a decision_id or a key, to know which reward to replace")
-        if self.event is not None and self.arm is not None:
+        if self.event is not None:
             raise ValueError("event needs a decision_id or a key, or a repeat could not be told as one")
         return self
 
 
 class SelectItem(SelectRequest):
+    model_config = ConfigDict(json_schema_extra=None)
+
+    experiment: Name
+
+
+class RankItem(RankRequest):
     model_config = ConfigDict(json_schema_extra=None)
 
     experiment: Name
@@ -76,6 +102,14 @@ class SelectBatch(Input):
     )
 
     items: Annotated[list[Annotated[SelectItem | Any, _OR_MALFORMED]], Field(max_length=limits.BATCH_ITEMS)]
+
+
+class RankBatch(Input):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"items": [{"experiment": "cta", "count": 2}]}]}
+    )
+
+    items: Annotated[list[Annotated[RankItem | Any, _OR_MALFORMED]], Field(max_length=limits.BATCH_ITEMS)]
 
 
 class RewardBatch(Input):

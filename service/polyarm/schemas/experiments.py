@@ -11,6 +11,7 @@ from polyarm.bandits.policies import AnyPolicy, EpsilonGreedy, Policy
 from polyarm.bandits.stats import Rules
 from polyarm.fields import (
     ArmName,
+    Context,
     Description,
     ExperimentId,
     Flag,
@@ -18,6 +19,7 @@ from polyarm.fields import (
     Name,
     Payload,
     RewardValue,
+    Seconds,
     WindowSeconds,
     looks,
 )
@@ -38,6 +40,9 @@ class NewArm(Input):
     payload: Payload = None
     active: Flag = True
     history: History | None = None
+    features: Annotated[
+        Context | None, Field(description="An arm starts from what like arms have earned")
+    ] = None
 
 
 def _name_as_arm(value: object) -> object:
@@ -96,6 +101,20 @@ def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
     )
 
 
+class End(Input):
+    """When the service pins the winner, or else the leader: at the first of these that is met."""
+
+    on_winner: Flag = False
+    after_seconds: Annotated[Seconds | None, Field(description="Since the experiment was created")] = None
+    after_decisions: Annotated[int, Field(strict=True, ge=1, le=limits.HISTORY_COUNT)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.on_winner or self.after_seconds or self.after_decisions):
+            raise ValueError("give on_winner, after_seconds or after_decisions; or null, for no end")
+        return self
+
+
 class Definition(Input):
     """Everything about an experiment but its id and its arms."""
 
@@ -104,14 +123,25 @@ class Definition(Input):
     reward: RewardSettings = RewardSettings()
     pinned_arm: Name | None = None
     seed: Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)] | None = None
+    end: End | None = None
+    keep_seconds: Annotated[Seconds | None, Field(description="Older decisions leave the log")] = None
+    public: Annotated[Flag, Field(description="Whether public keys may reach it")] = False
+
+    def check_together(self) -> None:
+        """What a change to one field can break in another."""
+        if self.keep_seconds is not None and self.keep_seconds < self.reward.window_seconds:
+            raise ValueError("keep_seconds must be at least reward.window_seconds, or null")
+        if self.public and None in (self.reward.min, self.reward.max):
+            raise ValueError("public needs a reward.min and a reward.max, since anyone can send a reward")
 
     @model_validator(mode="after")
-    def _check_step_size(self) -> Self:
+    def _check(self) -> Self:
         if self.policy.counting.get("step_size") and self.reward.default is not None:
             raise ValueError(
                 "step_size weighs rewards in the order they arrive, so it needs reward.default set to null "
                 "and every outcome reported; to forget old results otherwise, use half_life_seconds"
             )
+        self.check_together()
         return self
 
 
@@ -155,6 +185,12 @@ class ExperimentChange(Input):
     policy: AnyPolicy = _optional()
     reward: RewardChange = _optional()
     pinned_arm: Name | None = _optional()
+    end: End | None = _optional()
+    keep_seconds: Seconds | None = _optional()
+    public: Flag = _optional()
+    if_pinned: Annotated[Name | None, Field(description="Refuse unless this is what is pinned now")] = (
+        _optional()
+    )
 
 
 class ArmChange(Input):
@@ -164,3 +200,4 @@ class ArmChange(Input):
 
     active: Flag = _optional()
     payload: Payload = _optional()
+    features: Context | None = _optional()

@@ -30,6 +30,30 @@ class Decision:
 
 
 @dataclass(slots=True)
+class RankedDecision(Decision):
+    position: int  # from 1
+
+
+@dataclass(slots=True)
+class Ranking:
+    decisions: list[RankedDecision]
+
+
+@dataclass(slots=True)
+class PreviewArm:
+    name: str
+    estimate: float
+    probability: float
+
+
+@dataclass(slots=True)
+class Preview:
+    """What a select would choose from."""
+
+    arms: list[PreviewArm]
+
+
+@dataclass(slots=True)
 class Receipt:
     """A stored reward, with its arm's statistics just after it."""
 
@@ -55,6 +79,11 @@ class Decisions:
 
 
 @dataclass(slots=True)
+class Rankings:
+    results: list[Ranking | Failure]
+
+
+@dataclass(slots=True)
 class Receipts:
     results: list[Receipt | Failure]
 
@@ -74,6 +103,7 @@ class Arm:
     payload: Any
     active: bool
     history: ArmHistory | None
+    features: dict[str, Any] | None
     n: int
     q: float
     selections: int
@@ -92,6 +122,13 @@ class RewardDefinition:
 
 
 @dataclass(slots=True)
+class EndDefinition:
+    on_winner: bool
+    after_seconds: float | None
+    after_decisions: int | None
+
+
+@dataclass(slots=True)
 class Experiment:
     id: str
     description: str
@@ -100,7 +137,12 @@ class Experiment:
     reward: RewardDefinition
     pinned_arm: str | None
     seed: int | None
+    end: EndDefinition | None
+    keep_seconds: float | None
+    public: bool
     created_at: datetime
+    ended_at: datetime | None
+    expected_reward: float | None  # of the next select, over the arms that have a result
 
 
 @dataclass(slots=True)
@@ -123,6 +165,33 @@ class LoggedDecision:
     reward: float | None
     rewarded_at: datetime | None
     events: dict[str, float] | None  # by name, with "" for the unnamed one; None if no event has a name
+    context: dict[str, Any] | None
+    position: int | None  # in a ranked list
+
+
+@dataclass(slots=True)
+class ChangedDecision(LoggedDecision):
+    """A row of the change feed. Poll again with the last `cursor` that was stored."""
+
+    cursor: str
+
+
+@dataclass(slots=True)
+class Revision:
+    """An edit. `by` is a key's role and fingerprint, "local" without keys, or "polyarm" for an ending."""
+
+    at: datetime
+    by: str
+    from_decision: int  # the number of the first decision that it holds for, counting from 1
+    change: dict[str, Any]
+
+
+@dataclass(slots=True)
+class RevisionPage:
+    """Newest first. Pass `next` as `after` for the following page."""
+
+    revisions: list[Revision]
+    next: str | None
 
 
 @dataclass(slots=True)
@@ -136,10 +205,58 @@ class ReportArm:
 
 
 @dataclass(slots=True)
+class Gain:
+    """The extra reward earned against the arm `versus`, or against an even split if that is None."""
+
+    versus: str | None
+    total: float
+    low: float
+    high: float
+    relative: float | None  # as a share of what the alternative would have earned
+
+
+@dataclass(slots=True)
+class TotalGain:
+    """The gain of several experiments together. Its figures are null while unknown."""
+
+    versus: str | None
+    total: float | None
+    low: float | None
+    high: float | None
+    relative: float | None
+    experiments: int
+
+
+@dataclass(slots=True)
+class ContextField:
+    name: str
+    importance: float  # the reward that a decision would lose if it were chosen without this field
+
+
+@dataclass(slots=True)
+class Segment:
+    when: str  # in plain words
+    share: float  # of all visitors
+    best: str
+
+
+@dataclass(slots=True)
+class ContextFindings:
+    """Which fields matter, and which arm is best for whom. The most important come first."""
+
+    fields: list[ContextField]
+    segments: list[Segment]
+
+
+@dataclass(slots=True)
 class Report:
     winner: str | None
     summary: str
     arms: list[ReportArm]
+    leader: str | None = None
+    risk: float | None = None  # the most that shipping the leader could cost per decision
+    gain: Gain | None = None
+    context: ContextFindings | None = None
 
 
 @dataclass(slots=True)
@@ -150,6 +267,7 @@ class PeriodArm:
     selections: int
     pending: int
     value: float | None
+    count: int  # how many decisions `value` is the mean of
 
 
 @dataclass(slots=True)

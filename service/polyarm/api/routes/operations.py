@@ -32,7 +32,7 @@ async def readyz(engine: RunningEngine) -> Health:
 @allow("app", "read")
 async def read_access(request: Request) -> Access:
     """The caller's role."""
-    return Access(request.state.role)
+    return Access(request.state.caller.role)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -14,6 +14,12 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
+async def _caller_name(request: Request) -> str:
+    name: str = request.state.caller.name
+    return name
+
+
+By = Annotated[str, Depends(_caller_name)]
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
 

@@ -18,7 +18,7 @@ from polyarm.engine.state import (
 )
 from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
-from polyarm.schemas.replies import Arm, ArmHistory, Experiment, RewardDefinition
+from polyarm.schemas.replies import Arm, ArmHistory, EndDefinition, Experiment, RewardDefinition
 from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
@@ -99,6 +99,12 @@ def _as_json(session: Session, state: State, outlook: Outlook) -> ExperimentJson
     return ExperimentJson(b"".join(pieces))
 
 
+def _expected_reward(arms: list[Arm], default: float | None) -> float | None:
+    tried = [arm for arm in arms if arm.n or (default is not None and arm.pending)]
+    share = sum(arm.probability for arm in tried)
+    return sum(arm.probability * arm.estimate for arm in tried) / share if share else None
+
+
 def _without_payloads(state: State, outlook: Outlook) -> Experiment:
     assert state.row.id is not None
     arms = [
@@ -107,6 +113,7 @@ def _without_payloads(state: State, outlook: Outlook) -> Experiment:
             payload=None,
             active=arm.active,
             history=ArmHistory(**from_json(arm.history)) if arm.history else None,
+            features=None,
             n=int(stats.n),
             q=stats.q,
             selections=int(stats.selections),
@@ -126,5 +133,10 @@ def _without_payloads(state: State, outlook: Outlook) -> Experiment:
         reward=RewardDefinition(**definition.reward.model_dump()),
         pinned_arm=definition.pinned_arm,
         seed=definition.seed,
+        end=EndDefinition(**definition.end.model_dump()) if definition.end else None,
+        keep_seconds=definition.keep_seconds,
+        public=definition.public,
         created_at=as_datetime(state.created_at),
+        ended_at=None,
+        expected_reward=_expected_reward(arms, state.rules.default),
     )

@@ -70,6 +70,8 @@ def _read_page(
             row.reward,
             None if row.rewarded_at is None else as_datetime(row.rewarded_at),
             None if row.events is None else from_json(row.events),
+            None,
+            None,
         )
         for row in rows
     ]

@@ -29,7 +29,9 @@ def read_timeline(session: Session, id: str) -> Timeline:
                 as_datetime(int(starts[at * merged])),
                 as_datetime(round(cells.ends[at * merged :][:merged][-1] * SECOND)),
                 [
-                    PeriodArm(name, int(selections), int(pending), total / count if count else None)
+                    PeriodArm(
+                        name, int(selections), int(pending), total / count if count else None, int(count)
+                    )
                     for name, (selections, pending, count, total) in zip(names, arms, strict=True)
                 ],
             )
