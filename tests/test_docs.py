@@ -40,7 +40,7 @@ def test_the_readmes_examples_run_one_after_the_other(start_service):
 
 
 def test_every_setting_and_metric_is_documented():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = "".join(page.read_text() for page in PAGES)
     for name in Settings.model_fields:
         assert f"`POLYARM_{name.upper()}`" in page
     for name in re.findall(r"# TYPE (polyarm_\w+)", metrics.exposition("")[0].decode()):

@@ -57,7 +57,7 @@ class TestWithKeys:
             allowed = {
                 "admin": True,
                 "app": path in TRAFFIC or path.endswith("/alias") or path == "/access",
-                "read": method == "GET",
+                "read": method == "GET" or path == "/tickets",
             }
             reply = keyed.http.request(method, path, headers=bearer(role))
             if is_open or allowed[role]:

@@ -31,7 +31,10 @@ def test_every_error_code_is_documented_with_its_status():
 def test_every_endpoint_is_documented(api):
     paths = ok(api.get("/openapi.json"))["paths"]
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    assert set(re.findall(r"`([A-Z]+ /\S*)`", PAGE)) == served
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    endpoint = r"`([A-Z]+ /[^\s`?]*)"
+    assert served <= set(re.findall(endpoint, manual))
+    assert set(re.findall(endpoint, PAGE)) <= served
 
 
 def test_the_examples_run_in_order_and_answer_as_shown(database_url):

@@ -7,7 +7,9 @@ from hashlib import blake2s, scrypt
 from hmac import compare_digest
 from ipaddress import ip_address
 from typing import NamedTuple, TypeVar
+from urllib.parse import unquote_to_bytes
 
+from polyarm.api import tickets
 from polyarm.api.http.parser import Request
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
@@ -29,9 +31,11 @@ _HOST_NAME = re.compile(r"\[(.*)\](?::\d+)?|([^:]*)(?::\d+)?")
 class Caller(NamedTuple):
     role: Role
     name: str  # for revisions and the log
+    secret: bytes = b""  # that its tickets are signed with
 
 
 LOCAL_CALLER = Caller("admin", "local")
+TICKET_HOLDER = Caller("read", "ticket")
 
 
 def allow(*roles: Role) -> Callable[[Endpoint], Endpoint]:
@@ -80,10 +84,22 @@ def _digest(key: bytes) -> bytes:
 
 
 def _caller(role: Role, key: str) -> Caller:
-    """Only admins make changes. Read keys see their names, so the hash is slow to guess from."""
-    if role != "admin":
+    """Others may see a caller's name or ticket, so both come of a hash that is slow to guess from."""
+    if role not in ("admin", "read"):
         return Caller(role, role)
-    return Caller(role, f"admin-{scrypt(key.encode(), salt=b'polyarm', n=2**14, r=8, p=1, dklen=3).hex()}")
+    hashed = scrypt(key.encode(), salt=b"polyarm", n=2**14, r=8, p=1, dklen=35)
+    return Caller(role, f"{role}-{hashed[:3].hex()}", hashed[3:])
+
+
+def _take_from_query(request: Request, name: bytes) -> bytes | None:
+    """The route is left with the rest of the query."""
+    parts = request.query.split(b"&")
+    for part in parts:
+        if part.startswith(name + b"="):
+            parts.remove(part)
+            request.query = b"&".join(parts)
+            return unquote_to_bytes(part.partition(b"=")[2])
+    return None
 
 
 class Guard:
@@ -99,6 +115,14 @@ class Guard:
 
     def identify(self, request: Request) -> Caller:
         """One who has no role is refused."""
+        if request.query and (ticket := _take_from_query(request, b"ticket")):
+            signers = (
+                [caller for _, caller in self._keys if caller.secret]
+                if self._keys
+                else [_local_caller(request)]
+            )
+            tickets.check(ticket, request.path, [signer.secret for signer in signers])
+            return TICKET_HOLDER
         return self._holder_of_key(request.headers) if self._keys else _local_caller(request)
 
     def _holder_of_key(self, headers: dict[bytes, bytes]) -> Caller:

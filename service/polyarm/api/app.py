@@ -13,7 +13,7 @@ from polyarm import __version__
 from polyarm.api import problems
 from polyarm.api.dispatcher import Dispatcher
 from polyarm.api.http.capacity import Capacity
-from polyarm.api.routes import decisions, experiments, operations, pages, results, visitors
+from polyarm.api.routes import decisions, downloads, experiments, operations, pages, results, visitors
 from polyarm.engine.engine import run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import Settings
@@ -49,6 +49,7 @@ def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastA
         visitors.router,
         experiments.router,
         results.router,
+        downloads.router,
         operations.router,
         operations.probes,
         pages.router,

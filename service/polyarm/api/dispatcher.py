@@ -28,6 +28,7 @@ from polyarm.settings import Settings
 access_log = logging.getLogger("polyarm.access")
 
 CALLER_LEFT = 499  # nginx's status for it
+_SECRET_IN_QUERY = re.compile(rb"((?:ticket|key)=)[^&]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class Dispatcher:
         observe(monotonic() - request.began)
         if self._logs_access:
             peer = "{}:{}".format(*request.peer) if request.peer else "-"
-            target = request.target.decode("ascii", "backslashreplace")
+            target = _SECRET_IN_QUERY.sub(rb"\1-", request.target).decode("ascii", "backslashreplace")
             access_log.info('%s - "%s %s HTTP/%s" %d', peer, request.method, target, request.version, status)
 
     def _no_route(self, path: str) -> Exception:

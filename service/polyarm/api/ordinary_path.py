@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Message, Scope
 
-from polyarm.api.access import Caller
+from polyarm.api import tickets
+from polyarm.api.access import TICKET_HOLDER, Caller
 from polyarm.api.http.parser import Request
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
 from polyarm.api.problems import log_failure
@@ -43,12 +44,15 @@ def answer(
         "client": request.peer,
         "state": {"engine": engine, "caller": caller},
     }
-    return asyncio.create_task(_AsgiCall(request, body, sender).run(app, scope))
+    return asyncio.create_task(
+        _AsgiCall(request, body, sender, is_download=caller is TICKET_HOLDER).run(app, scope)
+    )
 
 
 class _AsgiCall:
-    def __init__(self, request: Request, body: bytes, sender: Sender) -> None:
+    def __init__(self, request: Request, body: bytes, sender: Sender, *, is_download: bool) -> None:
         self._request = request
+        self._is_download = is_download
         self._sender = sender
         self._unread: list[Message] = [{"type": "http.request", "body": body}]
         self._ended = asyncio.Event()
@@ -76,6 +80,8 @@ class _AsgiCall:
             headers = header_lines(given) + _HEADERS
             if self._request.path != "/docs":  # Swagger UI starts from an inline script
                 headers += _CONTENT_SECURITY_POLICY
+            if self._is_download and message["status"] == 200:
+                headers += tickets.attachment_header(self._request.path)
             has_length = any(name == b"content-length" for name, _ in given)
             self._sender.begin(self._request, message["status"], headers, has_length=has_length)
         else:

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from polyarm.errors import ApiError
 from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
 from polyarm.schemas.replies import Problem
+from polyarm.schemas.tickets import EXPORT_PATH
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _PATTERNS = {
     ID_PATTERN: "use only letters, digits, '.', '_' and '-', and start with a letter or digit",
     NO_CONTROL_CHARACTERS: "control characters are not allowed",
     NO_NUL: "the NUL character is not allowed",
+    EXPORT_PATH: "give an export's path, such as /experiments/cta/decisions.csv, with no prefix or query",
 }
 _PLAINER = {
     "extra_forbidden": "there is no such field",

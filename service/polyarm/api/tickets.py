@@ -1,0 +1,30 @@
+"""A link cannot carry a header, so a browser downloads an export with a ticket in its URL."""
+
+import hmac
+from collections.abc import Iterable
+from time import time
+
+from polyarm.errors import ApiError
+
+SECONDS = 60
+
+
+def issue(secret: bytes, path: str) -> str:
+    return _ticket(secret, path, b"%d" % (time() + SECONDS)).decode()
+
+
+def check(ticket: bytes, path: str, secrets: Iterable[bytes]) -> None:
+    expiry, _, _ = ticket.partition(b".")
+    is_signed = any(hmac.compare_digest(ticket, _ticket(secret, path, expiry)) for secret in secrets)
+    if not (is_signed and time() < int(expiry)):
+        raise ApiError("unauthorized", "This ticket has expired or is for another path; ask /tickets again.")
+
+
+def attachment_header(path: str) -> bytes:
+    """Tickets are issued only for paths that have no character to escape."""
+    _, _, id, file = path.split("/")
+    return f'content-disposition: attachment; filename="{id}-{file}"\r\n'.encode()
+
+
+def _ticket(secret: bytes, path: str, expiry: bytes) -> bytes:
+    return expiry + b"." + hmac.digest(secret, expiry + b"." + path.encode(), "sha256")[:16].hex().encode()
