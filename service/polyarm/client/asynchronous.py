@@ -10,8 +10,8 @@ import httpx
 
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
 from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
-from polyarm.client.wire import LogDecoder
-from polyarm.schemas.replies import LoggedDecision
+from polyarm.client.wire import LineDecoder
+from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
 # An httpx pool scans all its connections and waiting requests several times a call, and so slows as tasks
 # grow. Here each request in flight has a pool to itself, a lane, and further tasks wait for one.
@@ -52,13 +52,17 @@ class AsyncClient:
         self._turn = asyncio.Semaphore(LANES)
 
     select = _awaitable(Calls.select)
+    rank = _awaitable(Calls.rank)
+    preview = _awaitable(Calls.preview)
     reward = _awaitable(Calls.reward)
     select_batch = _awaitable(Calls.select_batch)
+    rank_batch = _awaitable(Calls.rank_batch)
     reward_batch = _awaitable(Calls.reward_batch)
     create_experiment = _awaitable(Calls.create_experiment)
     get_experiment = _awaitable(Calls.get_experiment)
     list_experiments = _awaitable(Calls.list_experiments)
     update_experiment = _awaitable(Calls.update_experiment)
+    revisions = _awaitable(Calls.revisions)
     delete_experiment = _awaitable(Calls.delete_experiment)
     add_arm = _awaitable(Calls.add_arm)
     update_arm = _awaitable(Calls.update_arm)
@@ -67,28 +71,33 @@ class AsyncClient:
     alias_batch = _awaitable(Calls.alias_batch)
     forget = _awaitable(Calls.forget)
     report = _awaitable(Calls.report)
+    gain = _awaitable(Calls.gain)
     timeline = _awaitable(Calls.timeline)
     role = _awaitable(Calls.role)
     check_health = _awaitable(Calls.check_health)
     check_ready = _awaitable(Calls.check_ready)
     metrics = _awaitable(Calls.metrics)
 
-    async def export(
-        self, experiment: str, format: LogFormat = "jsonl", *, after: str | None = None
+    def export(
+        self,
+        experiment: str,
+        format: LogFormat = "jsonl",
+        *,
+        after: str | None = None,
+        key: str | int | None = None,
     ) -> AsyncIterator[bytes]:
         """The log as chunks of a file. The timeout applies to each chunk."""
-        steps = self._calls.open_log(experiment, format, after)
-        async with self._lane() as lane, aclosing(await self._run(steps, lane)) as response:
-            with self._service.reading_stream():
-                async for chunk in response.aiter_bytes():
-                    yield chunk
+        return self._chunks(self._calls.open_log(experiment, format, after, key))
 
-    async def decisions(self, experiment: str, *, after: str | None = None) -> AsyncIterator[LoggedDecision]:
-        """The logged decisions, oldest first, or only those that follow the decision id `after`."""
-        decoder = LogDecoder()
-        async for chunk in self.export(experiment, after=after):
-            for decision in decoder.feed(chunk):
-                yield decision
+    def decisions(
+        self, experiment: str, *, after: str | None = None, key: str | int | None = None
+    ) -> AsyncIterator[LoggedDecision]:
+        """The logged decisions, oldest first: all, those after a decision's id, or one visitor's."""
+        return self._rows(LoggedDecision, self._calls.open_log(experiment, "jsonl", after, key))
+
+    def changes(self, experiment: str, *, cursor: str | None = None) -> AsyncIterator[ChangedDecision]:
+        """The decisions that are new or changed since an earlier row's `cursor`; without one, all."""
+        return self._rows(ChangedDecision, self._calls.open_changes(experiment, cursor))
 
     async def aclose(self) -> None:
         for lane in list(self._lanes):
@@ -99,6 +108,18 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _chunks(self, opening: Steps[httpx.Response]) -> AsyncIterator[bytes]:
+        async with self._lane() as lane, aclosing(await self._run(opening, lane)) as response:
+            with self._service.reading_stream():
+                async for chunk in response.aiter_bytes():
+                    yield chunk
+
+    async def _rows(self, shape: type[T], opening: Steps[httpx.Response]) -> AsyncIterator[T]:
+        decoder = LineDecoder(shape)
+        async for chunk in self._chunks(opening):
+            for row in decoder.feed(chunk):
+                yield row
 
     async def _run(self, steps: Steps[T], lane: httpx.AsyncBaseTransport | None = None) -> T:
         try:

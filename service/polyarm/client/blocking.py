@@ -12,8 +12,8 @@ import httpx
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
 from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
 from polyarm.client.helper_threads import HelperThreads
-from polyarm.client.wire import LogDecoder
-from polyarm.schemas.replies import LoggedDecision
+from polyarm.client.wire import LineDecoder
+from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,13 +49,17 @@ class Client:
         self._open()
 
     select = _blocking(Calls.select)
+    rank = _blocking(Calls.rank)
+    preview = _blocking(Calls.preview)
     reward = _blocking(Calls.reward)
     select_batch = _blocking(Calls.select_batch)
+    rank_batch = _blocking(Calls.rank_batch)
     reward_batch = _blocking(Calls.reward_batch)
     create_experiment = _blocking(Calls.create_experiment)
     get_experiment = _blocking(Calls.get_experiment)
     list_experiments = _blocking(Calls.list_experiments)
     update_experiment = _blocking(Calls.update_experiment)
+    revisions = _blocking(Calls.revisions)
     delete_experiment = _blocking(Calls.delete_experiment)
     add_arm = _blocking(Calls.add_arm)
     update_arm = _blocking(Calls.update_arm)
@@ -64,6 +68,7 @@ class Client:
     alias_batch = _blocking(Calls.alias_batch)
     forget = _blocking(Calls.forget)
     report = _blocking(Calls.report)
+    gain = _blocking(Calls.gain)
     timeline = _blocking(Calls.timeline)
     role = _blocking(Calls.role)
     check_health = _blocking(Calls.check_health)
@@ -71,18 +76,25 @@ class Client:
     metrics = _blocking(Calls.metrics)
 
     def export(
-        self, experiment: str, format: LogFormat = "jsonl", *, after: str | None = None
+        self,
+        experiment: str,
+        format: LogFormat = "jsonl",
+        *,
+        after: str | None = None,
+        key: str | int | None = None,
     ) -> Iterator[bytes]:
         """The log as chunks of a file. The timeout applies to each chunk."""
-        response = self._run(self._calls.open_log(experiment, format, after))
-        with closing(response), self._service.reading_stream():
-            yield from response.iter_bytes()
+        return self._chunks(self._calls.open_log(experiment, format, after, key))
 
-    def decisions(self, experiment: str, *, after: str | None = None) -> Iterator[LoggedDecision]:
-        """The logged decisions, oldest first, or only those that follow the decision id `after`."""
-        decoder = LogDecoder()
-        for chunk in self.export(experiment, after=after):
-            yield from decoder.feed(chunk)
+    def decisions(
+        self, experiment: str, *, after: str | None = None, key: str | int | None = None
+    ) -> Iterator[LoggedDecision]:
+        """The logged decisions, oldest first: all, those after a decision's id, or one visitor's."""
+        return self._rows(LoggedDecision, self._calls.open_log(experiment, "jsonl", after, key))
+
+    def changes(self, experiment: str, *, cursor: str | None = None) -> Iterator[ChangedDecision]:
+        """The decisions that are new or changed since an earlier row's `cursor`; without one, all."""
+        return self._rows(ChangedDecision, self._calls.open_changes(experiment, cursor))
 
     def close(self) -> None:
         self._transport.close()
@@ -98,6 +110,15 @@ class Client:
         self._transport = self._given_transport or httpx.HTTPTransport(limits=POOL_LIMITS)
         self._threads = HelperThreads()
         self._process = os.getpid()
+
+    def _chunks(self, opening: Steps[httpx.Response]) -> Iterator[bytes]:
+        with closing(self._run(opening)) as response, self._service.reading_stream():
+            yield from response.iter_bytes()
+
+    def _rows(self, shape: type[T], opening: Steps[httpx.Response]) -> Iterator[T]:
+        decoder = LineDecoder(shape)
+        for chunk in self._chunks(opening):
+            yield from decoder.feed(chunk)
 
     def _run(self, steps: Steps[T]) -> T:
         if self._process != os.getpid():

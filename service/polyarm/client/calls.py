@@ -9,7 +9,7 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
 import httpx
 
 from polyarm.client.exchange import Service, Steps
-from polyarm.client.wire import arm_path, decode, experiment_path
+from polyarm.client.wire import arm_path, decode, experiment_path, with_plain_numbers
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 from polyarm.fields import is_placeholder
 from polyarm.schemas.replies import (
@@ -23,11 +23,17 @@ from polyarm.schemas.replies import (
     Failure,
     Forgotten,
     Health,
+    Preview,
+    RankedDecision,
+    Ranking,
+    Rankings,
     Receipt,
     Receipts,
     Report,
+    RevisionPage,
     Role,
     Timeline,
+    TotalGain,
 )
 
 TIMEOUT_SECONDS = 10.0
@@ -51,32 +57,70 @@ class Calls:
         *,
         key: str | int | None = None,
         eligible: Collection[str] | None = None,
+        context: Fields | None = None,
         fallback: str | None = None,
         timeout: float | None = None,
     ) -> Steps[Decision]:
         """Choose an arm. The same `key`, such as a user's id, gets the same decision back.
 
+        `context` is what you know of the visitor, such as `{"device": "ios", "cart": 83.5}`.
         If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
         """
-        # A key of our own makes a retry return the first attempt's decision, where it would count a second.
-        body = _stated(key=f"request-{secrets.token_urlsafe(12)}" if key is None else key, eligible=eligible)
+        body = _visit(key, eligible, context)
         try:
-            response = yield from self._service.request(
-                "POST",
-                f"{experiment_path(experiment)}/select",
-                body,
-                repeatable=not is_placeholder(key),
-                timeout=self._select_timeout if timeout is None else timeout,
-            )
+            decision = yield from self._draw(Decision, f"{experiment_path(experiment)}/select", body, timeout)
         except UnreachableError as error:
             if fallback is None:
                 raise
             logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
             return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
-        decision = decode(Decision, response.content)
-        if key is None:
-            decision.repeated = False
+        decision.repeated &= key is not None
         return decision
+
+    def rank(
+        self,
+        experiment: str,
+        count: int,
+        *,
+        key: str | int | None = None,
+        eligible: Collection[str] | None = None,
+        context: Fields | None = None,
+        fallback: Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> Steps[list[RankedDecision]]:
+        """Choose `count` different arms, in the order to show them. Otherwise it is like `select`.
+
+        If the service gives no answer in time, the first `count` arms of a `fallback` list are returned.
+        """
+        if isinstance(fallback, str):
+            raise PolyarmError(f"a ranking's fallback is a list of arms, such as [{fallback!r}]")
+        body = _visit(key, eligible, context) | {"count": count}
+        try:
+            ranking = yield from self._draw(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
+        except UnreachableError as error:
+            if fallback is None:
+                raise
+            arms = list(fallback)[:count]
+            logger.warning("Experiment %r falls back to arms %r: %s", experiment, arms, error)
+            return [
+                RankedDecision(None, arm, payload=None, probability=None, repeated=False, position=position)
+                for position, arm in enumerate(arms, start=1)
+            ]
+        for decision in ranking.decisions:
+            decision.repeated &= key is not None
+        return ranking.decisions
+
+    def preview(
+        self,
+        experiment: str,
+        *,
+        key: str | int | None = None,
+        eligible: Collection[str] | None = None,
+        context: Fields | None = None,
+    ) -> Steps[Preview]:
+        """Each arm's estimate and chance in a select like this one. Nothing is stored."""
+        body = _visit(key, eligible, context)
+        return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, repeatable=True)
 
     def reward(
         self,
@@ -92,6 +136,7 @@ class Calls:
     ) -> Steps[Receipt | None]:
         """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
 
+        An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
         Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
         """
@@ -112,12 +157,11 @@ class Calls:
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""
-        items = list(items)
-        repeatable = not any(is_placeholder(str(item.get("key"))) for item in items)
-        reply = yield from self._send(
-            Decisions, "POST", "/batch/select", {"items": items}, repeatable=repeatable
-        )
-        return reply.results
+        return (yield from self._draw_batch(Decisions, "/batch/select", items)).results
+
+    def rank_batch(self, items: Iterable[Fields]) -> Steps[list[Ranking | Failure]]:
+        """Many rankings in one request, each like `{"experiment": "shelf", "key": "ann", "count": 3}`."""
+        return (yield from self._draw_batch(Rankings, "/batch/rank", items)).results
 
     def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
         """Many rewards in one request, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
@@ -138,16 +182,25 @@ class Calls:
         reward: Fields | None = None,
         pinned_arm: str | None = None,
         seed: int | None = None,
+        end: Fields | None = None,
+        keep_seconds: float | EllipsisType | None = ...,
+        public: bool | None = None,
         exist_ok: bool = False,
     ) -> Steps[Experiment]:
-        """Create an experiment. An arm is a name, or a dict with `name`, `payload`, `active` and `history`.
+        """Create an experiment. An arm is a name, or a dict of `name` and what `add_arm` takes.
 
         With `exist_ok`, one that is already stored is returned unchanged, provided that it has these arms.
         """
         settings = _stated(
-            description=description, policy=policy, reward=reward, pinned_arm=pinned_arm, seed=seed
+            description=description,
+            policy=policy,
+            reward=reward,
+            pinned_arm=pinned_arm,
+            seed=seed,
+            end=end,
+            public=public,
         )
-        body = {"id": experiment, "arms": arms, **settings}
+        body = {"id": experiment, "arms": arms, **settings, **_given(keep_seconds=keep_seconds)}
         try:
             return (yield from self._send(Experiment, "POST", "/experiments", body, repeatable=exist_ok))
         except ApiError as error:
@@ -167,10 +220,15 @@ class Calls:
         return self._get(Experiment, experiment_path(experiment))
 
     def list_experiments(
-        self, *, search: str | None = None, limit: int | None = None, after: str | None = None
+        self,
+        *,
+        search: str | None = None,
+        state: Literal["running", "pinned"] | None = None,
+        limit: int | None = None,
+        after: str | None = None,
     ) -> Steps[ExperimentPage]:
-        """A page of the experiments whose ids contain `search`, newest first."""
-        return self._get(ExperimentPage, "/experiments", q=search, limit=limit, after=after)
+        """A page of the experiments whose ids or descriptions contain `search`, newest first."""
+        return self._get(ExperimentPage, "/experiments", q=search, state=state, limit=limit, after=after)
 
     def update_experiment(
         self,
@@ -180,10 +238,33 @@ class Calls:
         policy: Fields | EllipsisType = ...,
         reward: Fields | EllipsisType = ...,
         pinned_arm: str | EllipsisType | None = ...,
+        end: Fields | EllipsisType | None = ...,
+        keep_seconds: float | EllipsisType | None = ...,
+        public: bool | EllipsisType = ...,
+        if_pinned: str | EllipsisType | None = ...,
     ) -> Steps[Experiment]:
-        """Change the settings that are given. `pinned_arm=None` unpins."""
-        body = _given(description=description, policy=policy, reward=reward, pinned_arm=pinned_arm)
-        return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=True)
+        """Change the settings that are given. `pinned_arm=None` unpins.
+
+        With `if_pinned`, the change is refused unless that arm, or with None no arm, is pinned now.
+        """
+        body = _given(
+            description=description,
+            policy=policy,
+            reward=reward,
+            pinned_arm=pinned_arm,
+            end=end,
+            keep_seconds=keep_seconds,
+            public=public,
+            if_pinned=if_pinned,
+        )
+        # A second attempt could be refused because of the first one's change.
+        return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=if_pinned is ...)
+
+    def revisions(
+        self, experiment: str, *, limit: int | None = None, after: str | None = None
+    ) -> Steps[RevisionPage]:
+        """A page of the changes that were made to an experiment, newest first."""
+        return self._get(RevisionPage, f"{experiment_path(experiment)}/revisions", limit=limit, after=after)
 
     def delete_experiment(self, experiment: str) -> Steps[None]:
         """Delete an experiment and its log, for good."""
@@ -198,16 +279,28 @@ class Calls:
         payload: Any = None,
         active: bool = True,
         history: Fields | None = None,
+        features: Fields | None = None,
     ) -> Steps[Experiment]:
-        """Add an arm. A `history`, such as `{"n": 1000, "q": 0.03}`, starts it from earlier results."""
-        body = {"name": name, "payload": payload, "active": active, "history": history}
+        """Add an arm. A `history`, such as `{"n": 1000, "q": 0.03}`, starts it from earlier results.
+
+        With `features`, such as `{"colour": "red"}`, it starts from what similar arms have earned.
+        """
+        body = _stated(
+            name=name, payload=payload, active=active, history=history, features=with_plain_numbers(features)
+        )
         return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, repeatable=False)
 
     def update_arm(
-        self, experiment: str, name: str, *, active: bool | EllipsisType = ..., payload: Any = ...
+        self,
+        experiment: str,
+        name: str,
+        *,
+        active: bool | EllipsisType = ...,
+        payload: Any = ...,
+        features: Fields | EllipsisType | None = ...,
     ) -> Steps[Experiment]:
-        """Activate or deactivate an arm, or replace its payload."""
-        body = _given(active=active, payload=payload)
+        """Activate or deactivate an arm, or replace its payload or its features."""
+        body = _given(active=active, payload=payload, features=with_plain_numbers(features))
         return self._send(Experiment, "PATCH", arm_path(experiment, name), body, repeatable=True)
 
     def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
@@ -228,19 +321,30 @@ class Calls:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
         return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, repeatable=True)).decisions
 
-    def report(self, experiment: str) -> Steps[Report]:
-        """The winner, if there is one yet, and each arm's value with its interval."""
-        return self._get(Report, f"{experiment_path(experiment)}/report")
+    def report(self, experiment: str, *, versus: str | None = None) -> Steps[Report]:
+        """The winner, if there is one yet, and each arm's value with its interval.
+
+        Its `gain` is against an even split, or against the arm `versus`.
+        """
+        return self._get(Report, f"{experiment_path(experiment)}/report", versus=versus)
+
+    def gain(self, *, search: str | None = None, versus: str | None = None) -> Steps[TotalGain]:
+        """The gains of all the experiments that match `search`, added up."""
+        return self._get(TotalGain, "/gain", q=search, versus=versus)
 
     def timeline(self, experiment: str) -> Steps[Timeline]:
         """Each arm's traffic and mean reward, period by period."""
         return self._get(Timeline, f"{experiment_path(experiment)}/timeline")
 
-    def open_log(self, experiment: str, format: LogFormat, after: str | None) -> Steps[httpx.Response]:
+    def open_log(
+        self, experiment: str, format: LogFormat, after: str | None, key: str | int | None
+    ) -> Steps[httpx.Response]:
         if format not in ("jsonl", "csv"):
             raise PolyarmError(f"the log's format is 'jsonl' or 'csv', not {format!r}")
-        path = f"{experiment_path(experiment)}/decisions.{format}"
-        return self._service.request("GET", path, query={"after": after}, repeatable=True, stream=True)
+        return self._open(f"{experiment_path(experiment)}/decisions.{format}", after=after, key=key)
+
+    def open_changes(self, experiment: str, cursor: str | None) -> Steps[httpx.Response]:
+        return self._open(f"{experiment_path(experiment)}/changes.jsonl", cursor=cursor)
 
     def role(self) -> Steps[Role]:
         """What this client's key may do: "admin", "app" or "read"."""
@@ -258,6 +362,26 @@ class Calls:
         """The service's metrics, in Prometheus's text format."""
         return (yield from self._service.request("GET", "/metrics", repeatable=True)).text
 
+    def _draw(self, shape: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
+        # A key of our own makes a retry return the first attempt's decision, where it would count a second.
+        body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
+        response = yield from self._service.request(
+            "POST",
+            path,
+            body,
+            repeatable=not is_placeholder(body["key"]),
+            timeout=self._select_timeout if timeout is None else timeout,
+        )
+        return decode(shape, response.content)
+
+    def _draw_batch(self, shape: type[T], path: str, items: Iterable[Fields]) -> Steps[T]:
+        items = [{**item, **_stated(context=with_plain_numbers(item.get("context")))} for item in items]
+        repeatable = not any(is_placeholder(str(item.get("key"))) for item in items)
+        return self._send(shape, "POST", path, {"items": items}, repeatable=repeatable)
+
+    def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
+        return self._service.request("GET", path, query=query, repeatable=True, stream=True)
+
     def _probe(self, path: str, timeout: float | None) -> Steps[None]:
         response = yield from self._service.request("GET", path, repeatable=True, timeout=timeout)
         decode(Health, response.content)
@@ -271,6 +395,10 @@ class Calls:
     ) -> Steps[T]:
         response = yield from self._service.request(method, path, body, repeatable=repeatable)
         return decode(shape, response.content)
+
+
+def _visit(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
+    return _stated(key=key, eligible=eligible, context=with_plain_numbers(context))
 
 
 def _counts_once(reward: Fields) -> bool:

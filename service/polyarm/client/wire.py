@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -12,7 +13,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN
-from polyarm.schemas.replies import LoggedDecision, Problem
+from polyarm.schemas.replies import Problem
 
 T = TypeVar("T")
 
@@ -39,6 +40,13 @@ def address(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
         return httpx.URL(url, params=params) if params else httpx.URL(url)
     except (httpx.InvalidURL, UnicodeError) as error:
         raise PolyarmError(f"the request cannot be sent: {error}") from error
+
+
+def with_plain_numbers(context: object) -> object:
+    """A Decimal would be sent as text, and each price learned as a word of its own."""
+    if not isinstance(context, Mapping):
+        return context
+    return {name: float(value) if isinstance(value, Decimal) else value for name, value in context.items()}
 
 
 def _from_numpy(value: Any) -> Any:
@@ -75,12 +83,13 @@ def refusal(response: httpx.Response) -> ApiError:
     return ApiError(problem.code, problem.detail, response.status_code)
 
 
-class LogDecoder:
-    """Decisions from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
+class LineDecoder(Generic[T]):
+    """Rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: type[T]) -> None:
+        self._shape = shape
         self._unfinished = b""
 
-    def feed(self, chunk: bytes) -> list[LoggedDecision]:
+    def feed(self, chunk: bytes) -> list[T]:
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
-        return [decode(LoggedDecision, line) for line in lines]
+        return [decode(self._shape, line) for line in lines]
