@@ -1,6 +1,7 @@
 """What a policy is told about the arms. In every array the last axis is the arm."""
 
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Self
 
 import numpy as np
@@ -76,6 +77,36 @@ class Evidence:
         stats = self._stats
         weight: Array = (stats.weight + unsettled) * self.rules.retention(self._now - stats.as_of)
         return weight
+
+
+@dataclass
+class Prediction(Evidence):
+    """What a contextual model expects, with a row for each visitor. The counts are the experiment's."""
+
+    score: Array  # the estimate in deviations of one reward, and not held to the range
+    doubt: Array  # the variance of the score
+    familiarity: Array  # the share of an arm's rewards that bear on this visitor
+
+    @classmethod
+    def of(cls, plain: Evidence, estimate: Array, score: Array, doubt: Array, familiarity: Array) -> Self:
+        behind = plain.rules, plain.overdue, plain._stats, plain._now, plain._analysis, plain._arms
+        return cls(estimate, *behind, score, doubt, familiarity)
+
+    @property
+    def exposure(self) -> Array:
+        return super().exposure * self.familiarity
+
+    def among(self, arms: list[int]) -> Self:
+        narrowed = self._part((..., arms))
+        narrowed._arms = arms
+        return narrowed
+
+    def row(self, visitor: int) -> Self:
+        """One visitor's, still with a first axis."""
+        return self._part(slice(visitor, visitor + 1))
+
+    def _part(self, at: slice | tuple[EllipsisType, list[int]]) -> Self:
+        return self.of(self, self.estimate[at], self.score[at], self.doubt[at], self.familiarity[at])
 
 
 def weigh(

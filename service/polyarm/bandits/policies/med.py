@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Evidence
+from polyarm.bandits.evidence import NEGLIGIBLE_COUNT, Evidence, Prediction
 from polyarm.bandits.policies.base import Policy
 from polyarm.bandits.policies.pooling import pool
 from polyarm.bandits.values import Array, as_shares
@@ -25,15 +25,24 @@ class Med(Policy):
     name: Literal["med"] = "med"
 
     def preferences(self, evidence: Evidence) -> Array:
-        count, mean, variance = pool(evidence)
-        strength = count + _prior_count(count, mean)
-        mean = count * mean / strength
-        best = mean.max(axis=-1, keepdims=True)
-        best_variance = (variance * (mean == best)).max(axis=-1, keepdims=True)
-        divergence = strength / 2 * np.log1p(2 * (best - mean) ** 2 / (variance + best_variance))
-        arms = count.shape[-1]
+        if isinstance(evidence, Prediction):  # a model has done the pulling already
+            gap = evidence.score.max(axis=-1, keepdims=True) - evidence.score
+            divergence = gap * gap / (2 * evidence.doubt)
+        else:
+            divergence = _divergence(evidence)
+        arms = divergence.shape[-1]
         weights = np.maximum(np.exp(-divergence) / (1 + arms / 2 * divergence) ** 2, LEAST_WEIGHT)
         return as_shares(weights)
+
+
+def _divergence(evidence: Evidence) -> Array:
+    count, mean, variance = pool(evidence)
+    strength = count + _prior_count(count, mean)
+    mean = count * mean / strength
+    best = mean.max(axis=-1, keepdims=True)
+    best_variance = (variance * (mean == best)).max(axis=-1, keepdims=True)
+    divergence: Array = strength / 2 * np.log1p(2 * (best - mean) ** 2 / (variance + best_variance))
+    return divergence
 
 
 def _prior_count(count: Array, mean: Array) -> Array:

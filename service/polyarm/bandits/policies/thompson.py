@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from polyarm import limits
-from polyarm.bandits.evidence import Evidence
+from polyarm.bandits.evidence import Evidence, Prediction
 from polyarm.bandits.policies.base import Policy
 from polyarm.bandits.policies.pooling import pool
 from polyarm.bandits.posteriors import Beta, Normal, chance_of_highest
@@ -20,7 +20,8 @@ class Thompson(Policy):
     """Draw each arm with the posterior chance that it is the best.
 
     On the range 0..1 the posterior is Beta, starting from `prior` successes and failures. On any other
-    it is Normal, and an untried arm is as uncertain as one reward from the pool of all arms.
+    it is Normal, and an untried arm is as uncertain as one reward from the pool of all arms. A contextual
+    model brings a Normal posterior of its own.
     """
 
     needs_variance: ClassVar[bool] = True
@@ -29,6 +30,8 @@ class Thompson(Policy):
     prior: tuple[PriorCount, PriorCount] = (1.0, 1.0)
 
     def preferences(self, evidence: Evidence) -> Array:
+        if isinstance(evidence, Prediction):
+            return chance_of_highest(Normal, evidence.score, np.sqrt(evidence.doubt))
         if (evidence.rules.low, evidence.rules.high) == (0, 1):
             count = evidence.count
             successes = count * np.minimum(np.maximum(evidence.estimate, 0), 1)

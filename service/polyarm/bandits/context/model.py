@@ -1,0 +1,90 @@
+"""A fitted model, and what it predicts for a visitor."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from polyarm.bandits.context.columns import Encoder, Term, terms_from_plain
+from polyarm.bandits.context.table import Context
+from polyarm.bandits.evidence import Evidence, Prediction
+from polyarm.bandits.values import Array
+
+LEAD = 1e-6  # in deviations: how far the best estimate is kept above the bottom of the range
+
+
+@dataclass
+class Memory:
+    """What the next fit starts from."""
+
+    decisions: int = 0
+    searched_at: int = 0
+    noise: float = 1.0
+    scales: dict[str, float] = field(default_factory=dict)
+    finer: list[Term] = field(default_factory=list)
+
+
+@dataclass
+class Model:
+    """An arm's score is its coefficients times a visitor's lines; its doubt, its doubts times their squares.
+
+    Its coefficients are its features' lines times `shared`, plus its own.
+    """
+
+    matters: bool  # whether the context or the arms' features help at all
+    mean: float  # of the rewards
+    deviation: float
+    visitors: Encoder
+    features: Encoder
+    arms: list[int]
+    shared: Array
+    own: Array  # a row for each of `arms`, and a last one for any other
+    doubts: Array  # likewise
+    memory: Memory
+    fields: list[tuple[str, float]] = field(default_factory=list)  # name, and reward lost without it
+    segments: list[tuple[str, float, int]] = field(default_factory=list)  # who, their share, their best arm
+
+    def for_arms(self, features: dict[int, Context | None]) -> "Predictor":
+        """For the arms as they are now, in the order of their columns."""
+        known = {arm: row for row, arm in enumerate(self.arms)}
+        rows = [known.get(arm, -1) for arm in features]
+        coefficients = self.features.encode(list(features.values())).T @ self.shared + self.own[rows]
+        return Predictor(self, coefficients.T.copy(), self.doubts[rows].T.copy())
+
+    def to_json(self) -> str:
+        plain = vars(self) | {name: getattr(self, name).to_plain() for name in ("visitors", "features")}
+        plain |= {name: getattr(self, name).tolist() for name in ("shared", "own", "doubts")}
+        return json.dumps(plain | {"memory": vars(self.memory)}, separators=(",", ":"), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        plain: dict[str, Any] = json.loads(text)
+        plain |= {name: Encoder.from_plain(plain[name]) for name in ("visitors", "features")}
+        plain |= {name: np.array(plain[name]) for name in ("shared", "own", "doubts")}
+        plain |= {name: [tuple(each) for each in plain[name]] for name in ("fields", "segments")}
+        memory = plain["memory"] | {"finer": terms_from_plain(plain["memory"]["finer"])}
+        plain["memory"] = Memory(**memory)
+        return cls(**plain)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A model for one list of arms. Its arrays have the axes (line, arm)."""
+
+    model: Model
+    coefficients: Array
+    doubts: Array
+
+    def evidence(self, contexts: Sequence[Context | None], plain: Evidence) -> Prediction:
+        """A row for each context. `plain` is the experiment's ordinary evidence, with one row."""
+        model, rules = self.model, plain.rules
+        lines = model.visitors.encode(contexts).T
+        score, doubt = lines @ self.coefficients, (lines * lines) @ self.doubts
+        estimate = model.mean + model.deviation * score
+        # A line can leave the range. Moving a whole row back into it keeps its leader in the lead.
+        best = estimate.max(axis=1, keepdims=True)
+        estimate += np.minimum(np.maximum(best, rules.low + LEAD * model.deviation), rules.top) - best
+        estimate = np.minimum(np.maximum(estimate, rules.low), rules.top)
+        return Prediction.of(plain, estimate, score, doubt, self.doubts[0] / doubt)

@@ -1,0 +1,144 @@
+"""The service's own sampling, fit and predictions, run in process, with feedback at each fit."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+
+from polyarm.bandits.books import PENDING, enter, rewarded, settle
+from polyarm.bandits.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
+from polyarm.bandits.context.model import Model
+from polyarm.bandits.context.sampling import Cutoffs, thin
+from polyarm.bandits.context.table import SURVEYED_ROWS, Table, common_inputs
+from polyarm.bandits.draw import draw
+from polyarm.bandits.evidence import Evidence
+from polyarm.bandits.policies import Policy
+from polyarm.bandits.stats import Rules
+from polyarm.bandits.values import Array, Index
+from polyarm.simulator.books import Books, period_starts
+from polyarm.simulator.visitors import Audience
+
+SERVED_AT_ONCE = 2_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    arms: Index  # the one that each visitor got
+    regrets: Array  # the mean reward that each visitor's arm fell short of their best by
+    model: Model | None
+
+    @property
+    def regret(self) -> float:
+        return float(self.regrets.sum())
+
+
+def batches(decisions: int) -> Iterator[tuple[int, int]]:
+    """Where the stretches between fits start and end."""
+    edges = [0]
+    while edges[-1] < decisions:
+        edges.append(min(next_fit(edges[-1]), decisions))
+    return pairwise(edges)
+
+
+def regrets_of(audience: Audience, arms: Index) -> Array:
+    regrets: Array = audience.means.max(axis=1) - audience.means[np.arange(len(arms)), arms]
+    return regrets
+
+
+def run_personalised(
+    audience: Audience,
+    policy: Policy,
+    seed: int,
+    *,
+    with_context: bool = True,
+    on_progress: Callable[[int], None] = lambda decisions: None,
+) -> Outcome:
+    """One decision a second. Runs of one seed draw the same uniform numbers, with context or without."""
+    decisions, arm_count = audience.means.shape
+    rules = Rules(high=audience.high, half_life=policy.half_life_seconds)
+    log = _Log(audience, rules, policy, np.random.default_rng([seed, 2]).random(size=len(audience.means)))
+    features, model = dict(enumerate(audience.features)), None
+    table = _table(audience) if with_context else None
+    for start, end in batches(decisions):
+        plain = log.evidence(start)
+        if model and model.matters:
+            predictor = model.for_arms(features)
+            for first in range(start, end, SERVED_AT_ONCE):
+                contexts = audience.contexts(first, last := min(first + SERVED_AT_ONCE, end))
+                log.decide(first, last, policy.probabilities(predictor.evidence(contexts, plain)))
+        else:
+            log.decide(start, end, policy.probabilities(plain))
+        log.settle(start, end)
+        if table:
+            rows, active = log.sample(start, end), range(arm_count if end == decisions else 0)
+            model = fit_table(rows, table.take(rows.number), features, rules, active, model)
+        on_progress(end - start)
+    return Outcome(log.arm, regrets_of(audience, log.arm), model)
+
+
+def _table(audience: Audience) -> Table:
+    """The service reads its sample's JSON for each fit. Reading every context once gives the same sooner."""
+    decisions = len(audience.means)
+    parts = (
+        audience.contexts(at, min(at + SERVED_AT_ONCE, decisions))
+        for at in range(0, decisions, SERVED_AT_ONCE)
+    )
+    inputs = common_inputs(audience.contexts(0, min(decisions, SURVEYED_ROWS)))
+    return Table.of(chain.from_iterable(parts), inputs)
+
+
+class _Log:
+    """The decisions, the ordinary statistics that are kept of them, and their sample."""
+
+    def __init__(self, audience: Audience, rules: Rules, policy: Policy, uniform: Array) -> None:
+        decisions, arms = audience.means.shape
+        self._audience, self._rules, self._uniform = audience, rules, uniform
+        self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
+        self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(decisions)
+        self._starts = period_starts(arms, (end - start for start, end in batches(decisions)))
+        self._books = Books(rules, 1, arms, len(self._starts), policy.seeks_verdict)
+        self._delay: Array = rules.mean_delay(np.zeros((1, 1)), np.zeros((1, 1)))
+        self._kept, self._cutoffs = np.zeros(0, np.int64), Cutoffs()
+
+    def evidence(self, now: float) -> Evidence:
+        return self._books.evidence(now, self._delay)
+
+    def decide(self, start: int, end: int, probabilities: Array) -> None:
+        probabilities = np.broadcast_to(probabilities, (end - start, probabilities.shape[-1]))
+        self.arm[start:end] = arms = draw(probabilities, self._uniform[start:end])
+        self._probability[start:end] = probabilities[np.arange(end - start), arms]
+        self._reward[start:end] = self._audience.rewards[np.arange(start, end), arms]
+
+    def settle(self, start: int, end: int) -> None:
+        """An arm's decisions are counted together, at their mean weight."""
+        arms, which, times = np.unique(self.arm[start:end], return_inverse=True, return_counts=True)
+        reward, count = self._reward[start:end], times * 1.0
+        mean, weight = (
+            np.bincount(which, each) / count for each in (reward, 1 / self._probability[start:end])
+        )
+        spread, now = np.bincount(which, (reward - mean[which]) ** 2) * 1.0, np.full(len(arms), float(start))
+        period = bisect(self._starts, start) - 1
+        with self._books.changing(arms, period) as (stats, sums):
+            enter(stats, sums, self._rules, now, self._delay[0].repeat(len(arms)), count)
+            settle(stats, sums, self._rules, now, weight, PENDING, rewarded(mean), count, spread)
+        self._books.changes += 2 * (end - start)
+        self._books.analyse_due(np.array([*self._starts[1 : period + 1], end], float), self._delay)
+
+    def sample(self, start: int, end: int) -> Rows:
+        """The sample, brought up to date with these decisions."""
+        rows, rules = np.append(self._kept, np.arange(start, end)), self._rules
+        candidates = (
+            self._token[rows],
+            self._probability[rows],
+            self._reward[rows] == rules.default,
+            rows * 1.0,
+        )
+        kept, multiplier, self._cutoffs = thin(*candidates, self._cutoffs, SAMPLE_SIZE, rules)
+        self._kept = rows = rows[kept]
+        weight, ones = multiplier[kept] * rules.retention((end - rows) * 1.0), np.ones_like(rows)
+        _, bound = self._cutoffs.bound(end, rules)
+        return Rows(
+            rows, self.arm[rows], self._reward[rows], weight, self._probability[rows], ones, ones, [], bound
+        )
