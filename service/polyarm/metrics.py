@@ -1,10 +1,14 @@
-"""What Prometheus is told. No label holds users' data, so the number of series is fixed."""
+"""What Prometheus is told. Unless experiments are asked for, no label holds users' data."""
 
 import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
@@ -17,13 +21,34 @@ batch_size = Histogram(
 )
 queue_depth = Gauge("polyarm_queue_depth", "Items that wait for the writer", multiprocess_mode="livesum")
 late_rewards = Counter("polyarm_late_rewards", "Rewards that arrived after their window had closed")
+fits = Counter("polyarm_fits", "Fits of a context model, by whether they failed", ["outcome"])
 
 
-def exposition(accept: str) -> tuple[bytes, str]:
-    """The text and its media type."""
+@dataclass(frozen=True, eq=False)
+class _WithExperiments(Collector):
+    """Their counts come from the database, so every replica gives the same."""
+
+    own: Collector
+    traffic: Sequence[tuple[str, int, int, bool]]
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self.own.collect()
+        families: tuple[CounterMetricFamily | GaugeMetricFamily, ...] = (
+            CounterMetricFamily("polyarm_experiment_decisions", "Decisions made", labels=["experiment"]),
+            CounterMetricFamily("polyarm_experiment_rewards", "Decisions rewarded", labels=["experiment"]),
+            GaugeMetricFamily("polyarm_experiment_pinned", "1 while an arm is pinned", labels=["experiment"]),
+        )
+        for id, *values in self.traffic:
+            for family, value in zip(families, values, strict=True):
+                family.add_metric([id], float(value))
+        yield from families if self.traffic else ()
+
+
+def exposition(accept: str, traffic: Sequence[tuple[str, int, int, bool]] = ()) -> tuple[bytes, str]:
+    """The text and its media type. `traffic` is as `catalog.traffic` gives it."""
     registry = REGISTRY
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     encode, media_type = choose_encoder(accept)
-    return encode(registry), media_type
+    return encode(_WithExperiments(registry, traffic)), media_type

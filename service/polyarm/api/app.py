@@ -44,6 +44,7 @@ def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastA
             (ApiError, RequestValidationError, HTTPException, 500), problems.handle
         ),
     )
+    app.state.settings = settings
     for router in (
         decisions.router,
         visitors.router,

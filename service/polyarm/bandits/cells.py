@@ -5,7 +5,7 @@ over one stretch of time. However long an experiment has run, a grid stays small
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from polyarm.bandits.values import Array, Flags, Index, only_if
 GRID_CELLS = 64_000
 CREDITS_PER_ARM = 10  # fewer in a stratum, and the arms would too seldom meet in it
 MIXED = 0  # the choices of decisions that were not drawn from one known set
+POSITION_STEP = 1 << 45  # what each position below the first in a ranked list adds to its choices
+
+Choices = TypeVar("Choices", int, Index)
 
 
 @dataclass(slots=True)
@@ -33,9 +36,19 @@ class Cells:
         return PeriodSums(*self.table)
 
     @property
+    def offer(self) -> Index:
+        """The choices, apart from the position."""
+        return self.choices % POSITION_STEP
+
+    @property
+    def depth(self) -> Index:
+        """How many arms were ranked above."""
+        return self.choices // POSITION_STEP
+
+    @property
     def has_several_sets_at_once(self) -> bool:
         """Whether any period has learned from more than one set of choices."""
-        stratum = numbered(self.period, self.choices)
+        stratum = numbered(self.period, self.offer)
         periods = _label(stratum, self.period)[self.count_by(stratum, self.sums.credits) > 0]
         return len(np.unique(periods)) < len(periods)
 
@@ -56,6 +69,11 @@ class Cells:
         totals = sum_by(groups, values, int(groups.max(initial=-1)) + 1)
         largest: Array = totals.max(axis=tuple(range(totals.ndim - 1)))
         return largest
+
+
+def without_offer(choices: Choices) -> Choices:
+    """MIXED, at the same position."""
+    return choices - choices % POSITION_STEP
 
 
 def sum_by(groups: Index, values: Array, size: int) -> Array:

@@ -35,6 +35,13 @@ class Findings:
     leader: Index  # the unbeaten contender with the highest value
     decided: Flags  # whether all other contenders are beaten
 
+    def risk(self, contending: Flags, rules: Rules) -> float:
+        """How far one experiment's leader could be behind the best arm; infinite while that is unknown."""
+        rivals = contending & ~self.beaten & (np.arange(len(contending)) != self.leader)
+        is_compared = (self.rival == self.leader) & ~self.catching_up
+        most = float(np.where(is_compared, self.margin - self.gap, np.inf).max(where=rivals, initial=0))
+        return min(most, rules.top - rules.low) if most < np.inf else most
+
 
 def assess(samples: Samples, contending: Flags, rules: Rules) -> Findings:
     """Judge all arms against those that are contending."""

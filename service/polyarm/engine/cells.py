@@ -2,36 +2,52 @@
 
 import numpy as np
 
-from polyarm.bandits.cells import MIXED, Cells, numbered
+from polyarm.bandits.cells import Cells, numbered, without_offer
 from polyarm.bandits.periods import LONGEST_PERIOD_SECONDS, PeriodSums, period_length
-from polyarm.bandits.values import Flags, Index
+from polyarm.bandits.values import Array, Flags, Index
 from polyarm.engine.clock import SECOND
 from polyarm.engine.state import State
 from polyarm.storage import sums
 from polyarm.storage.session import Session
+from polyarm.storage.statements import SUMS
 
 # An arm is out of the contest once no select has offered it for two periods, and this many decisions.
 ABSENT_DECISIONS = 100
 
 
 def load_cells(session: Session, state: State) -> tuple[Cells, Index]:
-    """The cells, and when each of their periods began.
+    """The cells, and when each of their periods began."""
+    return cells_of(read_sums(session, state), state, session.now())
+
+
+def read_sums(session: Session, state: State) -> Array:
+    """Those of removed arms too. The rows are each cell's period, choices and arm, and then its sums."""
+    rows = sums.load(session, state.row.serial, state.row.edition)
+    return np.array(rows, dtype=float).reshape(len(rows), 3 + len(SUMS)).T
+
+
+def periods_of(named: Index, selections: Array) -> tuple[Index, Index]:
+    """Each cell's period, counted from 0, and when each period began.
 
     Once old periods are merged, a late reward for one leaves a cell without selections. That belongs to the
-    period before it which has some, and to the choices there that have some.
+    period before it which has some.
     """
-    rows = sums.load(session, state.row.serial, state.row.edition)
-    table = np.array(rows, dtype=float).reshape(len(rows), 3 + len(PeriodSums.__slots__)).T
-    (named, choices, arms), table = table[:3].astype(np.int64), table[3:]
-    selections = PeriodSums(*table).selections
     starts = np.unique(named[selections > 0] if selections.any() else named)
-    period = (starts.searchsorted(named, side="right") - 1).clip(0)
+    return (starts.searchsorted(named, side="right") - 1).clip(0), starts
+
+
+def cells_of(stored: Array, state: State, now: int) -> tuple[Cells, Index]:
+    stored = stored[: 3 + len(PeriodSums.__slots__), np.isin(stored[2], list(state.arms))]
+    (named, choices, arms), table = stored[:3].astype(np.int64), stored[3:]
+    selections = PeriodSums(*table).selections
+    period, starts = periods_of(named, selections)
     stratum = numbered(period, choices)
-    choices[np.bincount(stratum, selections)[stratum] == 0] = MIXED
+    orphans = np.bincount(stratum, selections)[stratum] == 0  # merging has given up their offer
+    choices[orphans] = without_offer(choices[orphans])
 
     last_named = starts.copy()
     np.maximum.at(last_named, period, named)
-    following = np.append(starts, max(session.now(), state.row.last_event_at))[1:]
+    following = np.append(starts, max(now, state.row.last_event_at))[1:]
     ends = np.minimum(following, last_named + LONGEST_PERIOD_SECONDS * SECOND) / SECOND
     columns = np.searchsorted(list(state.arms), arms)
     return Cells(period, choices, columns, table, len(state.arms), ends), starts

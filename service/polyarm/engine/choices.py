@@ -1,11 +1,13 @@
 """What a decision was chosen from, as one number. Decisions with the same number met like visitors.
 
-A set of arms is a hash. An arm that had no rival is its own number, with flags that say why.
+A set of arms is a hash and their count. An arm that had no rival is its own number, with flags that say why.
+A lower position of a ranked list has the choices of the first, and a step more for each arm above it.
+All are below 2 ** 53, and so exact as floats.
 """
 
 from hashlib import blake2b
 
-from polyarm.bandits.cells import MIXED
+from polyarm.bandits.cells import MIXED, POSITION_STEP
 from polyarm.bandits.draw import seeded_uniform
 from polyarm.storage.rows import DecisionRow
 
@@ -14,13 +16,20 @@ SETS_PER_PERIOD, MOST_ARMS_IN_PAIRS = 32, 60
 
 # Flags for an arm that had no rival. A stand-in is for a returning visitor, and teaches nothing of its arm.
 ALONE, PINNED, STAND_IN, FIRST_SET = 1 << 32, 1 << 33, 1 << 34, 1 << 35
-FIRST_PAIR, _ARM_BITS = 1 << 50, 24
+FIRST_PAIR, _ARM_BITS = 1 << 44, 21
+_SIZES = 1 << 10
 _NO_SEED = 1 << 64  # that an experiment can have, so pairs are independent of its draws
 
 
 def of_set(arms: tuple[int, ...]) -> int:
-    """It is below 2 ** 53, and so exact as a float."""
-    return FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=6).digest())
+    return (
+        FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest()) * _SIZES + len(arms)
+    )
+
+
+def below(first: int | None, position: int) -> int:
+    """Of a lower position in a list whose first has these choices."""
+    return (first if first and first < FIRST_PAIR else MIXED) + (position - 1) * POSITION_STEP
 
 
 def of_pair(arms: tuple[int, ...], drawn: int, anchor: int, number: int) -> int:
@@ -37,11 +46,20 @@ def of_pair(arms: tuple[int, ...], drawn: int, anchor: int, number: int) -> int:
 def weight(decision: DecisionRow) -> float:
     """For how many visitors the decision stands in the report, which is none if it compares nothing."""
     choices = decision.choices or MIXED
-    if choices < FIRST_SET or not decision.probability:
+    if not FIRST_SET <= choices < POSITION_STEP or not decision.probability:
         return 0.0
     if choices >= FIRST_PAIR and (choices - FIRST_PAIR) >> _ARM_BITS == decision.arm:
         return (decision.eligible or "").count(",") / decision.probability
     return 1 / decision.probability
+
+
+def tilt(decision: DecisionRow) -> float:
+    """Against an even split, or 0 if it has no part in the gain. A lower position depends on those above."""
+    choices = decision.choices or MIXED
+    if ALONE <= choices < FIRST_SET or choices >= POSITION_STEP or not decision.probability:
+        return 0.0
+    arms = decision.eligible.count(",") + 1 if decision.eligible else choices % _SIZES
+    return 1 - 1 / (arms * decision.probability)
 
 
 def had_no_rival(choices: int | None) -> bool:
@@ -58,6 +76,6 @@ def is_stand_in(choices: int | None) -> bool:
 
 def admit(choices: int, seen: str, *, restricted: bool) -> tuple[int, str]:
     """What a decision counts under in a period that has `seen` some sets, and the sets that it then has."""
-    if choices < FIRST_SET or (entry := f"<{choices:x}>") in seen:
+    if not FIRST_SET <= choices < POSITION_STEP or (entry := f"<{choices:x}>") in seen:
         return choices, seen
     return (choices, seen + entry) if seen.count("<") < SETS_PER_PERIOD or not restricted else (MIXED, seen)

@@ -1,6 +1,7 @@
 """The running engine: every operation by name, over a writer, readers and upkeep on one database."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,22 +9,35 @@ from functools import partial
 from random import Random
 
 from polyarm.engine import visitors
-from polyarm.engine.experiments import edits, views
+from polyarm.engine.experiments import edits, preview, views
 from polyarm.engine.experiments.views import ExperimentJson, PageJson
 from polyarm.engine.jobs.runner import EXPERIMENTS_PER_JOB, Upkeep
 from polyarm.engine.probe import Probe
 from polyarm.engine.reader import Reader
-from polyarm.engine.results import log, report, timeline
+from polyarm.engine.results import feed, gain, log, report, timeline
 from polyarm.engine.transaction import Store
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError
-from polyarm.schemas.decisions import AliasRequest
+from polyarm.schemas.decisions import AliasRequest, Visit
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.schemas.replies import Aliased, LoggedDecision, Report, Timeline
+from polyarm.schemas.replies import (
+    Aliased,
+    ChangedDecision,
+    Checkpoint,
+    LoggedDecision,
+    Preview,
+    Report,
+    RevisionPage,
+    Timeline,
+    TotalGain,
+)
 from polyarm.storage import aliases, catalog
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
 
+logger = logging.getLogger(__name__)
+
+LOCAL = "local"  # who makes a change where there are no keys
 ALIASES_PER_JOB = 20
 # An upgrade leaves logs to recount. Unless they are long, that is done before the first request.
 HEAD_START_SECONDS = 5
@@ -36,38 +50,63 @@ class Engine:
     upkeep: Upkeep
     probe: Probe
 
-    async def create_experiment(self, new: NewExperiment) -> ExperimentJson:
-        return await self.writer.run(partial(edits.create_experiment, new=new))
+    async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
 
-    async def change_experiment(self, id: str, change: ExperimentChange) -> ExperimentJson:
-        return await self.writer.run(partial(edits.change_experiment, id=id, change=change))
+    async def change_experiment(self, id: str, change: ExperimentChange, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.change_experiment, id=id, change=change, by=by))
 
-    async def delete_experiment(self, id: str) -> None:
+    async def delete_experiment(self, id: str, by: str = LOCAL) -> None:
         await self.writer.run(partial(edits.delete_experiment, id=id))
+        logger.info("The experiment %r was deleted by %s", id, by)
 
-    async def add_arm(self, id: str, new: NewArm) -> ExperimentJson:
-        return await self.writer.run(partial(edits.add_arm, id=id, new=new))
+    async def add_arm(self, id: str, new: NewArm, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.add_arm, id=id, new=new, by=by))
 
-    async def change_arm(self, id: str, name: str, change: ArmChange) -> ExperimentJson:
-        return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change))
+    async def change_arm(self, id: str, name: str, change: ArmChange, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change, by=by))
 
-    async def remove_arm(self, id: str, name: str) -> ExperimentJson:
-        return await self.writer.run(partial(edits.remove_arm, id=id, name=name))
+    async def remove_arm(self, id: str, name: str, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.remove_arm, id=id, name=name, by=by))
 
     async def read_experiment(self, id: str) -> ExperimentJson:
         return await self.reader.run(partial(views.read_experiment, id=id))
 
-    async def list_experiments(self, text: str, after: int | None, limit: int) -> PageJson:
-        return await self.reader.run(partial(views.list_experiments, text=text, after=after, limit=limit))
+    async def list_experiments(
+        self, text: str, pinned: bool | None, after: int | None, limit: int
+    ) -> PageJson:
+        return await self.reader.run(
+            partial(views.list_experiments, text=text, pinned=pinned, after=after, limit=limit)
+        )
 
-    async def read_report(self, id: str) -> Report:
-        return await self.reader.run(partial(report.read_report, id=id))
+    async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
+        return await self.reader.run(partial(views.list_revisions, id=id, after=after, limit=limit))
+
+    async def preview(self, id: str, visit: Visit) -> Preview:
+        return await self.reader.run(partial(preview.preview, id=id, visit=visit))
+
+    async def read_report(self, id: str, versus: str | None = None) -> Report:
+        return await self.reader.run(partial(report.read_report, id=id, versus=versus))
+
+    async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
+        return await gain.add_up(self.reader, text, versus)
+
+    async def read_checkpoint(self, id: str) -> Checkpoint:
+        return await self.reader.run(partial(log.read_checkpoint, id=id))
+
+    async def read_traffic(self) -> list[tuple[str, int, int, bool]]:
+        return await self.reader.run(catalog.traffic)
 
     async def read_timeline(self, id: str) -> Timeline:
         return await self.reader.run(partial(timeline.read_timeline, id=id))
 
-    async def open_log(self, id: str, after: str | None) -> AsyncIterator[list[LoggedDecision]]:
-        return await log.open_log(self.reader, self.writer, id, after)
+    async def open_log(
+        self, id: str, after: str | None, key: str | None = None
+    ) -> AsyncIterator[list[LoggedDecision]]:
+        return await log.open_log(self.reader, self.writer, id, after, key)
+
+    async def open_feed(self, id: str, cursor: str | None) -> AsyncIterator[list[ChangedDecision]]:
+        return await feed.open_feed(self.reader, self.writer, id, cursor)
 
     async def alias(self, requests: list[AliasRequest]) -> list[Aliased | ApiError]:
         results: list[Aliased | ApiError] = []
@@ -78,7 +117,7 @@ class Engine:
             results += await self.reader.run(partial(visitors.count_decisions, joined))
         return results
 
-    async def forget(self, key: str) -> int:
+    async def forget(self, key: str, by: str = LOCAL) -> int:
         """The links go last, so that a repeat after a failure still finds every key."""
         keys, erased = set[str](), 0
         more = await self.reader.run(lambda session: aliases.keys_of(session, key))
@@ -89,6 +128,7 @@ class Engine:
                 chunk = ids[start : start + EXPERIMENTS_PER_JOB]
                 erased += await self.writer.run(partial(visitors.erase_keys, ids=chunk, keys=more))
             more = await self.writer.run(partial(visitors.erase_links, keys=keys))
+        logger.info("A visitor with %d decisions was forgotten by %s", erased, by)
         return erased
 
     async def check_database(self) -> None:

@@ -11,14 +11,16 @@ from itertools import chain
 
 from polyarm.bandits import analysis
 from polyarm.bandits.books import Standing, enter, settle
-from polyarm.bandits.cells import MIXED
-from polyarm.bandits.periods import LONGEST_PERIOD_SECONDS, PeriodSums, no_sums, period_length
-from polyarm.bandits.stats import ArmStats
+from polyarm.bandits.cells import MIXED, POSITION_STEP
+from polyarm.bandits.gain import TiltedSums, no_tilted_sums
+from polyarm.bandits.periods import LONGEST_PERIOD_SECONDS, period_length
+from polyarm.bandits.stats import ArmStats, new_stats
 from polyarm.engine import choices
 from polyarm.engine.clock import SECOND
 from polyarm.engine.events import UNNAMED, Events, as_text, credit_of, total
 from polyarm.engine.state import Recount, State, starting_stats
 from polyarm.storage.rows import DecisionRow
+from polyarm.storage.session import Row
 from polyarm.storage.statements import Changes
 
 LONGEST_PERIOD = LONGEST_PERIOD_SECONDS * SECOND
@@ -36,9 +38,9 @@ class Books:
     def __init__(self, stats: dict[int, ArmStats[float]]) -> None:
         self.stats = stats
         self.changed: dict[int, ArmStats[float]] = {}
-        self.sums: dict[tuple[int, int, int], PeriodSums[float]] = defaultdict(no_sums)
+        self.sums: dict[tuple[int, int, int], TiltedSums[float]] = defaultdict(no_tilted_sums)
 
-    def open(self, decision: DecisionRow) -> tuple[ArmStats[float], PeriodSums[float]]:
+    def open(self, decision: DecisionRow) -> tuple[ArmStats[float], TiltedSums[float]]:
         """The entries that a change to this decision goes in, marked to be saved."""
         self.changed[decision.arm] = stats = self.stats[decision.arm]
         return stats, self.sums[decision.period, decision.choices or MIXED, decision.arm]
@@ -50,13 +52,24 @@ class Books:
 
 
 class Ledger:
-    __slots__ = ("_admitted", "books", "changed", "decisions", "draft", "late_rewards", "now", "state")
+    __slots__ = (
+        "_admitted",
+        "books",
+        "changed",
+        "contexts",
+        "decisions",
+        "draft",
+        "late_rewards",
+        "now",
+        "state",
+    )
 
     def __init__(self, state: State, now: int) -> None:
         self.state = state
         self.now = now
         self.changed = False
         self.decisions: dict[int, DecisionRow] = {}
+        self.contexts: list[Row] = []
         self.books = Books(state.stats)
         self.draft = Books(state.draft) if state.recount else None  # the edition that a recount is building
         self.late_rewards = 0
@@ -89,7 +102,7 @@ class Ledger:
         row.decisions += 1
         row.changes += 1
         if among != self._admitted:
-            among = self._admit(among, offer, restricted=eligible is not None)
+            among = self._admit(among, offer, restricted=eligible is not None or among >= POSITION_STEP)
         if among == MIXED and offer:
             among = self.as_pair(offer, arm, row.decisions)
 
@@ -105,6 +118,9 @@ class Ledger:
         enter(stats, sums, state.rules, now / SECOND, state.mean_delay, 1, waits)
         if had_rivals:
             stats.offered = row.decisions
+            # It counts as the default from the start, so that rewards which come sooner are not favoured.
+            if state.rules.default is not None:
+                sums.move_tilted(choices.tilt(decision), None, state.rules.default)
         return decision
 
     def _admit(self, among: int, offer: tuple[int, ...], *, restricted: bool) -> int:
@@ -182,12 +198,22 @@ class Ledger:
         assert self.draft
         assert state.recount
         state.recount.through = decision.number
-        if decision.arm in state.arms:
-            stats, sums = self.draft.open(decision)
-            decided_at, waits = decision.decided_at / SECOND, not choices.is_stand_in(decision.choices)
-            stats.as_of = min(stats.as_of, decided_at)  # an arm may have been added by a clock that ran ahead
-            enter(stats, sums, state.rules, decided_at, state.mean_delay, 1, waits)
-            self._settle(self.draft, decision, (True, None, waits, None), self.standing(decision))
+        self.count(self.draft, decision)
+
+    def count(self, books: Books, decision: DecisionRow) -> None:
+        """Enter a decision, as it now stands, in books that do not have it yet."""
+        state, rules, decided_at = self.state, self.state.rules, decision.decided_at / SECOND
+        if is_removed := decision.arm not in state.arms:  # only its sums are kept
+            books.stats[decision.arm] = new_stats(rules, decided_at)
+        stats, sums = books.open(decision)
+        stats.as_of = min(stats.as_of, decided_at)  # an arm may have been added by a clock that ran ahead
+        waits = not choices.is_stand_in(decision.choices)
+        enter(stats, sums, rules, decided_at, state.mean_delay, 1, waits)
+        if rules.default is not None:
+            sums.move_tilted(choices.tilt(decision), None, rules.default)
+        self._settle(books, decision, (True, None, waits, None), self.standing(decision))
+        if is_removed:
+            del books.stats[decision.arm], books.changed[decision.arm]
 
     def begin_recount(self) -> None:
         """Start a new edition of all that follows from the log, in place of any that is half built."""
@@ -209,12 +235,15 @@ class Ledger:
         row.recount = state.recount.model_dump_json() if state.recount else None
         if self.draft and state.recount:
             self.draft.hand_over(changes, row.serial, state.recount.edition)
-        changes.add(row, self.decisions.values())
+        changes.add(row, self.decisions.values(), self.contexts)
         self.decisions.clear()
+        self.contexts.clear()
 
     def _move(self, decision: DecisionRow, before: Standing[float]) -> None:
         state, after = self.state, self.standing(decision)
         self.decisions[decision.number] = decision
+        if state.row.feed is not None:
+            state.row.feed = decision.change = state.row.feed + 1
         if decision.arm not in state.arms:  # it has been removed
             return
         (_, old_reward, _, _), (_, _, _, credit) = before, after
@@ -239,7 +268,9 @@ class Ledger:
     ) -> ArmStats[float]:
         rules, (stats, sums) = self.state.rules, books.open(decision)
         settle(stats, sums, rules, decision.decided_at / SECOND, choices.weight(decision), before, after)
-        _, old_reward, _, old_credit = before
+        (_, old_reward, _, old_credit), (_, _, _, credit) = before, after
+        if credit is not None and credit != (counted := rules.default if old_credit is None else old_credit):
+            sums.move_tilted(choices.tilt(decision), counted, credit)
         if old_reward is not None or old_credit is not None:
             # Rounding must not leave an average of -1e-17 where rewards cannot be negative.
             stats.q, stats.mean = (min(max(mean, rules.low), rules.high) for mean in (stats.q, stats.mean))

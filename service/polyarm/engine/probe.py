@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from polyarm import limits
-from polyarm.bandits.periods import no_sums
+from polyarm.bandits.gain import no_tilted_sums
 from polyarm.bandits.stats import Rules, new_stats
 from polyarm.engine.outages import TIMED_OUT, answer_to, unavailable
 from polyarm.engine.writer import Writer
@@ -60,13 +60,13 @@ class Probe:
     def _store_a_select(self) -> None:
         """In an experiment that is gone again by the commit, so it needs no lock that others may hold."""
         with self._database.probing() as session:
-            row = catalog.insert_experiment(session, None, 0, "")
+            row = catalog.insert_experiment(session, None, 0, definition="", searched="", pinned=False)
             assert row is not None
             row.decisions = 1
             decision = DecisionRow(row.serial, 1, 0, 0, 0, 0, None, None, None, None)
             changes = statements.Changes()
-            changes.add(row, [decision])
-            changes.add_counts(row.serial, 0, {0: new_stats(Rules(), 0)}, {(0, 0, 0): no_sums()})
+            changes.add(row, [decision], [])
+            changes.add_counts(row.serial, 0, {0: new_stats(Rules(), 0)}, {(0, 0, 0): no_tilted_sums()})
             changes.save(session)
             statements.load_experiments(session, [row.serial])
             catalog.purge(session, row.serial, row.decisions)

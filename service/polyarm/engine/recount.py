@@ -23,6 +23,9 @@ from polyarm.storage.session import Session
 
 def advance(session: Session, ledger: Ledger, progress: Recount, chunk: int) -> None:
     serial, recalled, ledger.changed = ledger.state.row.serial, Recalled(ledger, {}), True
+    if progress.through < (trimmed := ledger.state.life.trimmed):
+        _start_from_checkpoint(session, ledger, progress)
+        progress.through = trimmed
     span = (serial, progress.through, progress.through + chunk)
     decisions = statements.load_decisions(session, statements.BETWEEN, [span])
     old = [decision for decision in decisions if decision.choices is None]
@@ -36,6 +39,14 @@ def advance(session: Session, ledger: Ledger, progress: Recount, chunk: int) -> 
             progress.last_arm = max(progress.last_arm, last_arms.get(decision.period, 0))
             _complete(recalled, progress, decision)
         ledger.recount(decision)
+
+
+def _start_from_checkpoint(session: Session, ledger: Ledger, progress: Recount) -> None:
+    serial = ledger.state.row.serial
+    assert ledger.draft
+    ledger.draft.changed |= (stats := sums.checkpoint_stats(session, serial))
+    ledger.draft.stats |= stats
+    sums.copy_checkpoint(session, serial, progress.edition)
 
 
 def finish(ledger: Ledger, progress: Recount) -> None:
@@ -84,5 +95,6 @@ def _complete(recalled: Recalled, progress: Recount, decision: DecisionRow) -> N
     decision.choices = ledger.as_pair(arms, decision.arm, decision.number) if among == MIXED else among
     if not choices.had_no_rival(among):
         ledger.offer([decision.arm], decision.number)
+        state.row.divergence += choices.tilt(decision) ** 2  # the other arms' chances were not logged
     if (value := events_of(decision).get(UNNAMED)) is not None:
         returning.pass_on(recalled, decision, UNNAMED, value, replace=True)

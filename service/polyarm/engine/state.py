@@ -54,6 +54,7 @@ class State:
     def __init__(self, stored: statements.StoredExperiment, definition: Definition) -> None:
         self.row = row = stored.row
         self.created_at = stored.created_at
+        self.life = stored.life
         self.next_arm = stored.next_arm
         self.arms = stored.arms
         self.stats = stored.stats[row.edition]

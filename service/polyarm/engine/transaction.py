@@ -13,7 +13,7 @@ from polyarm.engine import analysis, recount
 from polyarm.engine.ledger import LONGEST_WAIT, Ledger
 from polyarm.engine.state import State, no_such_experiment, state_of
 from polyarm.errors import ApiError
-from polyarm.storage import statements, sums
+from polyarm.storage import alarms, statements, sums
 from polyarm.storage.database import Database
 from polyarm.storage.session import Session
 
@@ -94,11 +94,20 @@ class Transaction:
         self._write()
         for ledger in self.ledgers.values():
             state = ledger.state
-            if state.recount and state.row.decisions <= self._left_to_recount:
-                self._left_to_recount -= state.row.decisions
+            if (
+                state.recount
+                and (length := state.row.decisions - state.life.trimmed) <= self._left_to_recount
+            ):
+                self._left_to_recount -= length
                 self.finish_recount(ledger)
                 sums.drop_editions(self.session, state.row.serial, state.row.edition, None)
         self._analyse_seeded()
+
+    def call_for_model(self, ledger: Ledger) -> None:
+        """Have a context model fitted soon, and from then on. The fit follows the feed."""
+        row, ledger.changed = ledger.state.row, True
+        row.fitted, row.feed = row.fitted or 0, row.feed or 0
+        alarms.ring(self.session, row.serial, "fit")
 
     def finish_recount(self, ledger: Ledger) -> None:
         """Count all that is left of the log, and put the new edition in use."""

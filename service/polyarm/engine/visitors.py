@@ -5,7 +5,7 @@ from polyarm.engine.transaction import Transaction
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import AliasRequest
 from polyarm.schemas.replies import Aliased
-from polyarm.storage import aliases, catalog, statements
+from polyarm.storage import alarms, aliases, catalog, statements
 from polyarm.storage.session import Session
 
 
@@ -33,11 +33,16 @@ def count_decisions(joined: list[set[str] | ApiError], session: Session) -> list
 
 
 def erase_keys(transaction: Transaction, ids: list[str], keys: set[str]) -> int:
-    """Take the keys off their decisions in these experiments, and say how many there were."""
-    wanted = [(serial, key) for serial in transaction.lock_unread(ids) for key in keys]
-    decisions = statements.load_decisions(transaction.session, statements.BY_KEY, wanted)
-    catalog.erase_keys(transaction.session, decisions)
-    return len(decisions)
+    """Take the keys and contexts off their decisions in these experiments, and say how many there were."""
+    session, erased = transaction.session, 0
+    for serial in transaction.lock_unread(ids):
+        if decisions := statements.load_decisions(
+            session, statements.BY_KEY, [(serial, key) for key in keys]
+        ):
+            catalog.erase_visitor(session, serial, decisions)
+            alarms.ring_all(session, serial)  # so that a model is fitted without them
+            erased += len(decisions)
+    return erased
 
 
 def erase_links(transaction: Transaction, keys: set[str]) -> set[str]:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from polyarm import limits, metrics
 from polyarm.engine.decisions.batch import Item, Result, serve_batch, size_of
+from polyarm.engine.ledger import Ledger
 from polyarm.engine.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
 from polyarm.engine.transaction import Store, Transaction
 from polyarm.errors import ApiError
@@ -84,6 +85,25 @@ class Writer:
         """Any other change, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
         return self._enqueue(self._jobs, job, 0)
 
+    def change(self, id: str, change: Callable[[Transaction, Ledger], T]) -> asyncio.Future[T | None]:
+        """A job on one experiment, for upkeep. None if that is gone, or someone else has locked it."""
+        lock = self.gentle_lock([id])
+
+        def job(transaction: Transaction) -> T | None:
+            ledger = lock(transaction).get(id)
+            return change(transaction, ledger) if ledger else None
+
+        return self.run(job)
+
+    def gentle_lock(self, ids: list[str]) -> Callable[[Transaction], dict[str, Ledger]]:
+        """Locks those of the experiments that are free, or that this writer's traffic is about to wait for.
+
+        Busy replicas pass a lock straight to each other, so it would never be found free.
+        """
+        unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
+        awaited = {id for waiting in unanswered if waiting.size for id, _ in waiting.work}.intersection(ids)
+        return lambda transaction: transaction.lock(awaited, if_free=set(ids) - awaited)
+
     @property
     def busy(self) -> bool:
         """Whether there has been traffic in the last second."""
@@ -94,12 +114,6 @@ class Writer:
         """Whether the transaction under way has outlasted the deadline of those who waited for it."""
         too_old = time.monotonic() - limits.DEADLINE_SECONDS
         return self._task is not None and any(waiting.since < too_old for waiting in self._running)
-
-    @property
-    def awaited(self) -> set[str]:
-        """The experiments that traffic is waiting for."""
-        unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
-        return {id for waiting in unanswered if waiting.size for id, _ in waiting.work}
 
     @property
     def chunk(self) -> int:

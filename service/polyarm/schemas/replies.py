@@ -101,9 +101,9 @@ class Arm:
 
     name: str
     payload: Any
+    features: dict[str, Any] | None
     active: bool
     history: ArmHistory | None
-    features: dict[str, Any] | None
     n: int
     q: float
     selections: int
@@ -195,6 +195,22 @@ class RevisionPage:
 
 
 @dataclass(slots=True)
+class CheckpointArm:
+    name: str
+    n: int
+    q: float
+    selections: int
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """The arms' history, and the first `decisions`, which have left the log. The log adds the rest."""
+
+    decisions: int
+    arms: list[CheckpointArm]
+
+
+@dataclass(slots=True)
 class ReportArm:
     """An arm's value and its interval. Each is null while unknown."""
 
@@ -225,6 +241,7 @@ class TotalGain:
     high: float | None
     relative: float | None
     experiments: int
+    left_out: int = 0  # those of them whose gain cannot be told, and is not in the total
 
 
 @dataclass(slots=True)

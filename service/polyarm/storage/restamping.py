@@ -17,6 +17,19 @@ def restamp(session: Session, serial: int, now: int) -> int:
     return last
 
 
+def enter_in_feed(session: Session, serial: int, now: int, feed: int) -> int:
+    """Number the decisions that have a later time as changes after `feed`, and return the last number."""
+    logged, number = decisions.c.experiment == serial, decisions.c.number
+    is_later = (decisions.c.decided_at > now) | (decisions.c.rewarded_at > now)
+    later = (
+        select(number, func.row_number().over(order_by=number).label("place"))
+        .where(logged, is_later)
+        .subquery()
+    )
+    entry = update(decisions).where(logged, number == later.c.number).values(change=later.c.place + feed)
+    return feed + session.execute(entry).rowcount
+
+
 def rename_periods(session: Session, serial: int, now: int) -> dict[int, int]:
     """Name each later period by its first decision again, and return the new name of each."""
     logged, number, period = decisions.c.experiment == serial, decisions.c.number, decisions.c.period

@@ -26,6 +26,24 @@ class ExperimentRow:
     period_choices: str = ""  # the sets of choices that the period has had
     analyse_at: int | None = None
     recount: str | None = None  # its progress, as JSON
+    divergence: float = 0.0  # of its draws from an even split, summed; see bandits/gain.py
+    feed: int | None = None  # how many changes to decisions it has numbered; None while nobody follows them
+    fitted: int | None = None  # stamps the context model in use; 0 if none is, and None if none is called for
+
+    @property
+    def activity(self) -> int:
+        """It differs after any traffic, and after a window has closed."""
+        return self.decisions + self.changes + self.closed_through
+
+
+@dataclass(slots=True)
+class Life:
+    """What ending and retention have done to an experiment."""
+
+    ended_at: int | None = None
+    trimmed: int = 0  # the decisions up to this number have left the log, for the checkpoint
+    erased: int = 0  # and up to this one, the disk
+    erased_change: int = 0  # the latest `change` of those
 
 
 @dataclass(slots=True)
@@ -56,6 +74,8 @@ class DecisionRow:
     events: str | None = None  # a JSON object of the rewards by name, unless there is only the unnamed one
     credits_to: str | None = None  # a JSON list of the visitor's other decisions that its rewards count for
     credit: str | None = None  # like `events`, with those that came from the visitor's other decisions
+    position: int | None = None  # in a ranked list, from 1
+    change: int | None = None  # the number in the feed of its latest change
 
     @property
     def id(self) -> str:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Table
 
 from polyarm import limits
-from polyarm.bandits.periods import PeriodSums
+from polyarm.bandits.gain import TiltedSums
 from polyarm.bandits.stats import ArmStats
 from polyarm.storage import tables
-from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow
+from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow, Life
 from polyarm.storage.session import Lookup, Row, Session, Upsert
 
 
@@ -28,14 +28,14 @@ def columns_of(table: Table, row_type: Any, key: Sequence[str] = ()) -> list[str
 _EXPERIMENT = columns_of(tables.experiments, ExperimentRow)
 _DECISION = columns_of(tables.decisions, DecisionRow)
 _STATS = columns_of(tables.arm_stats, ArmStats, key=("experiment", "edition", "arm"))
-SUMS = columns_of(tables.period_sums, PeriodSums, key=("experiment", "period", "edition", "choices", "arm"))
-_SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE experiment = ?"
+SUMS = columns_of(tables.period_sums, TiltedSums, key=("experiment", "period", "edition", "choices", "arm"))
+SELECT_DECISIONS = f"SELECT {', '.join(_DECISION)} FROM decisions WHERE experiment = ?"
 
 FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text",))
 LOCK, LOCK_IF_FREE = replace(FIND, lock="wait"), replace(FIND, lock="if free")
 EXPERIMENTS = Lookup(
     "SELECT (SELECT max(arm) + 1 FROM arms WHERE arms.experiment = serial), "
-    f"created_at, definition, analysis, {', '.join(_EXPERIMENT)} "
+    f"created_at, definition, analysis, ended_at, trimmed, erased, erased_change, {', '.join(_EXPERIMENT)} "
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 ARMS = Lookup(
@@ -49,14 +49,25 @@ NAMES = Lookup("SELECT arm, name FROM arms WHERE experiment = ?")
 PAYLOAD = Lookup(
     "SELECT experiment, arm, payload FROM arms WHERE experiment = ? AND arm = ?", ("bigint", "int")
 )
+ATTACHMENTS = Lookup(
+    "SELECT arm, payload, features FROM arms "
+    "WHERE experiment = ? AND (payload IS NOT NULL OR features IS NOT NULL)"
+)
+FEATURES = Lookup("SELECT arm, features FROM arms WHERE experiment = ? AND features IS NOT NULL")
+CONTEXT = Lookup(
+    "SELECT number, context FROM contexts WHERE experiment = ? AND number = ?", ("bigint", "bigint")
+)
 
-BY_NUMBER = Lookup(f"{_SELECT_DECISIONS} AND number = ?", ("bigint", "bigint"))
-BY_KEY = Lookup(f"{_SELECT_DECISIONS} AND key = ?", ("bigint", "text"))
+BY_NUMBER = Lookup(f"{SELECT_DECISIONS} AND number = ?", ("bigint", "bigint"))
+BY_KEY = Lookup(f"{SELECT_DECISIONS} AND key = ?", ("bigint", "text"))
 BETWEEN = Lookup(
-    f"{_SELECT_DECISIONS} AND number > ? AND number <= ? ORDER BY number", ("bigint", "bigint", "bigint")
+    f"{SELECT_DECISIONS} AND number > ? AND number <= ? ORDER BY number", ("bigint", "bigint", "bigint")
+)
+CHANGED = Lookup(
+    f"{SELECT_DECISIONS} AND change > ? AND change <= ? ORDER BY change", ("bigint", "bigint", "bigint")
 )
 NEWEST_PENDING = Lookup(
-    f"{_SELECT_DECISIONS} AND arm = ? AND outcome = 'pending' ORDER BY number DESC LIMIT ?",
+    f"{SELECT_DECISIONS} AND arm = ? AND outcome = 'pending' ORDER BY number DESC LIMIT ?",
     ("bigint", "int", "int"),
 )
 
@@ -64,8 +75,19 @@ SAVE_EXPERIMENTS = Upsert(tables.experiments, replace=[name for name in _EXPERIM
 SAVE_STATS = Upsert(tables.arm_stats, replace=_STATS)
 SAVE_DECISIONS = Upsert(
     tables.decisions,
-    replace=["given_at", "outcome", "reward", "rewarded_at", "choices", "events", "credits_to", "credit"],
+    replace=[
+        "given_at",
+        "outcome",
+        "reward",
+        "rewarded_at",
+        "choices",
+        "events",
+        "credits_to",
+        "credit",
+        "change",
+    ],
 )
+SAVE_CONTEXTS = Upsert(tables.contexts, replace=["context"])
 ADD_SUMS = Upsert(tables.period_sums, add=SUMS)
 
 stats_values = attrgetter(*_STATS)
@@ -82,6 +104,7 @@ class StoredExperiment(NamedTuple):
     next_arm: int  # arms are numbered from 0, and a removed one's number is not used again
     arms: dict[int, ArmRow]
     stats: dict[int, dict[int, ArmStats[float]]]  # by edition and arm
+    life: Life
 
 
 def find_experiments(session: Session, query: Lookup, ids: Iterable[str]) -> list[tuple[str, int, int]]:
@@ -97,9 +120,9 @@ def load_experiments(
     for next_arm, created_at, definition, analysis, *values in session.lookup(
         EXPERIMENTS, [(s,) for s in serials]
     ):
-        row = ExperimentRow(*values)
+        life, row = Life(*values[:4]), ExperimentRow(*values[4:])
         loaded[row.serial] = StoredExperiment(
-            row, created_at, definition, analysis, next_arm or 0, {}, defaultdict(dict)
+            row, created_at, definition, analysis, next_arm or 0, {}, defaultdict(dict), life
         )
         if (enough_arms := enough_arms - min(next_arm or 0, limits.ARMS)) <= 0:
             break
@@ -123,15 +146,20 @@ def load_decisions(session: Session, query: Lookup, wanted: Sequence[Row]) -> li
     return [DecisionRow(*row) for row in session.lookup(query, wanted)]
 
 
+def load_contexts(session: Session, serial: int, numbers: Iterable[int]) -> dict[int, str]:
+    return dict(session.lookup(CONTEXT, [(serial, number) for number in numbers]))
+
+
 class Changes:
     """What a transaction has changed, gathered so that it can be written in one go."""
 
     def __init__(self) -> None:
         self._rows: dict[Upsert, list[Row]] = {
-            upsert: [] for upsert in (SAVE_EXPERIMENTS, SAVE_STATS, SAVE_DECISIONS, ADD_SUMS)
+            upsert: [] for upsert in (SAVE_EXPERIMENTS, SAVE_STATS, SAVE_DECISIONS, SAVE_CONTEXTS, ADD_SUMS)
         }
 
-    def add(self, experiment: ExperimentRow, decisions: Iterable[DecisionRow]) -> None:
+    def add(self, experiment: ExperimentRow, decisions: Iterable[DecisionRow], contexts: list[Row]) -> None:
+        self._rows[SAVE_CONTEXTS] += contexts
         self._rows[SAVE_EXPERIMENTS].append(_experiment_values(experiment))
         self._rows[SAVE_DECISIONS] += map(_decision_values, decisions)
 
@@ -140,7 +168,7 @@ class Changes:
         serial: int,
         edition: int,
         stats: dict[int, ArmStats[float]],
-        sums: dict[tuple[int, int, int], PeriodSums[float]],
+        sums: dict[tuple[int, int, int], TiltedSums[float]],
     ) -> None:
         """The statistics by arm, and what to add to the sums by period, choices and arm."""
         for arm, values in stats.items():

@@ -1,10 +1,13 @@
 """The statements that read and rearrange an experiment's period sums."""
 
-from sqlalchemy import ColumnElement, delete, func, select, tuple_
+from sqlalchemy import ColumnElement, delete, func, insert, literal, select, tuple_
 
+from polyarm.bandits.stats import ArmStats
 from polyarm.storage.session import Lookup, Row, Session
 from polyarm.storage.statements import ADD_SUMS, SUMS
 from polyarm.storage.tables import arm_stats, period_sums
+
+CHECKPOINT = -1  # the edition that holds what has left the log
 
 _CELL = period_sums.c[("period", "choices", "arm", *SUMS)]
 _ALL = Lookup(
@@ -48,19 +51,32 @@ def add(session: Session, serial: int, edition: int, cells: list[Row]) -> None:
 
 
 def any_before(session: Session, serial: int, edition: int) -> bool:
-    earlier = period_sums.c.experiment == serial, period_sums.c.edition < edition
+    earlier = period_sums.c.experiment == serial, period_sums.c.edition.between(0, edition - 1)
     return session.execute(select(period_sums.c.arm).where(*earlier).limit(1)).first() is not None
 
 
 def drop_editions(session: Session, serial: int, before: int, most: int | None) -> None:
     """Remove some of what earlier editions have left."""
-    session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.edition < before))
-    _take(session, serial, most, period_sums.c.edition < before)
+    earlier = arm_stats.c.edition.between(0, before - 1)
+    session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, earlier))
+    _take(session, serial, most, period_sums.c.edition.between(0, before - 1))
 
 
 def drop_arm(session: Session, serial: int, arm: int) -> None:
-    for table in arm_stats, period_sums:
-        session.execute(delete(table).where(table.c.experiment == serial, table.c.arm == arm))
+    """Its cells stay, since what it earned is part of the experiment's gain."""
+    session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.arm == arm))
+
+
+def checkpoint_stats(session: Session, serial: int) -> dict[int, ArmStats[float]]:
+    query = select(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.edition == CHECKPOINT)
+    return {arm: ArmStats(*values) for _, _, arm, *values in map(tuple, session.execute(query))}
+
+
+def copy_checkpoint(session: Session, serial: int, edition: int) -> None:
+    """Start an edition that has no cells yet from those of the checkpoint."""
+    values = [literal(edition) if column.name == "edition" else column for column in period_sums.c]
+    cells = select(*values).where(period_sums.c.experiment == serial, period_sums.c.edition == CHECKPOINT)
+    session.execute(insert(period_sums).from_select(period_sums.c.keys(), cells))
 
 
 def _take(session: Session, serial: int, most: int | None, *conditions: ColumnElement[bool]) -> list[Row]:

@@ -10,6 +10,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -54,6 +55,9 @@ experiments = Table(
     Column("period_choices", Text, nullable=False),
     Column("analyse_at", BigInteger),
     Column("recount", Text),
+    Column("divergence", Double, nullable=False),
+    Column("feed", BigInteger),
+    Column("fitted", BigInteger),
     sqlite_autoincrement=True,
 )
 
@@ -66,6 +70,12 @@ definitions = Table(
     Column("definition", Text, nullable=False),
     Column("analysis", Text),
     Column("leased_until", BigInteger),  # while a replica works on the next analysis
+    # Copies from the definition, for lists: the id and description in lower case, and the pin.
+    Column("searched", Text, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    # These are explained in rows.Life.
+    Column("ended_at", BigInteger),
+    *_required(BigInteger, "trimmed erased erased_change"),
 )
 
 arms = Table(
@@ -78,6 +88,7 @@ arms = Table(
     Column("history", Text),
     Column("payload", Text),
     Column("added_at", BigInteger, nullable=False),
+    Column("features", Text),
 )
 
 # A removed arm has no row here. It keeps its row above, which names it in the log.
@@ -95,7 +106,7 @@ arm_stats = Table(
     sqlite_with_rowid=False,
 )
 
-# The two large tables have no foreign key: it would cost a look-up for each row, and they are purged in
+# The large tables have no foreign key: it would cost a look-up for each row, and they are purged in
 # chunks before their experiment goes. On SQLite, decisions keep their rowid: rows then lie in the order of
 # arrival, and a batch over many experiments changes few pages.
 decisions = Table(
@@ -116,6 +127,17 @@ decisions = Table(
     Column("events", Text),
     Column("credits_to", Text),
     Column("credit", Text),
+    Column("position", Integer),
+    Column("change", BigInteger),
+)
+
+# Apart from the decisions, so that a reward neither reads nor rewrites one.
+contexts = Table(
+    "contexts",
+    metadata,
+    Column("experiment", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("context", Text, nullable=False),
 )
 
 
@@ -126,6 +148,7 @@ def _partial_index(name: str, columns: str, condition: str) -> Index:
 
 _partial_index("ix_decisions_key", "experiment key", "key IS NOT NULL")
 _partial_index("ix_decisions_pending", "experiment arm number", "outcome = 'pending'")
+_partial_index("ix_decisions_change", "experiment change", "change IS NOT NULL")
 
 period_sums = Table(
     "period_sums",
@@ -139,7 +162,46 @@ period_sums = Table(
     Column("total", Double, nullable=False),
     Column("credits", BigInteger, nullable=False),
     *_required(Double, "credit_total weights squared_weights weighted_total weighted_squares"),
+    *_required(Double, "tilts tilted_total squared_tilts squared_tilted_total squared_tilted_squares"),
     sqlite_with_rowid=False,
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    _owner(),
+    Column("number", BigInteger, primary_key=True),
+    *_required(BigInteger, "made_at from_decision"),
+    *_required(Text, "author change"),
+)
+
+# The context model, and the sample of the log that it was fitted on.
+models = Table(
+    "models",
+    metadata,
+    _owner(),
+    Column("model", Text),
+    Column("sample", LargeBinary, nullable=False),
+)
+
+# When a job is next due for an experiment. Its columns are explained in alarms.Alarm.
+alarms = Table(
+    "alarms",
+    metadata,
+    _owner(),
+    Column("job", Text, primary_key=True),
+    *(Column(name, BigInteger) for name in ("due_at", "decisions", "if_active_at", "activity")),
+    Column("note", Text),
+    Column("leased_until", BigInteger),
+)
+
+# While an export runs, the decisions after `position` are not erased.
+holds = Table(
+    "holds",
+    metadata,
+    _owner(),
+    Column("token", BigInteger, primary_key=True),
+    *_required(BigInteger, "position held_until"),
 )
 
 # Aliases hold in every experiment. A visitor goes by one of its keys.

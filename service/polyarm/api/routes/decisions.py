@@ -1,4 +1,4 @@
-"""Select and reward."""
+"""Select, rank and reward."""
 
 from functools import partial
 from typing import Annotated, cast
@@ -12,6 +12,9 @@ from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.engine.decisions.batch import Result
 from polyarm.engine.engine import Engine
 from polyarm.schemas.decisions import (
+    RankBatch,
+    RankItem,
+    RankRequest,
     RewardBatch,
     RewardItem,
     RewardRequest,
@@ -19,7 +22,7 @@ from polyarm.schemas.decisions import (
     SelectItem,
     SelectRequest,
 )
-from polyarm.schemas.replies import Decision, Decisions, Receipt, Receipts
+from polyarm.schemas.replies import Decision, Decisions, Ranking, Rankings, Receipt, Receipts
 
 router = guarded_router("Select and reward")
 
@@ -32,6 +35,14 @@ async def select(
 ) -> Decision:
     """Choose an arm. The same `key` gets the same decision again; `eligible` limits this one choice."""
     return cast(Decision, only(await engine.writer.serve([(id, body)])))
+
+
+@router.post("/experiments/{id}/rank")
+@allow("app")
+@fast
+async def rank(engine: RunningEngine, id: Id, body: RankRequest) -> Ranking:
+    """Choose `count` different arms, best first. Each is a decision. The same `key` gets the same list."""
+    return cast(Ranking, only(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/experiments/{id}/reward")
@@ -50,6 +61,14 @@ async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
     return Decisions(await each(body.items, SelectItem, partial(_serve, engine)))
 
 
+@router.post("/batch/rank")
+@allow("app")
+@fast
+async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
+    """Many lists, for any experiments. Results are in order, and an item that fails does so alone."""
+    return Rankings(await each(body.items, RankItem, partial(_serve, engine)))
+
+
 @router.post("/batch/reward")
 @allow("app")
 @fast
@@ -58,5 +77,5 @@ async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
     return Receipts(await each(body.items, RewardItem, partial(_serve, engine)))
 
 
-async def _serve(engine: Engine, items: list[SelectItem] | list[RewardItem]) -> list[Result]:
+async def _serve(engine: Engine, items: list[SelectItem] | list[RankItem] | list[RewardItem]) -> list[Result]:
     return await engine.writer.serve_many([(item.experiment, item) for item in items])

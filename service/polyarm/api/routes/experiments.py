@@ -1,17 +1,20 @@
 """Creating, reading, changing and deleting experiments."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import Path, Query, Response
+from fastapi import Body, Path, Query, Response
 
 from polyarm import limits
 from polyarm.api.access import allow
-from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
-from polyarm.fields import NO_NUL
+from polyarm.api.routes.routing import By, Id, RunningEngine, Search, ServiceSettings, guarded_router
+from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
-from polyarm.schemas.replies import Experiment, ExperimentPage
+from polyarm.schemas.replies import Experiment, ExperimentPage, Preview, RevisionPage
 
 router = guarded_router("Experiments")
+
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
+After = Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")]
 
 
 def _json(body: bytes, status: int = 200) -> Response:
@@ -19,21 +22,29 @@ def _json(body: bytes, status: int = 200) -> Response:
 
 
 @router.post("/experiments", status_code=201, response_model=Experiment)
-async def create_experiment(engine: RunningEngine, body: NewExperiment) -> Response:
+async def create_experiment(
+    engine: RunningEngine, settings: ServiceSettings, by: By, body: NewExperiment
+) -> Response:
     """An id and some arms are all that is needed."""
-    return _json(await engine.create_experiment(body), 201)
+    if settings.keep_seconds and "keep_seconds" not in body.model_fields_set:
+        body = body.model_copy(
+            update={"keep_seconds": max(settings.keep_seconds, body.reward.window_seconds)}
+        )
+    return _json(await engine.create_experiment(body, by), 201)
 
 
 @router.get("/experiments", response_model=ExperimentPage)
 @allow("read")
 async def list_experiments(
     engine: RunningEngine,
-    q: Annotated[str, Query(description="Part of an id", max_length=1000, pattern=NO_NUL)] = "",
-    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 100,
-    after: Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")] = "",
+    q: Search = "",
+    state: Literal["running", "pinned"] | None = None,
+    limit: Limit = 100,
+    after: After = "",
 ) -> Response:
     """Newest first. A page of large experiments may be short; only a null `next` marks the end."""
-    return _json(await engine.list_experiments(q, int(after) if after else None, limit))
+    pinned = None if state is None else state == "pinned"
+    return _json(await engine.list_experiments(q, pinned, int(after) if after else None, limit))
 
 
 @router.get("/experiments/{id}", response_model=Experiment)
@@ -43,33 +54,53 @@ async def read_experiment(engine: RunningEngine, id: Id) -> Response:
     return _json(await engine.read_experiment(id))
 
 
+@router.get("/experiments/{id}/revisions")
+@allow("read")
+async def list_revisions(
+    engine: RunningEngine, id: Id, limit: Limit = 100, after: After = ""
+) -> RevisionPage:
+    """Who changed what and when, newest first."""
+    return await engine.list_revisions(id, int(after) if after else None, limit)
+
+
+@router.post("/experiments/{id}/preview")
+@allow("read")
+async def preview(
+    engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=SelectRequest)]
+) -> Preview:
+    """Each arm's estimate and chance for a new visitor with this context. Nothing is stored."""
+    return await engine.preview(id, body)
+
+
 @router.patch("/experiments/{id}", response_model=Experiment)
-async def change_experiment(engine: RunningEngine, id: Id, body: ExperimentChange) -> Response:
-    """Pin or unpin an arm, replace the policy, change the window or the description, or widen the range."""
-    return _json(await engine.change_experiment(id, body))
+async def change_experiment(engine: RunningEngine, by: By, id: Id, body: ExperimentChange) -> Response:
+    """Pin or unpin an arm, widen the range, or change another setting."""
+    return _json(await engine.change_experiment(id, body, by))
 
 
 @router.delete("/experiments/{id}", status_code=204)
-async def delete_experiment(engine: RunningEngine, id: Id) -> None:
+async def delete_experiment(engine: RunningEngine, by: By, id: Id) -> None:
     """Remove the experiment and its log. Its id is free again at once."""
-    await engine.delete_experiment(id)
+    await engine.delete_experiment(id, by)
 
 
 @router.post("/experiments/{id}/arms", status_code=201, response_model=Experiment)
-async def add_arm(engine: RunningEngine, id: Id, body: NewArm) -> Response:
+async def add_arm(engine: RunningEngine, by: By, id: Id, body: NewArm) -> Response:
     """Add an arm while the experiment runs."""
-    return _json(await engine.add_arm(id, body), 201)
+    return _json(await engine.add_arm(id, body, by), 201)
 
 
 @router.patch("/experiments/{id}/arms/{name:path}", response_model=Experiment)
 async def change_arm(
-    engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
+    engine: RunningEngine, by: By, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
 ) -> Response:
-    """Change the payload, or stop or resume serving the arm. An inactive arm keeps its statistics."""
-    return _json(await engine.change_arm(id, name, body))
+    """Change the payload or the features, or stop or resume serving the arm, which keeps its statistics."""
+    return _json(await engine.change_arm(id, name, body, by))
 
 
 @router.delete("/experiments/{id}/arms/{name:path}", response_model=Experiment)
-async def remove_arm(engine: RunningEngine, id: Id, name: Annotated[str, Path(examples=["red"])]) -> Response:
+async def remove_arm(
+    engine: RunningEngine, by: By, id: Id, name: Annotated[str, Path(examples=["red"])]
+) -> Response:
     """Remove an inactive arm, which frees its name and its place. The log keeps its rows."""
-    return _json(await engine.remove_arm(id, name))
+    return _json(await engine.remove_arm(id, name, by))

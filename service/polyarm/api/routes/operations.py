@@ -1,12 +1,16 @@
 """What operators and their tools ask."""
 
+import asyncio
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from polyarm import metrics
 from polyarm.api.access import allow, public
 from polyarm.api.problems import DOCUMENTED
-from polyarm.api.routes.routing import RunningEngine, guarded_router
+from polyarm.api.routes.routing import RunningEngine, ServiceSettings, guarded_router
+from polyarm.errors import ApiError
 from polyarm.schemas.replies import Access, Health
 
 router = guarded_router("Operations")
@@ -37,7 +41,11 @@ async def read_access(request: Request) -> Access:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("read")
-def read_metrics(request: Request) -> Response:
+async def read_metrics(request: Request, engine: RunningEngine, settings: ServiceSettings) -> Response:
     """Metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
-    text, media_type = metrics.exposition(request.headers.get("accept", ""))
+    traffic = []
+    if settings.experiment_metrics:
+        with suppress(ApiError):  # the other metrics matter most while the database is away
+            traffic = await engine.read_traffic()
+    text, media_type = await asyncio.to_thread(metrics.exposition, request.headers.get("accept", ""), traffic)
     return Response(text, media_type=media_type)

@@ -2,11 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request
+from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
 from polyarm.api.problems import DOCUMENTED
 from polyarm.engine.engine import Engine
+from polyarm.fields import NO_NUL
+from polyarm.settings import Settings
 
 
 async def _engine(request: Request) -> Engine:
@@ -14,14 +16,21 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
+async def _settings(request: Request) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings
+
+
 async def _caller_name(request: Request) -> str:
     name: str = request.state.caller.name
     return name
 
 
+ServiceSettings = Annotated[Settings, Depends(_settings)]
 By = Annotated[str, Depends(_caller_name)]
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
+Search = Annotated[str, Query(description="Part of an id or a description", max_length=1000, pattern=NO_NUL)]
 
 # This only puts keys in the OpenAPI document. The dispatcher has checked them before any route is reached.
 _KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Needed if the service has keys"))

@@ -2,7 +2,7 @@
 
 from polyarm.api.access import allow
 from polyarm.api.routes.items import each, only
-from polyarm.api.routes.routing import RunningEngine, guarded_router
+from polyarm.api.routes.routing import By, RunningEngine, guarded_router
 from polyarm.schemas.decisions import AliasBatch, AliasRequest, ForgetRequest
 from polyarm.schemas.replies import Aliased, Aliases, Forgotten
 
@@ -24,6 +24,6 @@ async def alias_batch(engine: RunningEngine, body: AliasBatch) -> Aliases:
 
 
 @router.post("/forget")
-async def forget(engine: RunningEngine, body: ForgetRequest) -> Forgotten:
-    """Erase every key of a visitor from every experiment's log, and their links. Statistics stay."""
-    return Forgotten(await engine.forget(body.key))
+async def forget(engine: RunningEngine, by: By, body: ForgetRequest) -> Forgotten:
+    """Erase a visitor's keys, links and contexts from every experiment's log. Statistics stay."""
+    return Forgotten(await engine.forget(body.key, by))

@@ -1,81 +1,119 @@
-"""Selects and rewards that share a transaction, served with a fixed number of statements."""
+"""Selects, ranks and rewards that share a transaction, served with a fixed number of statements."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from random import Random
 from typing import TypeAlias
 
 from pydantic_core import from_json
 
+from polyarm.engine.decisions.odds import Bookmaker, odds_of
+from polyarm.engine.decisions.rank import rank
 from polyarm.engine.decisions.recalled import Recalled
 from polyarm.engine.decisions.reward import reward
-from polyarm.engine.decisions.select import Selector, odds_of
+from polyarm.engine.decisions.select import Selector
 from polyarm.engine.ledger import Ledger
+from polyarm.engine.state import no_such_experiment
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
-from polyarm.schemas.decisions import RewardRequest, SelectRequest
-from polyarm.schemas.replies import Decision, Receipt
+from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, Traffic, Visit
+from polyarm.schemas.replies import Decision, Ranking, Receipt
 from polyarm.storage import aliases, statements
 from polyarm.storage.rows import number_in
 from polyarm.storage.session import Lookup, Row, Session
 
-Item: TypeAlias = tuple[str, SelectRequest | RewardRequest]
-Result: TypeAlias = Decision | Receipt | ApiError
+Item: TypeAlias = tuple[str, SelectRequest | RankRequest | RewardRequest]
+Result: TypeAlias = Decision | Ranking | Receipt | ApiError
 
-# Loading an arm costs a fraction of what an item does, and a commit should not keep others waiting.
+# A commit should not keep others waiting. Loading or weighing an arm costs a fraction of what an item does.
 ARMS_LOADED_PER_COMMIT = 10_000
+ARMS_WEIGHED_PER_COMMIT = 20_000
 
 
 def size_of(item: Item) -> int:
     """Its work, in plain items. A select among some of the arms may need probabilities of its own."""
     _, request = item
-    if request.action == "select" and request.eligible:
-        return 5 + len(request.eligible) // 10
-    return 1
+    if request.action == "reward":
+        return 1
+    size = 5 + len(request.eligible) // 10 if request.eligible else 1
+    return size * request.count if request.action == "rank" else size
 
 
 def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | None]:
-    """None stands for an item that must wait for another commit, as this one had enough to load."""
+    """None stands for an item that must wait for another commit, as this one had enough to do."""
     ledgers = transaction.lock({id: None for id, _ in items}, enough_arms=ARMS_LOADED_PER_COMMIT)
     ledgers = {id: ledger for id, ledger in ledgers.items() if id not in transaction.postponed}
     session, random = transaction.session, transaction.random
     linked = aliases.linked(session, {request.key for id, request in items if request.key and id in ledgers})
     visitors = {key: min(keys) for keys in linked.values() for key in keys}
     recalled = {id: Recalled(ledger, visitors) for id, ledger in ledgers.items()}
-    selects: list[tuple[Recalled, SelectRequest]] = []
-    rewards: list[tuple[Recalled, RewardRequest]] = []
-    for id, request in items:
-        if id in recalled:
-            if request.action == "select":
-                selects.append((recalled[id], request))
-            else:
-                rewards.append((recalled[id], request))
-    _recall(session, recalled.values(), linked, selects, rewards)
-    selectors = _selectors(selects, random)
+    admitted, visits, rewards = _admit(items, recalled)
+    _recall(session, recalled.values(), linked, visits, rewards)
+    selectors = _selectors(session, visits, random)
 
     results: list[Result | None] = []
-    for id, request in items:
-        if not (known := recalled.get(id)):
-            results.append(None if id in transaction.postponed else transaction.refusal(id))
-            continue
+    for (id, request), known in zip(items, admitted, strict=True):
         try:
-            results.append(
-                selectors[known].select(request)
-                if request.action == "select"
-                else reward(known, request, random)
-            )
+            if known is None:
+                results.append(_turned_away(id, request, transaction))
+            elif request.action == "select":
+                results.append(selectors[known].select(request))
+            elif request.action == "reward":
+                results.append(reward(known, request, random))
+            else:
+                results.append(rank(selectors[known], request))
         except ApiError as error:
             results.append(error.with_traceback(None))
     _attach_payloads(session, ledgers, items, results)
+    for ledger in ledgers.values():
+        if ledger.contexts and ledger.state.row.fitted is None:
+            transaction.call_for_model(ledger)
     return results
+
+
+def _admit(
+    items: list[Item], recalled: dict[str, Recalled]
+) -> tuple[list[Recalled | None], list[tuple[Recalled, Visit]], list[tuple[Recalled, RewardRequest]]]:
+    """Each item's experiment, or None if it is not to be served now; and those that are, by kind."""
+    admitted: list[Recalled | None] = []
+    visits: list[tuple[Recalled, Visit]] = []
+    rewards: list[tuple[Recalled, RewardRequest]] = []
+    serving, allowed = recalled.copy(), ARMS_WEIGHED_PER_COMMIT
+    for id, request in items:
+        known = serving.get(id)
+        if known is None or (request.is_public and not known.ledger.state.definition.public):
+            known = None
+        elif request.action == "reward":
+            rewards.append((known, request))
+        elif not (
+            draws := request.count if request.action == "rank" else bool(known.ledger.state.row.fitted)
+        ):
+            visits.append((known, request))  # it shares its odds with others
+        elif allowed > 0:
+            allowed -= draws * len(known.ledger.state.arms)
+            visits.append((known, request))
+        else:  # the experiment's later items wait too, to stay in order
+            del serving[id]
+            known = None
+        admitted.append(known)
+    return admitted, visits, rewards
+
+
+def _turned_away(id: str, request: Traffic, transaction: Transaction) -> ApiError | None:
+    ledger = transaction.ledgers.get(id)
+    if id in transaction.postponed:
+        return None
+    if request.is_public and not (ledger and ledger.state.definition.public):
+        return no_such_experiment(id)
+    return None if ledger else transaction.refusal(id)
 
 
 def _recall(
     session: Session,
     recalled: Iterable[Recalled],
     linked: dict[str, list[str]],
-    selects: list[tuple[Recalled, SelectRequest]],
+    visits: list[tuple[Recalled, Visit]],
     rewards: list[tuple[Recalled, RewardRequest]],
 ) -> None:
     """Load the decisions that the requests name, and those that their rewards may be credited to."""
@@ -84,7 +122,10 @@ def _recall(
 
     def load(query: Lookup, wanted: Iterable[Row]) -> None:
         for decision in statements.load_decisions(session, query, sorted(wanted)):
-            by_serial[decision.experiment].learn(decision)
+            known = by_serial[decision.experiment]
+            if decision.number <= known.ledger.state.life.trimmed:  # it only waits to be erased
+                continue
+            known.learn(decision)
             if decision.credits_to:
                 credited.update((decision.experiment, number) for number in from_json(decision.credits_to))
 
@@ -92,10 +133,12 @@ def _recall(
         statements.BY_NUMBER,
         {(known.serial, number_in(request.decision_id)) for known, request in rewards if request.decision_id},
     )
-    keyed = {(known.serial, request.key) for known, request in selects + rewards if request.key}
+    keyed = {(known.serial, request.key) for known, request in visits + rewards if request.key}
     load(statements.BY_KEY, {(serial, each) for serial, key in keyed for each in linked.get(key, [key])})
     arms = Counter(
-        (known, known.ledger.state.numbers.get(request.arm)) for known, request in rewards if request.arm
+        (known, known.ledger.state.numbers.get(request.arm))
+        for known, request in rewards
+        if request.arm and not request.key
     )
     # Rewards by id or key may settle some of an arm's newest decisions first, so fetch that many more.
     load(
@@ -111,15 +154,24 @@ def _recall(
     )
 
 
-def _selectors(selects: list[tuple[Recalled, SelectRequest]], random: Random) -> dict[Recalled, Selector]:
+def _selectors(
+    session: Session, visits: list[tuple[Recalled, Visit]], random: Random
+) -> dict[Recalled, Selector]:
     """With the usual odds worked out for many experiments at once."""
-    selectors = {known: Selector(known, random) for known in {known for known, _ in selects}}
-    usual = {known.ledger.state: known for known, request in selects if request.eligible is None}
+    by_experiment = defaultdict(list)
+    for known, visit in visits:
+        by_experiment[known].append(visit)
+    selectors, usual = {}, {}
+    for known, own in by_experiment.items():
+        state, now = known.ledger.state, known.ledger.now
+        bookmaker = Bookmaker(state, now)
+        selectors[known] = Selector(known, bookmaker, random)
+        if own[0].eligible is None:
+            usual[state] = bookmaker
     for alike in by_kind(usual):
-        first = alike[0]
-        evidence = evidence_on(alike, usual[first].ledger.now)
-        for state, odds in zip(alike, odds_of(chances(first, evidence, first.candidates)), strict=True):
-            selectors[usual[state]].usual_odds = odds
+        probabilities = chances(alike[0], evidence_on(alike, now), alike[0].candidates)
+        for state, odds in zip(alike, odds_of(probabilities), strict=True):
+            usual[state].usual = odds
     return selectors
 
 
@@ -128,10 +180,12 @@ def _attach_payloads(
 ) -> None:
     wanted: dict[tuple[int, int], list[Decision]] = {}
     for (id, _), result in zip(items, results, strict=True):
-        if type(result) is Decision:
+        for decision in (
+            (result,) if type(result) is Decision else result.decisions if type(result) is Ranking else ()
+        ):
             state = ledgers[id].state
-            if state.arms[arm := state.numbers[result.arm]].has_payload:
-                wanted.setdefault((state.row.serial, arm), []).append(result)
+            if state.arms[arm := state.numbers[decision.arm]].has_payload:
+                wanted.setdefault((state.row.serial, arm), []).append(decision)
     for place, text in statements.load_payloads(session, list(wanted)).items():
         payload = from_json(text)
         for decision in wanted[place]:

@@ -15,7 +15,16 @@ _number = attrgetter("number")
 class Recalled:
     """Each is held once, so every request sees what the ones before it did. Lists are oldest first."""
 
-    __slots__ = ("_by_visitor", "_pending", "_sorted", "_visitors", "by_number", "ledger", "serial")
+    __slots__ = (
+        "_by_visitor",
+        "_pending",
+        "_ranked",
+        "_sorted",
+        "_visitors",
+        "by_number",
+        "ledger",
+        "serial",
+    )
 
     def __init__(self, ledger: Ledger, visitors: dict[str, str]) -> None:
         """`visitors` has the key that a visitor goes by, for each key that has an alias."""
@@ -25,12 +34,14 @@ class Recalled:
         self._sorted = 0
         self._visitors = visitors
         self._by_visitor: dict[str, list[DecisionRow]] = {}
+        self._ranked: dict[str, list[DecisionRow]] = {}
 
     def learn(self, decision: DecisionRow) -> None:
         if decision.number not in self.by_number:
             self.by_number[decision.number] = decision
             if (key := decision.key) is not None:
-                insort(self._by_visitor.setdefault(self._visitors.get(key, key), []), decision, key=_number)
+                shelf = self._ranked if decision.position and decision.position > 1 else self._by_visitor
+                insort(shelf.setdefault(self._visitors.get(key, key), []), decision, key=_number)
 
     def newest_pending(self, arm: int) -> DecisionRow | None:
         """Rewards by arm are rare, so only they pay for sorting the decisions by arm."""
@@ -42,5 +53,14 @@ class Recalled:
         return pending[-1] if pending else None
 
     def held_by(self, key: str | None) -> Sequence[DecisionRow]:
-        """The decisions of the key's visitor."""
+        """The decisions of the key's visitor, apart from the lower positions of lists."""
         return () if key is None else self._by_visitor.get(self._visitors.get(key, key), ())
+
+    def ranked_for(self, key: str | None) -> Sequence[DecisionRow]:
+        """Those in the lower positions."""
+        return self._ranked.get(self._visitors.get(key, key), ()) if key else ()
+
+    def of_arm(self, key: str | None, arm: int) -> Sequence[DecisionRow]:
+        """Those of either kind that showed this arm."""
+        shown = (decision for decision in (*self.held_by(key), *self.ranked_for(key)) if decision.arm == arm)
+        return sorted(shown, key=_number)

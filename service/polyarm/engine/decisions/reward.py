@@ -93,15 +93,28 @@ def _target(recalled: Recalled, request: RewardRequest, random: Random) -> Decis
         if decision and decision.id == request.decision_id:
             return decision
         detail = "This experiment has no such decision_id; use one from its select."
-    elif held := recalled.held_by(request.key):
+        if 0 < number_in(request.decision_id) <= recalled.ledger.state.life.trimmed:
+            detail = "This decision is older than the experiment's keep_seconds, and has left the log."
+    elif request.key and (held := _held(recalled, request)):
         return held[0] if len(held) == 1 else _of_visitor(recalled.ledger.state, held, request)
     else:
-        detail = "This experiment has no decision for that key; select with it first."
+        what = "that key and arm" if request.arm else "that key"
+        detail = f"This experiment has no decision for {what}; select with it first."
     if request.event is None:  # with no events beside it, it is the whole reward
         _check_total(recalled.ledger.state.rules, request.reward)
-    if request.arm is not None:
+    if request.arm is not None and request.key is None:
         return _newest_pending(recalled, request.arm, random)
     raise ApiError("decision_not_found", detail)
+
+
+def _held(recalled: Recalled, request: RewardRequest) -> Sequence[DecisionRow]:
+    if request.arm is not None:
+        return recalled.of_arm(request.key, recalled.ledger.state.number_of(request.arm))
+    if recalled.ranked_for(request.key):
+        raise ApiError(
+            "invalid_request", "arm: this key was given a ranked list, so say which of its arms is meant."
+        )
+    return recalled.held_by(request.key)
 
 
 def _of_visitor(state: State, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:

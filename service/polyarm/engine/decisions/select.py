@@ -8,101 +8,112 @@ import math
 import threading
 from bisect import bisect
 from random import Random
-from typing import NamedTuple
 
 from cachetools import TTLCache, cached
 from pydantic_core import to_json
 
-from polyarm.bandits.draw import seeded_uniform, thresholds
-from polyarm.bandits.evidence import Evidence
-from polyarm.bandits.values import Array
+from polyarm.bandits.cells import POSITION_STEP
+from polyarm.bandits.draw import seeded_uniform
 from polyarm.engine import choices
 from polyarm.engine.decisions import returning
+from polyarm.engine.decisions.odds import Bookmaker
 from polyarm.engine.decisions.recalled import Recalled
-from polyarm.engine.weighing import chances, evidence_on
+from polyarm.engine.state import State
 from polyarm.errors import ApiError
 from polyarm.fields import NO_KEY
-from polyarm.schemas.decisions import SelectRequest
+from polyarm.schemas.decisions import SelectRequest, Visit
 from polyarm.schemas.replies import Decision
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow
 
 logger = logging.getLogger(__name__)
 
 
-class Odds(NamedTuple):
-    probabilities: list[float]
-    thresholds: list[float]
-
-
-def odds_of(probabilities: Array) -> list[Odds]:
-    """One for each row, as lists: they are much quicker than arrays for one draw at a time."""
-    return list(map(Odds, probabilities.tolist(), thresholds(probabilities).tolist()))
-
-
 class Selector:
-    __slots__ = ("_evidence", "_random", "_recalled", "_restricted", "_state", "usual_odds")
+    __slots__ = ("_described", "_random", "_state", "bookmaker", "recalled")
 
-    def __init__(self, recalled: Recalled, random: Random) -> None:
-        self._recalled = recalled
+    def __init__(self, recalled: Recalled, bookmaker: Bookmaker, random: Random) -> None:
+        self.recalled = recalled
+        self.bookmaker = bookmaker
         self._state = recalled.ledger.state
         self._random = random
-        self._evidence: Evidence | None = None  # as it stood before the batch
-        self._restricted: dict[tuple[int, ...], tuple[Odds, str, int]] = {}
-        self.usual_odds: Odds | None = None  # of a select without `eligible`
+        self._described: dict[tuple[int, ...], tuple[str, int]] = {}
 
     def select(self, request: SelectRequest) -> Decision:
-        state, key = self._state, request.key
-        offer = state.candidates if request.eligible is None else self._narrow(request.eligible)
-        if key == NO_KEY:
+        state = self._state
+        offer = state.candidates if request.eligible is None else offer_for(state, request, self.bookmaker)
+        decision, repeated = self.choose(request, offer)
+        return Decision(decision.id, state.arms[decision.arm].name, None, decision.probability, repeated)
+
+    def choose(self, visit: Visit, offer: tuple[int, ...]) -> tuple[DecisionRow, bool]:
+        """The visitor's decision among these arms, and whether it had been made before."""
+        state, credits_to = self._state, None
+        if visit.key == NO_KEY:
             _warn_of_missing_keys(state.row.id)
-            key = None
-        earlier = credits_to = None
-        if held := self._recalled.held_by(key):
+        elif held := self.recalled.held_by(visit.key):
             earlier = returning.to_repeat(state, held, offer)
             before = earlier.number if earlier and not choices.had_no_rival(earlier.choices) else math.inf
             credits_to = returning.credited(state, [other for other in held if other.number < before], offer)
-            if earlier and (earlier is not returning.last_given(held) or earlier.credits_to != credits_to):
-                self._recalled.ledger.give_again(earlier, credits_to)
-        decision = earlier or self._draw(key, offer, credits_to)
-        return Decision(decision.id, state.arms[decision.arm].name, None, decision.probability, bool(earlier))
-
-    def _narrow(self, names: list[str]) -> tuple[int, ...]:
-        state = self._state
-        if offer := {state.number_of(name) for name in names}.intersection(state.candidates):
-            return state.candidates if len(offer) == len(state.candidates) else tuple(sorted(offer))
-        pinned = state.definition.pinned_arm
-        needed = "at least one active arm" if pinned is None else f"the pinned arm, {pinned!r}"
-        raise ApiError("no_eligible_arm", f"No arm is left to choose from: eligible must include {needed}.")
-
-    def _draw(self, key: str | None, offer: tuple[int, ...], credits_to: str | None) -> DecisionRow:
-        state, seed, logged = self._state, self._state.definition.seed, None
-        if offer is state.candidates:
-            self.usual_odds = odds = self.usual_odds or self._odds(offer)
-            among = state.usual_choices
-            if state.definition.pinned_arm is not None:
-                logged = to_json(offer).decode()
-        else:
-            if offer not in self._restricted:
-                self._restricted[offer] = (
-                    self._odds(offer),
-                    to_json(offer).decode(),
-                    state.choices_among(offer),
-                )
-            odds, logged, among = self._restricted[offer]
-        uniform = self._random.random() if seed is None else seeded_uniform(seed, state.row.decisions + 1)
-        drawn, token = bisect(odds.thresholds, uniform), self._random.getrandbits(TOKEN_BITS)
-        if credits_to:
-            among = returning.as_counted(among, credits_to)
-        decision = self._recalled.ledger.decide(
-            offer[drawn], odds.probabilities[drawn], offer, logged, among, key, token
+            if earlier:
+                if earlier is not returning.last_given(held) or earlier.credits_to != credits_to:
+                    self.recalled.ledger.give_again(earlier, credits_to)
+                return earlier, True
+        is_usual = offer is state.candidates and state.definition.pinned_arm is None
+        logged, among = (None, state.usual_choices) if is_usual else self._describe(offer)
+        decision = self.draw(
+            visit, offer, logged, returning.as_counted(among, credits_to) if credits_to else among
         )
         decision.credits_to = credits_to
-        self._recalled.learn(decision)
+        self.recalled.learn(decision)
+        return decision, False
+
+    def draw(self, visit: Visit, offer: tuple[int, ...], logged: str | None, among: int) -> DecisionRow:
+        ledger, row, seed = self.recalled.ledger, self._state.row, self._state.definition.seed
+        odds = self.bookmaker.odds(visit, offer)
+        uniform = self._random.random() if seed is None else seeded_uniform(seed, row.decisions + 1)
+        drawn, token = bisect(odds.thresholds, uniform), self._random.getrandbits(TOKEN_BITS)
+        decision = ledger.decide(
+            offer[drawn], odds.probabilities[drawn], offer, logged, among, visit.key or None, token
+        )
+        if among < POSITION_STEP:
+            row.divergence += odds.divergence
+        if visit.context:
+            ledger.contexts.append(
+                (row.serial, decision.number, to_json(visit.context, inf_nan_mode="null").decode())
+            )
         return decision
 
-    def _odds(self, offer: tuple[int, ...]) -> Odds:
-        self._evidence = self._evidence or evidence_on([self._state], self._recalled.ledger.now)
-        return odds_of(chances(self._state, self._evidence, offer))[0]
+    def _describe(self, offer: tuple[int, ...]) -> tuple[str, int]:
+        """The offer as it is logged, and as choices."""
+        if offer not in self._described:
+            pinned = self._state.definition.pinned_arm is not None and len(offer) == 1
+            self._described[offer] = to_json(offer).decode(), self._state.choices_among(offer, pinned=pinned)
+        return self._described[offer]
+
+
+def eligible_arms(state: State, visit: Visit) -> tuple[int, ...]:
+    """The active arms that it allows, whatever is pinned."""
+    if visit.eligible is None:
+        return state.active
+    arms = {state.number_of(name) for name in visit.eligible}.intersection(state.active)
+    return state.active if len(arms) == len(state.active) else tuple(sorted(arms))
+
+
+def offer_for(state: State, visit: Visit, bookmaker: Bookmaker) -> tuple[int, ...]:
+    """The arms that a select is drawn among."""
+    arms, pinned = eligible_arms(state, visit), state.definition.pinned_arm
+    if pinned is None and arms:
+        return arms
+    if state.candidates[0] in arms:
+        return state.candidates
+    if state.life.ended_at is not None and arms:  # nobody chose this pin, so it must not break a caller
+        estimates = bookmaker.evidence(visit).estimate[0]
+        return (max(arms, key=lambda arm: estimates[state.columns[arm]]),)
+    raise no_arm_left(None if state.life.ended_at else pinned)
+
+
+def no_arm_left(pinned: str | None) -> ApiError:
+    needed = "at least one active arm" if pinned is None else f"the pinned arm, {pinned!r}"
+    return ApiError("no_eligible_arm", f"No arm is left to choose from: eligible must include {needed}.")
 
 
 @cached(TTLCache(maxsize=1, ttl=60), key=lambda _: None, lock=threading.Lock())

@@ -1,6 +1,6 @@
 """Experiments as callers see them.
 
-They are returned as JSON, so that payloads can pass through as stored: parsed, they take many times the room.
+They are returned as JSON, so that payloads and features pass through as stored: parsed, they take more room.
 """
 
 from collections.abc import Iterator
@@ -18,8 +18,16 @@ from polyarm.engine.state import (
 )
 from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
-from polyarm.schemas.replies import Arm, ArmHistory, EndDefinition, Experiment, RewardDefinition
-from polyarm.storage import catalog, statements
+from polyarm.schemas.replies import (
+    Arm,
+    ArmHistory,
+    EndDefinition,
+    Experiment,
+    Revision,
+    RevisionPage,
+    RewardDefinition,
+)
+from polyarm.storage import catalog, revisions, statements
 from polyarm.storage.session import Session
 
 ExperimentJson = NewType("ExperimentJson", bytes)
@@ -30,7 +38,9 @@ ARMS_PER_PAGE = 10_000
 BYTES_PER_PAGE = 4 * 1024 * 1024
 
 _EXPERIMENT = TypeAdapter(Experiment)
-_NO_PAYLOAD = b',"payload":null'  # no string can hold this, as its quotes would be escaped
+_NO_ATTACHMENTS = (
+    b',"payload":null,"features":null'  # no string can hold this, as its quotes would be escaped
+)
 
 
 class Outlook(NamedTuple):
@@ -51,9 +61,11 @@ def read_experiment(session: Session, id: str) -> ExperimentJson:
     return describe(session, find_state(session, id), session.now())
 
 
-def list_experiments(session: Session, text: str, after: int | None, limit: int) -> PageJson:
+def list_experiments(
+    session: Session, text: str, pinned: bool | None, after: int | None, limit: int
+) -> PageJson:
     """Those that cannot be read are left out, and named in the log."""
-    serials = catalog.search(session, text, after, limit + 1)
+    serials = [serial for serial, _ in catalog.search(session, text, pinned, after, limit + 1)]
     loaded = statements.load_experiments(session, serials[:limit], ARMS_PER_PAGE)
     states = [state for state in map(state_of, loaded) if isinstance(state, State)]
     outlooks = dict(_outlooks(states, session.now()))
@@ -72,6 +84,14 @@ def list_experiments(session: Session, text: str, after: int | None, limit: int)
     return PageJson(b'{"experiments":[%b],"next":%b}' % (b",".join(page), to_json(cursor)))
 
 
+def list_revisions(session: Session, id: str, after: int | None, limit: int) -> RevisionPage:
+    rows = revisions.newest(session, find_state(session, id).row.serial, after, limit + 1)
+    page = [
+        Revision(as_datetime(at), by, first, from_json(change)) for _, at, by, first, change in rows[:limit]
+    ]
+    return RevisionPage(page, str(rows[limit - 1][0]) if len(rows) > limit else None)
+
+
 def describe(session: Session, state: State, now: int) -> ExperimentJson:
     [(_, outlook)] = _outlooks([state], now)
     return _as_json(session, state, outlook)
@@ -88,14 +108,16 @@ def _outlooks(states: list[State], now: int) -> Iterator[tuple[State, Outlook]]:
 
 
 def _as_json(session: Session, state: State, outlook: Outlook) -> ExperimentJson:
-    places = [(state.row.serial, number) for number in state.arms]
-    payloads = statements.load_payloads(
-        session, [place for place, arm in zip(places, state.arms.values(), strict=True) if arm.has_payload]
-    )
-    start, *after_each = _EXPERIMENT.dump_json(_without_payloads(state, outlook)).split(_NO_PAYLOAD)
+    attached = {}
+    if state.row.fitted is not None or any(arm.has_payload for arm in state.arms.values()):
+        attached = {
+            arm: texts for arm, *texts in session.lookup(statements.ATTACHMENTS, [(state.row.serial,)])
+        }
+    start, *after_each = _EXPERIMENT.dump_json(_without_attachments(state, outlook)).split(_NO_ATTACHMENTS)
     pieces = [start]
-    for place, following in zip(places, after_each, strict=True):
-        pieces += b',"payload":', payloads.pop(place, "null").encode(), following
+    for arm, following in zip(state.arms, after_each, strict=True):
+        payload, features = attached.pop(arm, (None, None))
+        pieces += f',"payload":{payload or "null"},"features":{features or "null"}'.encode(), following
     return ExperimentJson(b"".join(pieces))
 
 
@@ -105,7 +127,7 @@ def _expected_reward(arms: list[Arm], default: float | None) -> float | None:
     return sum(arm.probability * arm.estimate for arm in tried) / share if share else None
 
 
-def _without_payloads(state: State, outlook: Outlook) -> Experiment:
+def _without_attachments(state: State, outlook: Outlook) -> Experiment:
     assert state.row.id is not None
     arms = [
         Arm(
@@ -137,6 +159,6 @@ def _without_payloads(state: State, outlook: Outlook) -> Experiment:
         keep_seconds=definition.keep_seconds,
         public=definition.public,
         created_at=as_datetime(state.created_at),
-        ended_at=None,
+        ended_at=None if state.life.ended_at is None else as_datetime(state.life.ended_at),
         expected_reward=_expected_reward(arms, state.rules.default),
     )

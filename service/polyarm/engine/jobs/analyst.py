@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -71,12 +71,12 @@ class Analyst:
 
     async def _recount(self, id: str, enough_at: float) -> bool:
         """Whether it has got any further."""
-        while (left := await self._change(id, partial(_advance, self._writer.chunk))) is not None:
+        while (left := await self._writer.change(id, partial(_advance, self._writer.chunk))) is not None:
             if not left:
                 state = await self._reader.run(partial(find_state, id=id))
                 if state.recount:
                     await self._merge(id, state, state.recount.edition)
-                    if await self._change(id, partial(_finish, state.recount.edition)):
+                    if await self._writer.change(id, partial(_finish, state.recount.edition)):
                         logger.info("Recounted %r", id)
                 return True
             if time.monotonic() > enough_at:
@@ -89,11 +89,13 @@ class Analyst:
         state = await self._reader.run(partial(find_state, id=id))
         if not state.recount:  # which would be followed by an analysis anyway
             while await self._reader.run(partial(sums.any_before, serial=serial, edition=state.row.edition)):
-                if await self._change(id, partial(_drop_editions, self._writer.chunk)) is None:
+                if await self._writer.change(id, partial(_drop_editions, self._writer.chunk)) is None:
                     break
             await self._merge(id, state, state.row.edition)
+            if state.life.trimmed:
+                await self._merge(id, state, sums.CHECKPOINT)
         found = await self._reader.run(partial(_think, id))
-        if await self._change(id, partial(_adopt, *found)) is None:
+        if await self._writer.change(id, partial(_adopt, *found)) is None:
             await self._writer.run(lambda transaction: _release(transaction.session, serial))
 
     async def _merge(self, id: str, state: State, edition: int) -> None:
@@ -102,21 +104,12 @@ class Analyst:
             runs = merging.plan(await self._reader.run(partial(sums.sizes, serial=serial, edition=edition)))
             for run in runs:
                 while (
-                    await self._change(id, partial(_merge, serial, edition, run, self._writer.chunk)) is False
+                    await self._writer.change(id, partial(_merge, serial, edition, run, self._writer.chunk))
+                    is False
                 ):
                     pass
             if not runs:
                 return
-
-    async def _change(self, id: str, change: Callable[[Transaction, Ledger], T]) -> T | None:
-        """None if the experiment is gone, or someone else has locked it."""
-        wait = self._writer.awaited & {id}  # see Upkeep._close
-
-        def job(transaction: Transaction) -> T | None:
-            ledger = transaction.lock(wait, if_free={id} - wait).get(id)
-            return change(transaction, ledger) if ledger else None
-
-        return await self._writer.run(job)
 
 
 def _find_work(session: Session) -> tuple[list[str], list[tuple[str, int]]]:
@@ -159,9 +152,11 @@ def _drop_editions(chunk: int, transaction: Transaction, ledger: Ledger) -> bool
 
 
 def _merge(
-    serial: int, edition: int, run: tuple[int, int], chunk: int, transaction: Transaction, _: Ledger
+    serial: int, edition: int, run: tuple[int, int], chunk: int, transaction: Transaction, ledger: Ledger
 ) -> bool:
-    return merging.merge(transaction.session, serial, edition, run, chunk)
+    return ledger.state.row.serial != serial or merging.merge(
+        transaction.session, ledger.state, edition, run, chunk
+    )
 
 
 def _think(id: str, session: Session) -> tuple[State, Analysed | None]:

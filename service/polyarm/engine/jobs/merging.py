@@ -7,15 +7,18 @@ from operator import add
 import numpy as np
 
 from polyarm import limits
-from polyarm.bandits.cells import MIXED, stretches
+from polyarm.bandits.cells import MIXED, stretches, without_offer
+from polyarm.engine.state import State
 from polyarm.storage import sums
 from polyarm.storage.session import Row, Session
+from polyarm.storage.statements import SUMS
 
 MOST_PERIODS, FEWEST_PERIODS = 400, 12
 MOST_CELLS = 24_000
 SLACK = 0.75  # merging goes this far below the limits, so that it is seldom needed
 # Where many different `eligible` lists would fill even the fewest periods, the rarest lists are given up.
 CELLS_PER_PERIOD = int(SLACK * MOST_CELLS / FEWEST_PERIODS)
+REMOVED = -1  # stands for all the arms that have been
 
 
 def plan(sizes: list[Row]) -> list[tuple[int, int]]:
@@ -39,19 +42,24 @@ def plan(sizes: list[Row]) -> list[tuple[int, int]]:
     ]
 
 
-def merge(session: Session, serial: int, edition: int, run: tuple[int, int], chunk: int) -> bool:
+def merge(session: Session, state: State, edition: int, run: tuple[int, int], chunk: int) -> bool:
     """Move some of a run's cells to its first period, and say whether that finished it."""
-    first, last = run
+    serial, (first, last) = state.row.serial, run
     moved = sums.take(session, serial, edition, first + 1, last, chunk)
     if finished := len(moved) < chunk:
-        moved = _with_fewer_choices(moved + sums.take(session, serial, edition, first, first, None))
+        moved += sums.take(session, serial, edition, first, first, None)
+    moved = [
+        (period, choices, arm if arm in state.arms else REMOVED, *rest)
+        for period, choices, arm, *rest in moved
+    ]
+    if finished:
+        moved = _with_fewer_choices(moved)
     merged: dict[Row, Row] = {}
     for _, choices, arm, *values in moved:
         earlier = merged.get((first, choices, arm))
         merged[first, choices, arm] = tuple(map(add, earlier, values) if earlier else values)
     if finished and merged and last > first:  # an empty cell marks how far the period reaches
-        (_, _, arm), some = next(iter(merged.items()))
-        merged[last, MIXED, arm] = (0,) * len(some)
+        merged[last, MIXED, min(state.arms)] = (0,) * len(SUMS)
     sums.add(session, serial, edition, [(*key, *values) for key, values in merged.items()])
     return finished
 
@@ -66,4 +74,7 @@ def _with_fewer_choices(cells: list[Row]) -> list[Row]:
     for choices, selected in selections.most_common():
         if selected and (allowed := allowed - len(arms[choices])) >= 0:
             kept.add(choices)
-    return [(period, choices if choices in kept else MIXED, *rest) for period, choices, *rest in cells]
+    return [
+        (period, choices if choices in kept else without_offer(choices), *rest)
+        for period, choices, *rest in cells
+    ]

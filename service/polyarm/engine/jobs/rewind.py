@@ -13,7 +13,7 @@ from polyarm.engine import analysis
 from polyarm.engine.clock import SECOND
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.transaction import Transaction
-from polyarm.storage import catalog, restamping
+from polyarm.storage import alarms, catalog, restamping
 from polyarm.storage.session import Session
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,8 @@ def rewind(id: str, transaction: Transaction) -> None:
 def _move_back(session: Session, ledger: Ledger) -> None:
     state, row, now = ledger.state, ledger.state.row, ledger.now
     session.allow_slow_statements()
+    if row.feed is not None:
+        row.feed = restamping.enter_in_feed(session, row.serial, now, row.feed)
     row.last_event_at = restamping.restamp(session, row.serial, now)
     row.period = restamping.rename_periods(session, row.serial, now).get(row.period, row.period)
     row.closes_at = row.closes_at and min(row.closes_at, now)  # the next visit finds the true time
@@ -58,6 +60,7 @@ def _move_back(session: Session, ledger: Ledger) -> None:
             ledger.books.changed[arm] = stats
     analysis.adopt(session, ledger, None, state)
     catalog.update_definition(session, row.serial, leased_until=None)
+    alarms.ring_all(session, row.serial)
     ledger.begin_recount()
     ledger.changed = True
 

@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from polyarm.engine.jobs import ending
 from polyarm.engine.jobs.analyst import Analyst
+from polyarm.engine.jobs.retention import retain
 from polyarm.engine.jobs.rewind import TOLERANCE, Leads, rewind
 from polyarm.engine.jobs.windows import close_windows
 from polyarm.engine.outages import log_job_failure
@@ -14,7 +16,7 @@ from polyarm.engine.reader import Reader
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError
-from polyarm.storage import catalog
+from polyarm.storage import alarms, catalog
 from polyarm.storage.session import Session
 
 T = TypeVar("T")
@@ -29,6 +31,7 @@ class Work(NamedTuple):
     due: list[str]
     ahead: list[str]
     deleted: int | None
+    to_trim: list[tuple[str, int]]
 
 
 class Upkeep:
@@ -39,24 +42,46 @@ class Upkeep:
         self.analyst = Analyst(reader, writer)
 
     async def run_forever(self) -> None:
-        await asyncio.gather(_repeat(self._keep_house), _repeat(partial(self.analyst.catch_up, gently=True)))
+        analyse = partial(self.analyst.catch_up, gently=True)
+        await asyncio.gather(_repeat(self._keep_house), _repeat(analyse), _repeat(self._end_what_is_due))
 
     async def catch_up(self) -> None:
         await self._keep_house()
         await self.analyst.catch_up()
+        await self._end_what_is_due()
 
     async def _keep_house(self) -> None:
         more = True
         while more:
-            now, due, ahead, deleted = await self._reader.run(_find_work)
+            now, due, ahead, deleted, to_trim = await self._reader.run(_find_work)
             more = False
             for id in self._leads.lasting(ahead, now):
-                await self._attempt(f"Rewinding {id!r}", partial(rewind, id))
+                await self._attempt(f"Rewinding {id!r}", self._writer.run(partial(rewind, id)))
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
                 for id in await self._close(due[start : start + EXPERIMENTS_PER_JOB]):
                     more |= await self._work_off(id)
             if deleted is not None:
-                more |= bool(await self._attempt("Purging", partial(_purge, self._writer.chunk)))
+                more |= bool(
+                    await self._attempt("Purging", self._writer.run(partial(_purge, self._writer.chunk)))
+                )
+            for id, _ in to_trim:
+                more |= bool(await self._attempt(f"Trimming {id!r}", self._trim(id)))
+
+    async def _trim(self, id: str) -> bool:
+        """Like `_work_off`."""
+        for _ in range(JOBS_IN_A_ROW):
+            if not await self._writer.change(id, partial(retain, self._writer.chunk)):
+                return False
+        return True
+
+    async def _end_what_is_due(self) -> None:
+        for id, _ in await self._reader.run(lambda session: alarms.due(session, "end", session.now())):
+            with suppress(ApiError):  # one that cannot be read must not hold up the others
+                await self._attempt(f"Ending {id!r}", self._consider_ending(id))
+
+    async def _consider_ending(self, id: str) -> None:
+        look = await self._reader.run(partial(ending.Look.at, id))
+        await self._writer.change(id, partial(ending.act, look))
 
     async def _work_off(self, id: str) -> bool:
         """Give a busy experiment whole chunks, but not so many that the others wait. True if more is due."""
@@ -66,19 +91,16 @@ class Upkeep:
         return True
 
     async def _close(self, ids: list[str]) -> list[str]:
-        # Busy replicas pass a lock straight to each other, so it would never be found free. Waiting for it
-        # is harmless where this writer's traffic is about to wait for it too.
-        busy = self._writer.awaited.intersection(ids)
-        job = partial(close_windows, busy, set(ids) - busy, self._writer.chunk // len(ids))
-        still_due = await self._attempt(f"Closing the windows of {', '.join(ids)}", job)
+        job = partial(close_windows, self._writer.gentle_lock(ids), self._writer.chunk // len(ids))
+        still_due = await self._attempt(f"Closing the windows of {', '.join(ids)}", self._writer.run(job))
         if still_due is None and len(ids) > 1:  # one of them is at fault
             return [id for alone in ids for id in await self._close([alone])]
         return still_due or []
 
-    async def _attempt(self, what: str, job: Callable[[Transaction], T]) -> T | None:
+    async def _attempt(self, what: str, job: Awaitable[T]) -> T | None:
         """None if the job fails for a reason of its own, which must not stop the other jobs."""
         try:
-            return await self._writer.run(job)
+            return await job
         except ApiError:
             raise
         except Exception as error:
@@ -99,7 +121,7 @@ async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
 def _find_work(session: Session) -> Work:
     now = session.now()
     due, ahead = catalog.with_windows_due(session, now), catalog.ahead_of(session, now + TOLERANCE)
-    return Work(now, due, ahead, catalog.any_deleted(session))
+    return Work(now, due, ahead, catalog.any_deleted(session), alarms.due(session, "trim", now))
 
 
 def _purge(chunk: int, transaction: Transaction) -> bool:

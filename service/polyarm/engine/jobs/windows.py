@@ -1,13 +1,17 @@
 """Closing the windows of decisions that got no reward in time."""
 
+from collections.abc import Callable
+
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.transaction import Transaction
 from polyarm.storage import statements
 
 
-def close_windows(ids: set[str], if_free: set[str], chunk: int, transaction: Transaction) -> list[str]:
+def close_windows(
+    lock: Callable[[Transaction], dict[str, Ledger]], chunk: int, transaction: Transaction
+) -> list[str]:
     """Look at each experiment's next `chunk` decisions, and return those with more due."""
-    ledgers = {ledger.state.row.serial: ledger for ledger in transaction.lock(ids, if_free=if_free).values()}
+    ledgers = {ledger.state.row.serial: ledger for ledger in lock(transaction).values()}
     wanted = []
     for serial, ledger in ledgers.items():
         row = ledger.state.row

@@ -1,7 +1,6 @@
 """The report's findings in plain words."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,13 @@ from polyarm.bandits.policies import EpsilonGreedy
 from polyarm.bandits.samples import Samples
 from polyarm.bandits.values import Flags
 from polyarm.engine.choices import SETS_PER_PERIOD, is_pinned
+from polyarm.engine.results.sentences import differs_by_segment, duration, figure, on_segments, quoted
 from polyarm.schemas.experiments import Definition
+from polyarm.schemas.replies import ContextFindings
 
 USUAL_FLOOR = 0.05
+LITTLE = 0.1  # of the leader's value
 STALE_AFTER = 2_000  # rewards
-DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Summary:
     active: list[bool]
     contending: Flags
     definition: Definition
+    risk: float | None
+    context: ContextFindings | None
 
     def text(self) -> str:
         if self.findings.decided:
@@ -41,7 +44,9 @@ class Summary:
         elif obstacle := self._obstacle():
             sentences = [obstacle]
         else:
-            sentences = [self._standing(), self._one_reward()]
+            sentences = [self._standing(), self._one_reward(), self._stake()]
+        if self.context and differs_by_segment(self.context):
+            sentences += [on_segments(self.context), self._keep_personal()]
         return " ".join(filter(None, sentences))
 
     @property
@@ -58,15 +63,19 @@ class Summary:
         findings = self.findings
         return min(self._others, key=lambda arm: (findings.rival[arm] != self._leader, findings.gap[arm]))
 
+    @property
+    def _unit(self) -> tuple[float, str]:
+        return (100, "percentage points") if self.definition.reward.range == (0, 1) else (1, "per decision")
+
     def _name(self, arm: int) -> str:
-        return _quoted(self.names[arm])
+        return quoted(self.names[arm])
 
     def _victory(self) -> str:
         low, high = self.definition.reward.range
-        scale, unit = (100, "percentage points") if (low, high) == (0, 1) else (1, "per decision")
+        scale, unit = self._unit
         gap, margin = self.findings.gap[self._closest], self.findings.margin[self._closest]
         about, least, most = (
-            _figure(scale * min(each, high - low)) for each in (gap, gap - margin, gap + margin)
+            figure(scale * min(each, high - low)) for each in (gap, gap - margin, gap + margin)
         )
         closest = ", its closest rival," if len(self._others) > 1 else ""
         return (
@@ -98,16 +107,37 @@ class Summary:
             return ""
         advice = "Set reward.cap" if reward.cap is None else f"Lower reward.cap, now {reward.cap:,.10g},"
         return (
-            f"One reward of about {_figure(size + self.samples.floor)} decides the lead of "
+            f"One reward of about {figure(size + self.samples.floor)} decides the lead of "
             f"{self._name(self._leader)}. {advice} to limit what a single reward can do."
         )
 
+    def _stake(self) -> str:
+        if self.risk is None or differs_by_segment(self.context):
+            return ""
+        (scale, unit), value = self._unit, self.findings.value[self._leader]
+        is_little = 0 < self.risk < LITTLE * value and self.definition.reward.range[0] >= 0
+        cost = (
+            f"shipping {self._name(self._leader)} now would cost at most {figure(scale * self.risk)} {unit}"
+        )
+        if is_little:
+            return f"Little is at stake: {cost}, {figure(100 * self.risk / value)}% of its value."
+        return f"{cost[0].upper()}{cost[1:]}."
+
+    def _keep_personal(self) -> str:
+        if self.definition.pinned_arm is None:
+            return "Keep it running, so that each gets theirs."
+        return "One arm for everyone gives that up."
+
     def _next_step(self) -> str:
         pinned = self.definition.pinned_arm
+        if differs_by_segment(self.context):
+            return ""
+        if self.cells.depth.any() and pinned is None:
+            return "That is in the first position."
         if pinned == self.names[self._leader]:
             return "It is pinned, so it gets all the traffic."
         if pinned is not None:
-            return f"But {_quoted(pinned)} is pinned, and gets all the traffic."
+            return f"But {quoted(pinned)} is pinned, and gets all the traffic."
         if self.cells.has_several_sets_at_once:
             return "You can stop, and pin it if every select's eligible will include it."
         return "You can stop, and pin it."
@@ -118,7 +148,7 @@ class Summary:
         if sum(self.active) == 1:
             return f"Only {self._name(self._leader)} is active. Add another arm to compare it with."
         if pinned is not None:
-            return f"No winner so far. {_quoted(pinned)} is pinned: unpin it to compare the arms."
+            return f"No winner so far. {quoted(pinned)} is pinned: unpin it to compare the arms."
         selections, pending, counted, weights = (
             cells.count_by(cells.period, values)
             for values in (sums.selections, sums.pending, sums.n, sums.weights)
@@ -126,7 +156,7 @@ class Summary:
         if not selections.any():
             return "No decisions yet. Send traffic to select, and report its rewards."
         if selections[pending > 0].sum() > selections.sum() / 2:
-            waiting, window = int(pending.sum()), _duration(self.definition.reward.window_seconds)
+            waiting, window = int(pending.sum()), duration(self.definition.reward.window_seconds)
             return (
                 f"No winner yet: {waiting:,} {'decision is' if waiting == 1 else 'decisions are'} still "
                 f"pending. Traffic is compared once its rewards are in or its {window} window has closed"
@@ -194,20 +224,3 @@ class Summary:
             f"{opening}set prove to true, or a floor such as min_probability {floor:.1g}, so that every arm "
             "keeps being tried"
         )
-
-
-def _quoted(name: str) -> str:
-    """A name in a sentence, without the characters that would turn the rest of the sentence around."""
-    return f'"{DIRECTION_CONTROLS.sub("", name)}"'
-
-
-def _figure(number: float) -> str:
-    """Two significant digits, or the whole number if it has more."""
-    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
-        if seconds % length == 0:
-            return f"{seconds / length:.0f}-{unit}"
-    return f"{seconds:,.10g}-second"
