@@ -60,4 +60,5 @@ def test_every_policy_favours_each_visitors_best_arm(model, policy):
     assert chances.sum(axis=1) == pytest.approx(1)
     assert policy.probabilities(evidence.row(1)) == pytest.approx(chances[1:2], abs=1e-5)
     for narrowed in evidence.row(1).among([2, 1]), evidence.among([2, 1]).row(1):
-        assert policy.probabilities(narrowed).argmax(axis=1).tolist() == [1]
+        assert narrowed.estimate.tolist() == [evidence.estimate[1, [2, 1]].tolist()]
+        assert policy.probabilities(narrowed)[0, 1] >= 0.5

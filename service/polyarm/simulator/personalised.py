@@ -96,10 +96,10 @@ class _Log:
         decisions, arms = audience.means.shape
         self._audience, self._rules, self._uniform = audience, rules, uniform
         self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
-        self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(decisions)
+        self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(uniform.shape)
         self._starts = period_starts(arms, (end - start for start, end in batches(decisions)))
         self._books = Books(rules, 1, arms, len(self._starts), policy.seeks_verdict)
-        self._delay: Array = rules.mean_delay(np.zeros((1, 1)), np.zeros((1, 1)))
+        self._delay = rules.mean_delay(0.0, 0.0)
         self._kept, self._cutoffs = np.zeros(0, np.int64), Cutoffs()
 
     def evidence(self, now: float) -> Evidence:
@@ -121,10 +121,12 @@ class _Log:
         spread, now = np.bincount(which, (reward - mean[which]) ** 2) * 1.0, np.full(len(arms), float(start))
         period = bisect(self._starts, start) - 1
         with self._books.changing(arms, period) as (stats, sums):
-            enter(stats, sums, self._rules, now, self._delay[0].repeat(len(arms)), count)
+            enter(stats, sums, self._rules, now, np.full(len(arms), self._delay), count)
             settle(stats, sums, self._rules, now, weight, PENDING, rewarded(mean), count, spread)
         self._books.changes += 2 * (end - start)
-        self._books.analyse_due(np.array([*self._starts[1 : period + 1], end], float), self._delay)
+        self._books.analyse_due(
+            np.array([*self._starts[1 : period + 1], end], float), np.full((1, 1), self._delay)
+        )
 
     def sample(self, start: int, end: int) -> Rows:
         """The sample, brought up to date with these decisions."""
@@ -133,11 +135,12 @@ class _Log:
             self._token[rows],
             self._probability[rows],
             self._reward[rows] == rules.default,
-            rows * 1.0,
+            rows.astype(float),
         )
         kept, multiplier, self._cutoffs = thin(*candidates, self._cutoffs, SAMPLE_SIZE, rules)
         self._kept = rows = rows[kept]
-        weight, ones = multiplier[kept] * rules.retention((end - rows) * 1.0), np.ones_like(rows)
+        age: Array = end - rows.astype(float)
+        weight, ones = multiplier[kept] * rules.retention(age), np.ones_like(rows)
         _, bound = self._cutoffs.bound(end, rules)
         return Rows(
             rows, self.arm[rows], self._reward[rows], weight, self._probability[rows], ones, ones, [], bound

@@ -148,4 +148,5 @@ def _resample(rows: Index, weight: Array) -> Index:
     if not size:
         return rows
     points = (np.arange(size) + np.random.default_rng(0).random(size)) / size
-    return rows.take(ends.searchsorted(points * ends[-1]))
+    chosen: Index = rows[ends.searchsorted(points * ends[-1])]
+    return chosen

@@ -64,7 +64,8 @@ class Learner:
 
     @property
     def own_scale(self) -> Array:
-        return self._scales[-1].take(self._owned)
+        scale: Array = self._scales[-1, self._owned]
+        return scale
 
     @property
     def shared_scale(self) -> Array:
