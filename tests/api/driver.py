@@ -141,6 +141,15 @@ class Experiment:
     def select(self, **body):
         return ok(self.try_select(**body))
 
+    def try_rank(self, count, **body):
+        return self.http.post(f"{self.path}/rank", json={"count": count, **body})
+
+    def rank(self, count, **body):
+        return ok(self.try_rank(count, **body))["decisions"]
+
+    def preview(self, **body):
+        return ok(self.http.post(f"{self.path}/preview", json=body))["arms"]
+
     def try_reward(self, reward, decision=None, **body):
         if decision:
             body["decision_id"] = decision["decision_id"]

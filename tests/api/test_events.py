@@ -165,7 +165,11 @@ def test_a_typo_that_is_replaced_leaves_no_trace(clocked, create, decisions, hal
         experiment.reward(7, typo, replace=True)
     clocked.wait()
     mended, clean = (twin.read("/report") for twin in twins)
-    assert mended == clean | {"arms": [pytest.approx(arm) for arm in clean["arms"]]}
+    assert mended == clean | {
+        "arms": [pytest.approx(arm) for arm in clean["arms"]],
+        "gain": pytest.approx(clean["gain"]),
+        "risk": pytest.approx(clean["risk"]),
+    }
     assert mended["winner"] == "b"
     for field in ("q", "estimate"):
         assert twins[0].column(field) == pytest.approx(twins[1].column(field), rel=1e-7)

@@ -16,7 +16,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
     assert ok(api.get(f"/experiments/{fresh_id}")) == created
     assert datetime.fromisoformat(created.pop("created_at")) == clocked.now
     assert created.pop("policy").items() >= {"name": "epsilon_greedy", "epsilon": 0.1}.items()
-    arm = {"payload": None, "active": True, "history": None, "probability": 0.5}
+    arm = {"payload": None, "features": None, "active": True, "history": None, "probability": 0.5}
     arm |= dict.fromkeys(["n", "q", "selections", "pending", "estimate"], 0)
     assert created == {
         "id": fresh_id,
@@ -25,6 +25,8 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
         "reward": {"min": 0, "max": 1, "default": 0, "window_seconds": 3600, "cap": None},
         "pinned_arm": None,
         "seed": None,
+        "public": False,
+        **dict.fromkeys(["end", "keep_seconds", "ended_at", "expected_reward"]),
     }
 
 
@@ -189,7 +191,7 @@ class TestListing:
     def test_q_is_plain_text_in_any_case(self, api, create, fresh_id):
         ids = [create(id=f"x{fresh_id}{end}").id for end in ("_A", "-a")]
         assert self.page(api, q=f"{fresh_id}_a")[0] == ids[:1]
-        for text in ("%", "\\", "' OR 1=1 --", "日本語"):
+        for text in ("%", "\\", "' OR 1=1 --", "中文"):
             assert self.page(api, q=text) == ([], None)
 
     def test_listed_experiments_are_as_when_read_alone(self, api, create, fresh_id):
@@ -201,7 +203,7 @@ class TestListing:
         for experiment, entry in zip(experiments, reversed(listed), strict=True):
             alone = experiment.read()
             assert entry.pop("arms") == [arm | {"probability": near(arm)} for arm in alone.pop("arms")]
-            assert entry == alone
+            assert entry == alone | {"expected_reward": pytest.approx(alone["expected_reward"])}
 
     @pytest.mark.parametrize("query", ["limit=0", "limit=x", "after=x", f"after={10**30}", "q=%00"])
     def test_a_bad_query_is_refused_by_name(self, api, query):

@@ -33,7 +33,10 @@ class TestReport:
         report = create(with_history(10_000, a=0.1, b=0.9)).read("/report")
         assert "No decisions yet" in report.pop("summary")
         unknown = {"value": None, "low": None, "high": None}
-        assert report == {"winner": None, "arms": [{"name": name, **unknown} for name in "ab"]}
+        assert report == {
+            **dict.fromkeys(["winner", "leader", "risk", "gain", "context"]),
+            "arms": [{"name": name, **unknown} for name in "ab"],
+        }
 
     def test_a_clear_winner_is_named(self, split):
         split.run(400, CLEAR)

@@ -85,7 +85,8 @@ def test_an_id_or_key_must_be_this_experiments(create):
     [
         (1, {}, "invalid_request"),
         (1, {"decision_id": None}, "invalid_request"),
-        (1, {"key": "k", "arm": "a"}, "invalid_request"),
+        (1, {"key": "k", "decision_id": "1-0"}, "invalid_request"),
+        (1, {"key": "other", "arm": "a"}, "decision_not_found"),
         (1, {"arm": "a", "replace": True}, "invalid_request"),
         (1, {"key": "k", "replace": "yes"}, "invalid_request"),
         (1, {"arm": "nobody"}, "unknown_arm"),

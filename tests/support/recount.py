@@ -11,6 +11,27 @@ def read_log(http, id):
     return [json.loads(line) for line in reply.content.splitlines()]
 
 
+class Mirror:
+    """A copy of the log that follows the change feed."""
+
+    def __init__(self, http, id):
+        self.http, self.path, self.cursor, self._rows = http, f"/experiments/{id}/changes.jsonl", "", {}
+
+    def poll(self, most=None):
+        """How many rows it has stored."""
+        lines = (
+            self.http.get(self.path, params={"cursor": self.cursor}).raise_for_status().content.splitlines()
+        )
+        for row in map(json.loads, lines[:most]):
+            self.cursor = row.pop("cursor")
+            self._rows[row["decision_id"]] = row
+        return len(lines[:most])
+
+    @property
+    def log(self):
+        return list(self._rows.values())
+
+
 def assert_recount(http, id, decisions=(), rewards=None):
     """Also check what was acknowledged: `decisions` as ids, `rewards` as {id: value}. Returns the log."""
     log = read_log(http, id)
@@ -23,11 +44,14 @@ def assert_recount(http, id, decisions=(), rewards=None):
     by_arm = defaultdict(list)
     for entry in log:
         by_arm[entry["arm"]].append(entry)
+    checkpoint = http.get(f"/experiments/{id}/checkpoint").raise_for_status().json()
     periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
     for position, arm in enumerate(http.get(f"/experiments/{id}").raise_for_status().json()["arms"]):
-        entries, history = by_arm[arm["name"]], arm["history"] or {"n": 0, "q": 0}
+        entries, history = by_arm[arm["name"]], checkpoint["arms"][position]
+        if not checkpoint["decisions"]:
+            assert history["n"] == (arm["history"] or {"n": 0})["n"]
         counted = [entry["reward"] for entry in entries if entry["outcome"] in ("rewarded", "defaulted")]
-        assert arm["selections"] == len(entries)
+        assert arm["selections"] == history["selections"] + len(entries)
         assert arm["pending"] == sum(entry["outcome"] == "pending" for entry in entries)
         assert arm["n"] == history["n"] + len(counted)
         if arm["n"]:

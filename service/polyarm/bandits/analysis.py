@@ -3,9 +3,12 @@
 It reads the period sums alone, so its cost does not follow the length of the log.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from polyarm.bandits.cells import GRID_CELLS, Cells, numbered, stretches
+from polyarm.bandits.attention import attention
+from polyarm.bandits.cells import GRID_CELLS, Cells, numbered, stretches, sum_by
 from polyarm.bandits.evidence import Analysis, Evidence
 from polyarm.bandits.inference import ENOUGH_REWARDS, assess
 from polyarm.bandits.levels import Correction, correct
@@ -47,8 +50,11 @@ def analyse(cells: Cells, plain: Evidence, history: Array, now: float, contendin
     # A step size is a rule of its own for what to forget.
     if plain.rules.step_size or not len(cells.arm):
         correction = Correction(nothing, nothing, nothing, nothing)
+    elif cells.depth.any() and plain.rules.default is not None:
+        correction = _correction_for_positions(cells, plain, history)
     else:
         correction = _correction(cells, plain, history)
+        _keep_in_range(correction, plain)
     beaten = nothing > 0
     if contending is not None:
         beaten = assess(Samples.of(cells, plain.rules), contending, plain.rules).beaten
@@ -65,10 +71,7 @@ def _correction(cells: Cells, plain: Evidence, history: Array) -> Correction[Arr
         stratum, np.array([sums.credits, sums.credit_total, sums.pending]) * kept
     )
 
-    # The oldest of an arm's pending decisions are the overdue ones.
-    overdue = (plain.overdue[..., None, :] - pending.cumsum(axis=-2) + pending).clip(
-        0, np.maximum(pending, 0)
-    )
+    overdue = _overdue(pending, plain)
     count, total = count + overdue, total + overdue * (rules.default or 0)
     # History comes before the first stretch, from visitors like the first.
     earlier = np.broadcast_to(np.minimum(history[0], LARGEST_HISTORY), count[..., :1, :].shape)
@@ -84,8 +87,53 @@ def _correction(cells: Cells, plain: Evidence, history: Array) -> Correction[Arr
         count * scale, total * scale, stretch, kind, variance, segmented=cells.has_several_sets_at_once
     )
     correction.known = plain.count
+    return correction
+
+
+def _correction_for_positions(cells: Cells, plain: Evidence, history: Array) -> Correction[Array]:
+    """For one experiment's ranked lists. A lower position counts as only part of a showing."""
+    rules, sums, default = plain.rules, cells.sums, plain.rules.default or 0.0
+    kept = rules.retention(cells.ends[-1] - cells.ends[cells.period])
+    overdue = _overdue(cells.grid(cells.period, sums.pending * kept), plain)
+    overdue = (
+        ratio(overdue, cells.grid(cells.period, sums.pending * kept))[..., cells.period, cells.arm]
+        * sums.pending
+    )
+    shown, surplus = sums.credits + overdue, sums.credit_total - default * sums.credits
+    unit = ratio(
+        np.vecdot(plain.count, plain.variance + (plain.estimate - default) ** 2),
+        np.vecdot(plain.count, abs(plain.estimate - default)),
+    )
+    seen = attention(*cells.grid(cells.depth, np.array([shown, ratio(surplus, unit[..., None])]))[:, 0])[
+        cells.depth
+    ]
+
+    as_seen = replace(cells, choices=cells.offer, table=cells.table.copy())
+    as_seen.sums.credits[:], as_seen.sums.pending[:] = shown * seen, 0
+    as_seen.sums.credit_total[:] = surplus + default * shown * seen
+    correction = _correction(as_seen, plain, history)
+
+    # Each arm's mean attention: over all its rewards, history included, and lately.
+    recency = 0.5 ** (cells.period.max() - cells.period) * sums.selections
+    whole, part, lately, part_lately = sum_by(
+        cells.arm, np.array([shown * kept, shown * kept * seen, recency, recency * seen]), cells.arms
+    )
+    past = np.where(whole > 0, ratio(part + history[0], whole + history[0]), 1)
+    now = np.where(lately > 0, ratio(part_lately, lately), 1)
+    worth = default + (plain.estimate - default) / past - correction.past_level
+    correction.past_level = plain.estimate - worth
+    correction.level = now * correction.level - (1 - now) * (worth - default)
+    correction.confounded = 1 - (1 - correction.confounded) * past
     _keep_in_range(correction, plain)
     return correction
+
+
+def _overdue(pending: Array, plain: Evidence) -> Array:
+    """The oldest of an arm's pending decisions are the overdue ones. The axes are (..., time, arm)."""
+    overdue: Array = (plain.overdue[..., None, :] - pending.cumsum(axis=-2) + pending).clip(
+        0, np.maximum(pending, 0)
+    )
+    return overdue
 
 
 def _keep_in_range(correction: Correction[Array], plain: Evidence) -> None:

@@ -146,7 +146,7 @@ async def run_engine(
     """
     database = Database(database_url, clock)
     writer, reader = Writer(Store(database, random)), Reader(database)
-    upkeep, probe = Upkeep(reader, writer), Probe(database, writer)
+    upkeep, probe = Upkeep(reader, writer, database_url), Probe(database, writer)
     task = asyncio.create_task(upkeep.run_forever()) if upkeep_by_itself else None
     try:
         await upkeep.analyst.recounts_done(within=HEAD_START_SECONDS)
@@ -154,6 +154,7 @@ async def run_engine(
     finally:
         if task:
             task.cancel()
+        await upkeep.fitter.process.stop()
         probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use

@@ -2,8 +2,8 @@
 
 import asyncio
 import heapq
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
 from itertools import count
 from random import Random
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ import numpy as np
 from polyarm.engine.clock import SECOND
 from polyarm.engine.engine import Engine, run_engine
 from polyarm.errors import ApiError
-from polyarm.schemas.decisions import AliasRequest, RewardRequest, SelectRequest
+from polyarm.schemas.decisions import AliasRequest, RankRequest, RewardRequest, SelectRequest
 from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange, NewArm, NewExperiment
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
@@ -22,6 +22,7 @@ from polyarm.simulator.stories import Story, arms_in
 from polyarm.simulator.world import World, worlds
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
+from polyarm.storage.session import Clock
 
 ID = "story"
 START = 2_000_000_000 * SECOND
@@ -102,7 +103,7 @@ class Run:
     async def _serve(self, engine: Engine, visits: list[Visit], hour: float) -> None:
         story, world, now = self._story, self._world, self.seconds
         lists = bool(story.sold_out or story.members or story.in_stock < 1)
-        decisions = await _send(
+        decisions = await send(
             engine,
             [SelectRequest(key=visit.key, eligible=visit.eligible if lists else None) for visit in visits],
         )
@@ -128,11 +129,11 @@ class Run:
         due = []
         while self._unsent and self._unsent[0][0] < (now if story.late_files else next_batch):
             due.append(heapq.heappop(self._unsent)[-1])
-        await _send(engine, due)
+        await send(engine, due)
         world.record(successes[:, None] * 1.0, (best - rates)[:, None])
 
 
-async def _send(engine: Engine, requests: Sequence[SelectRequest | RewardRequest]) -> list[Any]:
+async def send(engine: Engine, requests: Sequence[SelectRequest | RankRequest | RewardRequest]) -> list[Any]:
     results = await engine.writer.serve_many([(ID, request) for request in requests]) if requests else []
     for result in results:
         if isinstance(result, ApiError):
@@ -140,16 +141,21 @@ async def _send(engine: Engine, requests: Sequence[SelectRequest | RewardRequest
     return results
 
 
-async def play(world: World, definition: Definition, watcher: Watcher) -> None:
-    """One run, on a database of its own."""
-    assert world.scenario.story
-    run = Run(world, world.scenario.story)
+@asynccontextmanager
+async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
+    """On a database of its own. Its upkeep waits to be called."""
     with TemporaryDirectory(prefix="polyarm-") as folder:
         with closing(Database(url := f"sqlite:///{folder}/story.db")) as database:
             migrate(database)
-        random = Random(int(world.random.integers(2**53)))
-        async with run_engine(url, run.clock, random, upkeep_by_itself=False) as engine:
-            await run.play(engine, definition, watcher)
+        async with run_engine(url, clock, Random(seed), upkeep_by_itself=False) as engine:
+            yield engine
+
+
+async def play(world: World, definition: Definition, watcher: Watcher) -> None:
+    assert world.scenario.story
+    run = Run(world, world.scenario.story)
+    async with private_engine(run.clock, int(world.random.integers(2**53))) as engine:
+        await run.play(engine, definition, watcher)
 
 
 def run_story(

@@ -62,12 +62,14 @@ def claim(session: Session, serial: int, job: Job, now: int, until: int) -> bool
     free = select(alarms.c.job).join(experiments).where(_of(serial, job), _is_due(now))
     if session.execute(free.with_for_update(of=alarms, skip_locked=True)).first() is None:
         return False
-    change(session, serial, job, due_at=None, leased_until=until)
+    session.execute(update(alarms).where(_of(serial, job)).values(due_at=None, leased_until=until))
     return True
 
 
-def change(session: Session, serial: int, job: Job, **values: int | None) -> None:
-    session.execute(update(alarms).where(_of(serial, job)).values(values))
+def change(session: Session, serial: int, job: Job, lease: int, **values: int | None) -> bool:
+    """False, and nothing changes, unless the job is still under the lease that ends then."""
+    ours = _of(serial, job) & (alarms.c.leased_until == lease)
+    return session.execute(update(alarms).where(ours).values(values)).rowcount > 0
 
 
 def _of(serial: int, job: Job) -> ColumnElement[bool]:

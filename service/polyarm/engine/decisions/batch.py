@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from pydantic_core import from_json
 
-from polyarm.engine.decisions.odds import Bookmaker, odds_of
+from polyarm.engine.context.serving import personal_of
+from polyarm.engine.decisions.odds import bookmaker_for, odds_of
 from polyarm.engine.decisions.rank import rank
 from polyarm.engine.decisions.recalled import Recalled
 from polyarm.engine.decisions.reward import reward
@@ -47,10 +48,12 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | No
     session, random = transaction.session, transaction.random
     linked = aliases.linked(session, {request.key for id, request in items if request.key and id in ledgers})
     visitors = {key: min(keys) for keys in linked.values() for key in keys}
-    recalled = {id: Recalled(ledger, visitors) for id, ledger in ledgers.items()}
+    recalled = {
+        id: Recalled(ledger, visitors, personal_of(session, ledger.state)) for id, ledger in ledgers.items()
+    }
     admitted, visits, rewards = _admit(items, recalled)
     _recall(session, recalled.values(), linked, visits, rewards)
-    selectors = _selectors(session, visits, random)
+    selectors = _selectors(visits, random)
 
     results: list[Result | None] = []
     for (id, request), known in zip(items, admitted, strict=True):
@@ -86,9 +89,7 @@ def _admit(
             known = None
         elif request.action == "reward":
             rewards.append((known, request))
-        elif not (
-            draws := request.count if request.action == "rank" else bool(known.ledger.state.row.fitted)
-        ):
+        elif not (draws := request.count if request.action == "rank" else bool(known.personal)):
             visits.append((known, request))  # it shares its odds with others
         elif allowed > 0:
             allowed -= draws * len(known.ledger.state.arms)
@@ -154,9 +155,7 @@ def _recall(
     )
 
 
-def _selectors(
-    session: Session, visits: list[tuple[Recalled, Visit]], random: Random
-) -> dict[Recalled, Selector]:
+def _selectors(visits: list[tuple[Recalled, Visit]], random: Random) -> dict[Recalled, Selector]:
     """With the usual odds worked out for many experiments at once."""
     by_experiment = defaultdict(list)
     for known, visit in visits:
@@ -164,9 +163,9 @@ def _selectors(
     selectors, usual = {}, {}
     for known, own in by_experiment.items():
         state, now = known.ledger.state, known.ledger.now
-        bookmaker = Bookmaker(state, now)
+        bookmaker = bookmaker_for(state, now, known.personal, own)
         selectors[known] = Selector(known, bookmaker, random)
-        if own[0].eligible is None:
+        if own[0].eligible is None and not known.personal:
             usual[state] = bookmaker
     for alike in by_kind(usual):
         probabilities = chances(alike[0], evidence_on(alike, now), alike[0].candidates)

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from polyarm.bandits.context.model import Predictor
 from polyarm.bandits.draw import thresholds
 from polyarm.bandits.evidence import Evidence
 from polyarm.bandits.gain import divergence
 from polyarm.bandits.values import Array
+from polyarm.engine.context.serving import Personal
 from polyarm.engine.state import State
 from polyarm.engine.weighing import chances, evidence_on
 from polyarm.schemas.decisions import Visit
@@ -44,3 +46,28 @@ class Bookmaker:
     def evidence(self, visit: Visit) -> Evidence:
         self._evidence = self._evidence or evidence_on([self._state], self._now)
         return self._evidence
+
+
+class PersonalBookmaker(Bookmaker):
+    """Gives each of a batch's visitors the odds for its context."""
+
+    __slots__ = ("_prediction", "_rows", "_usual")
+
+    def __init__(self, state: State, now: int, predictor: Predictor, visits: list[Visit]) -> None:
+        super().__init__(state, now)
+        self._rows = {id(visit): row for row, visit in enumerate(visits)}
+        self._prediction = predictor.evidence([visit.context for visit in visits], evidence_on([state], now))
+        self._usual: list[Odds] = []
+
+    def odds(self, visit: Visit, offer: tuple[int, ...]) -> Odds:
+        if offer is not self._state.candidates:
+            return odds_of(chances(self._state, self.evidence(visit), offer))[0]
+        self._usual = self._usual or odds_of(chances(self._state, self._prediction, offer))
+        return self._usual[self._rows[id(visit)]]
+
+    def evidence(self, visit: Visit) -> Evidence:
+        return self._prediction.row(self._rows[id(visit)])
+
+
+def bookmaker_for(state: State, now: int, personal: Personal | None, visits: list[Visit]) -> Bookmaker:
+    return PersonalBookmaker(state, now, personal.predictor, visits) if personal else Bookmaker(state, now)

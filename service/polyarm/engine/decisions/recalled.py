@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from operator import attrgetter
 
+from polyarm.engine.context.serving import Personal
 from polyarm.engine.ledger import Ledger
 from polyarm.storage.rows import DecisionRow
 
@@ -23,12 +24,14 @@ class Recalled:
         "_visitors",
         "by_number",
         "ledger",
+        "personal",
         "serial",
     )
 
-    def __init__(self, ledger: Ledger, visitors: dict[str, str]) -> None:
+    def __init__(self, ledger: Ledger, visitors: dict[str, str], personal: Personal | None = None) -> None:
         """`visitors` has the key that a visitor goes by, for each key that has an alias."""
         self.ledger, self.serial = ledger, ledger.state.row.serial
+        self.personal = personal
         self.by_number: dict[int, DecisionRow] = {}
         self._pending: dict[int, list[DecisionRow]] = defaultdict(list)
         self._sorted = 0

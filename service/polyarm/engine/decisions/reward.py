@@ -45,7 +45,10 @@ def reward(recalled: Recalled, request: RewardRequest, random: Random) -> Receip
         if decision.credits_to:
             returning.pass_on(recalled, decision, name, value, replace=request.replace)
     stats, arm = state.stats[decision.arm], state.arms[decision.arm].name
-    estimate = state.estimate(decision.arm, ledger.now)
+    if recalled.personal:
+        estimate = recalled.personal.averages[state.columns[decision.arm]]
+    else:
+        estimate = state.estimate(decision.arm, ledger.now)
     id = request.decision_id or decision.id
     return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, decision.reward or 0.0)
 

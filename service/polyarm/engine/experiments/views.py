@@ -9,7 +9,9 @@ from typing import NamedTuple, NewType
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
+from polyarm.bandits.evidence import Evidence
 from polyarm.engine.clock import as_datetime
+from polyarm.engine.context.serving import personal_of
 from polyarm.engine.state import (
     State,
     no_such_experiment,
@@ -68,7 +70,7 @@ def list_experiments(
     serials = [serial for serial, _ in catalog.search(session, text, pinned, after, limit + 1)]
     loaded = statements.load_experiments(session, serials[:limit], ARMS_PER_PAGE)
     states = [state for state in map(state_of, loaded) if isinstance(state, State)]
-    outlooks = dict(_outlooks(states, session.now()))
+    outlooks = dict(_outlooks(session, states, session.now()))
     page: list[bytes] = []
     size, last = 0, loaded[-1].row.serial if loaded else None
     for state in states:
@@ -93,13 +95,24 @@ def list_revisions(session: Session, id: str, after: int | None, limit: int) -> 
 
 
 def describe(session: Session, state: State, now: int) -> ExperimentJson:
-    [(_, outlook)] = _outlooks([state], now)
+    [(_, outlook)] = _outlooks(session, [state], now)
     return _as_json(session, state, outlook)
 
 
-def _outlooks(states: list[State], now: int) -> Iterator[tuple[State, Outlook]]:
-    for alike in by_kind(states):
-        evidence = evidence_on(alike, now)
+def _weighed(session: Session, states: list[State], now: int) -> Iterator[tuple[list[State], Evidence]]:
+    """Groups of experiments, with a row of evidence for each. With a model, it is an average visitor's."""
+    plain = []
+    for state in states:
+        if personal := personal_of(session, state):
+            yield [state], personal.predictor.evidence([None], evidence_on([state], now))
+        else:
+            plain.append(state)
+    for alike in by_kind(plain):
+        yield alike, evidence_on(alike, now)
+
+
+def _outlooks(session: Session, states: list[State], now: int) -> Iterator[tuple[State, Outlook]]:
+    for alike, evidence in _weighed(session, states, now):
         probabilities = chances(alike[0], evidence, alike[0].candidates)
         for state, estimates, row in zip(
             alike, evidence.estimate.tolist(), probabilities.tolist(), strict=True

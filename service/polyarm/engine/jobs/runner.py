@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from polyarm.engine.jobs import ending
 from polyarm.engine.jobs.analyst import Analyst
+from polyarm.engine.jobs.fitter import Fitter
 from polyarm.engine.jobs.retention import retain
 from polyarm.engine.jobs.rewind import TOLERANCE, Leads, rewind
 from polyarm.engine.jobs.windows import close_windows
@@ -35,19 +36,26 @@ class Work(NamedTuple):
 
 
 class Upkeep:
-    def __init__(self, reader: Reader, writer: Writer) -> None:
+    def __init__(self, reader: Reader, writer: Writer, database_url: str) -> None:
         self._reader = reader
         self._writer = writer
         self._leads = Leads()
         self.analyst = Analyst(reader, writer)
+        self.fitter = Fitter(reader, writer, database_url)
 
     async def run_forever(self) -> None:
         analyse = partial(self.analyst.catch_up, gently=True)
-        await asyncio.gather(_repeat(self._keep_house), _repeat(analyse), _repeat(self._end_what_is_due))
+        await asyncio.gather(
+            _repeat(self._keep_house),
+            _repeat(analyse),
+            _repeat(self.fitter.catch_up),
+            _repeat(self._end_what_is_due),
+        )
 
     async def catch_up(self) -> None:
         await self._keep_house()
         await self.analyst.catch_up()
+        await self.fitter.catch_up()
         await self._end_what_is_due()
 
     async def _keep_house(self) -> None:

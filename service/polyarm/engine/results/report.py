@@ -7,6 +7,7 @@ from polyarm.bandits.inference import assess
 from polyarm.bandits.samples import Samples
 from polyarm.bandits.values import Flags
 from polyarm.engine.cells import cells_of, contending, read_sums
+from polyarm.engine.context.serving import findings_of
 from polyarm.engine.experiments.views import find_state
 from polyarm.engine.results.gain import gain_of, tally_of
 from polyarm.engine.results.sentences import on_gain
@@ -30,7 +31,9 @@ def report_on(session: Session, state: State, versus: str | None = None) -> Repo
         return Report(None, summary, [ReportArm(name, None, None, None) for name in names])
     stored, active = read_sums(session, state), [arm.active for arm in state.arms.values()]
     cells, _ = cells_of(stored, state, now)
-    report = build_report(cells, names, active, contending(state), state.definition, None)
+    report = build_report(
+        cells, names, active, contending(state), state.definition, findings_of(session, state)
+    )
     tally = tally_of(state, stored, rival, now)
     report.gain = gain_of([tally], state.rules, versus) if tally and not tally.is_starved else None
     if state.row.decisions:

@@ -34,8 +34,9 @@ def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
     if tally is None:
         return f"With so many eligible lists, the gain over {other} takes polyarm evaluate."
     if tally.is_starved:
+        arm = "some arm" if versus is None else "it"
         return (
-            f"The gain over {other} cannot be told, as {'some arm' if versus is None else 'it'} had next to no "
+            f"The gain over {other} cannot be told, as {arm} had next to no "
             "chance. That takes a floor, min_probability, from an experiment's start."
         )
     return f"The gain over {other} needs more rewards."

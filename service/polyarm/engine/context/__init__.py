@@ -1,0 +1,1 @@
+"""Context models: fitting them beside the service, and using them."""

@@ -1,0 +1,92 @@
+"""The process that fits models. It reads an order on each line of its input, and answers on a line.
+
+On a thread of the service, a fit would hold up requests. Here it can also crash or hang without harm.
+"""
+
+import os
+import sys
+import traceback
+from functools import cache
+
+from pydantic import BaseModel, ConfigDict
+
+from polyarm.bandits.context.fitting import fit
+from polyarm.bandits.context.model import Model
+from polyarm.engine.context.sample import Bookmark, Sample
+from polyarm.engine.context.serving import features_of
+from polyarm.engine.state import State, state_of
+from polyarm.errors import PolyarmError
+from polyarm.storage import models, statements
+from polyarm.storage.database import Database
+
+NICENESS = 5
+
+
+class Order(BaseModel):
+    database_url: str
+    serial: int
+    now: int
+    afresh: bool  # without what the last fit left, which may be why this one failed before
+
+
+class Fit(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    model: str | None
+    matters: bool
+    sample: bytes
+    decisions: int
+    activity: int
+
+
+class Answer(BaseModel):
+    fit: Fit | None = None
+    failure: str = ""
+
+
+def fit_experiment(database: Database, order: Order) -> Fit:
+    with database.reading() as session:
+        [stored] = statements.load_experiments(session, [order.serial])
+        if not isinstance(state := state_of(stored), State):
+            raise state
+        features = features_of(session, state)
+        previous = None if order.afresh else models.load_model(session, order.serial)
+        packed = None if order.afresh else models.load_sample(session, order.serial)
+    sample = Sample(database, state, order.now)
+    bookmark = sample.catch_up(Bookmark.unpack(packed) if packed else None)
+    model = fit(
+        sample.rows(), features, state.rules, state.active, Model.from_json(previous) if previous else None
+    )
+    return Fit(
+        model=model.to_json() if model else None,
+        matters=bool(model and model.matters),
+        sample=bookmark.pack(),
+        decisions=state.row.decisions,
+        activity=state.row.activity,
+    )
+
+
+def main() -> None:
+    """It ends with its input, and so with the service, however that ends."""
+    os.nice(NICENESS)
+    connect = cache(Database)
+    for line in sys.stdin.buffer:
+        order = Order.model_validate_json(line)
+        try:
+            answer = Answer(fit=fit_experiment(connect(order.database_url), order))
+        except Exception as error:
+            answer = Answer(failure=_describe(error))
+        sys.stdout.buffer.write(answer.model_dump_json().encode() + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def _describe(error: Exception) -> str:
+    """Where it failed, and not a message that might quote a context."""
+    if isinstance(error, PolyarmError | FloatingPointError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {place.name}, line {place.lineno} of {place.filename}"
+
+
+if __name__ == "__main__":
+    main()

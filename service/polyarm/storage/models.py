@@ -1,0 +1,42 @@
+"""The statements that store an experiment's context model, and read what it is fitted on."""
+
+from sqlalchemy import delete, insert, select
+
+from polyarm.storage.session import Lookup, Session
+from polyarm.storage.tables import contexts, models
+
+_CANDIDATES = (
+    "SELECT number, token, probability, decided_at, arm, coalesce(choices, 0) AS choices, reward, credit, "
+    "coalesce((SELECT length(context) FROM contexts "
+    "WHERE contexts.experiment = decisions.experiment AND contexts.number = decisions.number), 0) AS size "
+    "FROM decisions WHERE experiment = ? AND"
+)
+# With the default reward, and the most that token times probability may be with it and without it.
+_IS_DEFAULT = "credit IS NULL AND coalesce(reward = ?, reward IS NULL)"
+_WITHIN_BOUNDS = f"token * probability <= CASE WHEN {_IS_DEFAULT} THEN ? ELSE ? END"
+_SPAN = ("bigint", "bigint", "bigint", "float8", "float8", "float8")
+
+SAMPLED = Lookup(f"{_CANDIDATES} number = ?", ("bigint", "bigint"))
+NEW = Lookup(f"{_CANDIDATES} number > ? AND number <= ? AND {_WITHIN_BOUNDS}", _SPAN)
+CHANGED = Lookup(f"{_CANDIDATES} change > ? AND change <= ? AND {_WITHIN_BOUNDS}", _SPAN)
+
+
+def load_model(session: Session, serial: int) -> str | None:
+    return session.execute(select(models.c.model).where(models.c.experiment == serial)).scalar()
+
+
+def load_sample(session: Session, serial: int) -> bytes | None:
+    return session.execute(select(models.c.sample).where(models.c.experiment == serial)).scalar()
+
+
+def save(session: Session, serial: int, model: str | None, sample: bytes) -> None:
+    """The experiment must be locked."""
+    session.execute(delete(models).where(models.c.experiment == serial))
+    session.execute(insert(models).values(experiment=serial, model=model, sample=sample))
+
+
+def has_contexts(session: Session, serial: int) -> bool:
+    return (
+        session.execute(select(contexts.c.number).where(contexts.c.experiment == serial).limit(1)).first()
+        is not None
+    )

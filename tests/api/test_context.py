@@ -1,0 +1,256 @@
+"""Selects with a context, through the real fit in its own process."""
+
+import json
+import logging
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from polyarm import limits
+from polyarm.engine.context import process, sample
+from polyarm.engine.experiments.views import find_state
+from polyarm.storage.database import Database
+from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused
+from tests.support.recount import assert_recount
+
+BEST = {"ios": "a", "android": "b"}
+
+
+def by_device(context, arm):
+    return 0.6 if BEST[context["device"]] == arm else 0.2
+
+
+def visit(clocked, experiment, rate=by_device, rounds=4, more=lambda n: {}, size=250, **body):
+    """Returns the last round's contexts and decisions."""
+    random = np.random.default_rng(len(experiment.log()))
+    for _ in range(rounds):
+        contexts = [
+            {"device": list(BEST)[random.integers(2)], "hour": int(random.integers(24)), **more(n)}
+            for n in random.integers(10**9, size=size).tolist()
+        ]
+        decisions = experiment.batch("select", [{"context": context, **body} for context in contexts])
+        chances = [
+            rate(context, decision["arm"]) for context, decision in zip(contexts, decisions, strict=True)
+        ]
+        experiment.reward_many(decisions, (random.random(size) < chances).tolist())
+        clocked.wait(60)
+    return contexts, decisions
+
+
+def share_of_best(contexts, decisions):
+    return np.mean([BEST[c["device"]] == d["arm"] for c, d in zip(contexts, decisions, strict=True)])
+
+
+def chances(experiment, **body):
+    return {arm["name"]: arm["probability"] for arm in experiment.preview(**body)}
+
+
+@pytest.fixture
+def learned(clocked, create):
+    experiment = create(policy=greedy(0.2))
+    visit(clocked, experiment)
+    return experiment
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_every_policy_learns_which_arm_is_best_for_whom(clocked, create, policy):
+    experiment = create(policy={"name": policy})
+    assert share_of_best(*visit(clocked, experiment, rounds=12, size=100)) > 0.8
+    assert_recount(experiment.http, experiment.id)
+
+
+def test_the_logged_probability_is_the_one_for_the_context(learned):
+    for device, best in BEST.items():
+        expected = chances(learned, context={"device": device})
+        assert expected[best] == pytest.approx(0.9)
+        for decision in learned.select_many(40, context={"device": device}):
+            assert decision["probability"] == expected[decision["arm"]]
+    assert learned.log("context")[-1] == {"device": "android"}
+
+
+def test_a_preview_stores_nothing_and_no_context_is_an_average_visitor(learned):
+    before = learned.snapshot()
+    estimates = [arm["estimate"] for arm in learned.preview(context={"device": "ios"})]
+    assert estimates == pytest.approx([0.6, 0.2], abs=0.1)
+    average = [arm["estimate"] for arm in learned.preview()]
+    assert average == learned.column("estimate") == pytest.approx([0.4, 0.4], abs=0.1)
+    assert chances(learned, context={"device": "ios"}, eligible=["b"]) == {"a": 0, "b": 1}
+    assert learned.snapshot() == before
+
+
+def test_a_key_keeps_its_decision_and_a_pin_rules(learned):
+    first = learned.select(key="k", context={"device": "ios"})
+    assert learned.select(key="k", context={"device": "android"}) == first | {"repeated": True}
+    learned.change(pinned_arm="b")
+    assert {decision["arm"] for decision in learned.select_many(20, context={"device": "ios"})} == {"b"}
+
+
+def test_lists_follow_the_context(learned):
+    learned.change(policy=greedy())
+    for device, best in BEST.items():
+        assert learned.rank(2, context={"device": device})[0]["arm"] == best
+
+
+def test_the_report_says_who_likes_what_and_advises_no_pin(clocked, create):
+    experiment = create(policy=greedy(1), end={"on_winner": True}, reward={"window_seconds": 30})
+    rates = {("ios", "a"): 0.9, ("ios", "b"): 0.1, ("android", "a"): 0.2, ("android", "b"): 0.5}
+    visit(clocked, experiment, lambda context, arm: rates[context["device"], arm], rounds=2, size=1000)
+    clocked.wait(600)
+    report = experiment.read("/report")
+    assert [field["name"] for field in report["context"]["fields"]] == ["device"]
+    segments = report["context"]["segments"]
+    assert sorted(segment["best"] for segment in segments) == ["a", "b"]
+    assert all("device" in each["when"] and abs(each["share"] - 0.5) < 0.1 for each in segments)
+    assert report["winner"] == "a"
+    assert "depends on the visitor" in report["summary"]
+    assert "pin it" not in report["summary"]
+    assert experiment.read()["ended_at"] is None
+
+
+def test_a_useless_context_leaves_the_plain_estimates_in_use(clocked, create):
+    experiment = create()
+    visit(clocked, experiment, lambda _, arm: {"a": 0.2, "b": 0.4}[arm])
+    assert experiment.read("/report")["context"] == {"fields": [], "segments": []}
+    assert experiment.column("estimate") == pytest.approx(experiment.column("q"))
+
+
+def test_a_messy_context_does_no_harm(clocked, create):
+    def mess(n):
+        changing = [n, str(n), 1e300, -(10**40), None, ["x", str(n)], True, "\0\n'\"😀"][n % 8]
+        return {"changing": changing, "user": f"u{n}", "time": 1.7e12 + n, f"field-{n}": 1, "": ""}
+
+    experiment = create(policy={"name": "med"})
+    assert share_of_best(*visit(clocked, experiment, more=mess)) > 0.9
+    assert share_of_best(*visit(clocked, experiment, rounds=1)) > 0.9
+
+
+def test_numbers_that_json_lacks_are_logged_as_null(create):
+    experiment = create()
+    ok(experiment.http.post(f"{experiment.path}/select", content='{"context": {"a": NaN, "b": 1e999}}'))
+    assert ok(experiment.http.get(f"{experiment.path}/decisions.jsonl"))["context"] == {"a": None, "b": None}
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        {"nested": {"a": 1}},
+        {"numbers": [1, 2]},
+        ["a"],
+        {"long": "x" * limits.CONTEXT_BYTES},
+        dict.fromkeys(range(limits.CONTEXT_FIELDS + 1), 1),
+    ],
+    ids=["nested", "numbers", "list", "bytes", "fields"],
+)
+def test_a_context_past_its_limits_is_refused(create, context):
+    experiment = create()
+    refused(experiment.try_select(context=context), "invalid_request", "context")
+    good, bad = experiment.batch("select", [{}, {"context": context}])
+    assert_problem(bad["error"], "invalid_request", "context")
+    assert experiment.log("decision_id") == [good["decision_id"]]
+
+
+def test_late_rewards_reach_the_model_with_no_more_selects(clocked, create):
+    experiment = create(policy=greedy(1), reward=UNCOUNTED)
+    contexts = [{"device": device} for device in BEST] * 300
+    decisions = experiment.batch("select", [{"context": context} for context in contexts])
+    clocked.wait(7200)
+    experiment.reward_many(decisions, map(by_device, contexts, (decision["arm"] for decision in decisions)))
+    clocked.wait(60)
+    assert [arm["estimate"] for arm in experiment.preview(context={"device": "ios"})] == pytest.approx(
+        [0.6, 0.2], abs=0.02
+    )
+
+
+def test_a_new_arm_starts_from_what_like_arms_have_earned(clocked, create):
+    arms = [{"name": f"{kind}{n}", "features": {"kind": kind}} for kind in ("shoe", "hat") for n in range(5)]
+    experiment = create(arms, policy=greedy(1))
+    experiment.run(2000, {arm["name"]: 0.6 if "shoe" in arm["name"] else 0.1 for arm in arms})
+    clocked.wait(3600)
+    for kind in "shoe", "hat":
+        assert experiment.add_arm(kind, features={"kind": kind})["arms"][-1]["features"] == {"kind": kind}
+    assert experiment.column("estimate")[-2:] == pytest.approx([0.6, 0.1], abs=0.1)
+    assert experiment.read("/report")["context"] is None
+
+
+def test_an_arm_can_come_and_go(clocked, learned):
+    learned.add_arm("c")
+    learned.change_arm("a", active=False)
+    learned.remove_arm("a")
+    for _ in range(2):
+        assert chances(learned, context={"device": "android"}) == pytest.approx({"b": 0.9, "c": 0.1})
+        assert "a" not in [segment["best"] for segment in learned.read("/report")["context"]["segments"]]
+        clocked.wait(60)
+
+
+def stored(clocked, table, column):
+    def read(session):
+        return json.dumps(session.cursor.execute(f"SELECT {column} FROM {table}").fetchall())
+
+    return clocked.on_loop(lambda: clocked.engine.reader.run(read))
+
+
+def test_forgetting_erases_a_context_from_the_log_and_the_model(api, clocked, learned, fresh_id):
+    for n in range(60):
+        decision = learned.select(key=f"{fresh_id}-{n}", context={"device": "ios", fresh_id: True})
+        learned.reward(decision["arm"] == "b", decision)
+        ok(api.post("/alias", json={"key": f"{fresh_id}-{n}", "as": fresh_id}))
+    clocked.wait(60)
+    assert fresh_id in stored(clocked, "models", "model")
+    assert ok(api.post("/forget", json={"key": fresh_id})) == {"decisions": 60}
+    assert learned.log("context")[-60:] == [None] * 60
+    assert fresh_id not in stored(clocked, "contexts", "context")
+    clocked.wait()
+    assert fresh_id not in stored(clocked, "models", "model")
+    assert chances(learned, context={"device": "ios"})["a"] == pytest.approx(0.9)
+
+
+def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learned, caplog, monkeypatch):
+    with monkeypatch.context() as patch, caplog.at_level(logging.ERROR):
+        patch.setattr(process, "LONGEST_FIT_SECONDS", 0.5)
+        os.kill(clocked.engine.upkeep.fitter.process._process.pid, signal.SIGSTOP)
+        contexts, decisions = visit(clocked, learned, rounds=1)
+    assert share_of_best(contexts, decisions) > 0.8
+    assert "failed, so the last good one stays in use: it took more than" in caplog.text
+    assert 'polyarm_fits_total{outcome="failed"}' in api.get("/metrics").text
+    visit(clocked, learned, lambda context, arm: 1 - by_device(context, arm), rounds=3, size=1000)
+    assert chances(learned, context={"device": "ios"})["b"] == pytest.approx(0.9)
+
+
+def test_a_model_that_cannot_be_read_is_done_without_and_then_replaced(clocked, learned, caplog):
+    def spoil(transaction):
+        ledger = transaction.lock_one(learned.id)
+        ledger.state.row.fitted, ledger.changed = 7 + ledger.state.row.fitted, True
+        transaction.session.cursor.execute(
+            f"UPDATE models SET model = 'private' WHERE experiment = {ledger.state.row.serial}"
+        )
+
+    clocked.on_loop(lambda: clocked.engine.writer.run(spoil))
+    assert chances(learned, context={"device": "ios"}) == chances(learned, context={"device": "android"})
+    assert share_of_best(*visit(clocked, learned, rounds=3)) > 0.8
+    assert "cannot be read" in caplog.text
+    assert "private" not in caplog.text
+
+
+def test_a_sample_that_is_kept_up_is_one_that_could_be_drawn_at_once(clocked, create, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_SIZE", 300)
+    experiment, database = create(policy=greedy(1)), Database(clocked.database_url)
+
+    def catch_up(bookmark):
+        with database.reading() as session:
+            kept = sample.Sample(database, state := find_state(session, experiment.id), 0)
+        return kept.catch_up(bookmark or sample.Bookmark(0, state.row.feed)), kept.rows()
+
+    bookmark, decisions = None, []
+    for _ in range(4):
+        decisions += experiment.select_many(500, context={"device": "ios"})
+        bookmark, _ = catch_up(bookmark)
+    experiment.reward_many(decisions[::40], [1] * 50)
+    bookmark, rows = catch_up(bookmark)
+    _, at_once = catch_up(sample.Bookmark(0, bookmark.changes, bookmark.cutoffs))
+    database.close()
+    assert rows.number.tolist() == at_once.number.tolist()
+    assert 250 < len(rows.number) <= 300
+    assert rows.reward.sum() > 0
+    assert set(rows.contexts) == {'{"device":"ios"}'}
