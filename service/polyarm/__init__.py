@@ -1,4 +1,4 @@
-"""Polyarm: online arm selection as a service. Here are its clients, with their errors and reply types."""
+"""Polyarm: online arm selection as a service. Here are its clients, their types, and `evaluate`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,6 +9,10 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from polyarm.client import AsyncClient, Client
+    from polyarm.evaluation.outcomes import CannotTellError, Evaluation
+    from polyarm.evaluation.replay import evaluate
+    from polyarm.evaluation.rules import Rules
+    from polyarm.files.log import read_log
     from polyarm.schemas.replies import (
         Aliased,
         Arm,
@@ -41,14 +45,21 @@ if TYPE_CHECKING:
         TotalGain,
     )
 else:
+    _HOMES = {
+        "AsyncClient": "client",
+        "Client": "client",
+        "Evaluation": "evaluation.outcomes",
+        "Rules": "evaluation.rules",
+        "evaluate": "evaluation.replay",
+        "read_log": "files.log",
+        "CannotTellError": "evaluation.outcomes",
+    }
 
     def __getattr__(name: str) -> object:
         """Imports on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
         if name not in __all__:
             raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
-        return getattr(
-            import_module("polyarm.client" if name.endswith("Client") else "polyarm.schemas.replies"), name
-        )
+        return getattr(import_module(f"polyarm.{_HOMES.get(name, 'schemas.replies')}"), name)
 
 
 __all__ = [
@@ -57,12 +68,14 @@ __all__ = [
     "Arm",
     "ArmHistory",
     "AsyncClient",
+    "CannotTellError",
     "ChangedDecision",
     "Client",
     "ContextField",
     "ContextFindings",
     "Decision",
     "EndDefinition",
+    "Evaluation",
     "Experiment",
     "ExperimentPage",
     "Failure",
@@ -82,8 +95,11 @@ __all__ = [
     "Revision",
     "RevisionPage",
     "RewardDefinition",
+    "Rules",
     "Segment",
     "Timeline",
     "TotalGain",
     "UnreachableError",
+    "evaluate",
+    "read_log",
 ]

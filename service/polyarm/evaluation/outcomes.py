@@ -1,0 +1,121 @@
+"""From weighed decisions, some of them still waiting for a reward, to an answer or a refusal."""
+
+import math
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from types import EllipsisType
+from typing import TypeAlias
+
+from polyarm.errors import PolyarmError
+from polyarm.evaluation.weighing import Sums
+
+LEAST_SIZE = 100
+LEAST_EARNERS = 10
+FEW_PENDING = 0.01
+
+# What a decision with no reward is worth. None leaves it uncounted, and `...` means that nobody has said.
+Default: TypeAlias = float | EllipsisType | None
+
+
+class CannotTellError(PolyarmError):
+    """The log holds too little to say what the policy would have earned. The message says what is missing."""
+
+
+class GapError(CannotTellError):
+    """The policy's arms had no chance in a part of the log."""
+
+
+@dataclass(slots=True)
+class Evaluation:
+    """A policy's mean reward per decision, with a 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    effective_size: float  # how many decisions by the policy itself would tell as much
+    decisions: int  # that it is told from
+    logged_value: float  # what those earned as they were served
+    notes: list[str] = field(default_factory=list)  # what was left out, or assumed
+
+
+class Outcomes:
+    def __init__(self, default: Default) -> None:
+        self._default = default
+        self._settled, self._pending, self._expired = Sums(), Sums(), Sums()
+        self._before_pending: tuple[Sums, Sums] | None = None  # the settled and the expired
+        self._lowest, self._highest = 0.0, 1.0
+        self._only_clicks = True
+
+    def add(self, weight: float, outcome: str, reward: float | None) -> None:
+        if outcome in ("defaulted", "expired") and self._default is ...:
+            self._default = reward
+        if outcome == "expired":
+            self._expired.add(weight)
+        elif outcome == "pending" or reward is None:
+            self._before_pending = self._before_pending or (copy(self._settled), copy(self._expired))
+            self._pending.add(weight)
+        else:
+            self._settled.add(weight, reward)
+            if reward not in (0, 1):
+                self._only_clicks = False
+                self._lowest, self._highest = min(self._lowest, reward), max(self._highest, reward)
+
+    def evaluate(self) -> Evaluation:
+        """Among open decisions only the quick successes are known, so they are left out where that can be."""
+        settled, pending, expired = self._settled, self._pending, self._expired
+        if not self._before_pending:
+            return self._judge(settled, expired)
+
+        total = settled.decisions + pending.decisions + expired.decisions
+        are_few = pending.decisions <= FEW_PENDING * total
+        closed = sum(sums.decisions for sums in self._before_pending)
+        if not are_few and 2 * closed >= total - pending.decisions:
+            with suppress(CannotTellError):
+                note = f"Left out the newest {total - closed:,}, whose rewards may still come."
+                return self._judge(*self._before_pending, note)
+
+        default = 0.0 if self._default is ... and self._only_clicks else self._default
+        if default is ... and not are_few:
+            raise CannotTellError(
+                f"{pending.decisions:,} decisions are pending, and the log does not show what one without a "
+                "reward is worth; give the experiment's reward.default, as in --default 0 or --default null"
+            )
+        if default is None or default is ...:
+            return self._judge(settled, expired + pending, f"Left out {pending.decisions:,} still pending.")
+        note = f"This is the value so far: {pending.decisions:,} are still pending, and count as {default:g}."
+        return self._judge(settled + pending.all_earning(default), expired, note)
+
+    def _judge(self, counted: Sums, uncounted: Sums, *notes: str) -> Evaluation:
+        if not counted.effective_size >= LEAST_SIZE:
+            raise CannotTellError(
+                f"the log seldom did what this policy does: its {counted.decisions:,} counted decisions are "
+                f"worth {counted.effective_size:,.1f} of the policy's own, and {LEAST_SIZE} are needed. "
+                "More traffic helps, and so does a min_probability"
+            )
+        drawn = counted + uncounted
+        if abs((share := drawn.weights / drawn.decisions) - 1) > 3 / math.sqrt(drawn.effective_size):
+            raise GapError(
+                f"the log tried this policy's choices {share:.0%} as often as its probabilities imply, so "
+                "at some times, or for some visitors, they had next to no chance"
+            )
+        is_rate = (self._lowest, self._highest) == (0, 1)
+        if not (counted.rewards or counted.weighted_magnitudes):
+            raise CannotTellError("no decision has earned anything yet")
+        if not is_rate and counted.effective_earners < LEAST_EARNERS:
+            raise CannotTellError(
+                f"the value rests on about {counted.effective_earners:.1f} large rewards, and "
+                f"{LEAST_EARNERS} are needed. More traffic helps"
+            )
+        low, high = counted.interval(self._lowest, self._highest)
+        if self._expired.decisions:
+            notes = (*notes, f"Left out {self._expired.decisions:,} that expired with no reward.")
+        return Evaluation(
+            value=counted.value,
+            low=max(low, 0.0) if self._lowest == 0 else low,
+            high=min(high, 1.0) if is_rate else high,
+            effective_size=counted.effective_size,
+            decisions=counted.decisions,
+            logged_value=counted.rewards / counted.decisions,
+            notes=list(notes),
+        )

@@ -1,0 +1,122 @@
+"""One pass over a log, in which each decision is weighed by how likely the other policy was to make it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from polyarm.errors import PolyarmError
+from polyarm.evaluation.outcomes import CannotTellError, Default, Evaluation, GapError, Outcomes
+from polyarm.evaluation.rules import Proofreader, Rules, unknown
+from polyarm.files.log import LogRow
+from polyarm.schemas.replies import LoggedDecision
+
+# An arm that should have been drawn this many times before it first was cannot have been there.
+SURELY_ABSENT_DRAWS = 10
+
+Choice: TypeAlias = str | Iterable[str] | Mapping[str, float] | None
+Policy: TypeAlias = Callable[[dict[str, Any]], Choice]
+Logged: TypeAlias = LoggedDecision | LogRow
+
+
+def evaluate(decisions: Iterable[Logged], policy: Policy, *, default: Default = ...) -> Evaluation:
+    """What `policy` would have earned per decision. If the log cannot tell, CannotTellError says why.
+
+    The policy gets a visitor's context. It returns an arm; or arms in order, of which the first eligible one
+    is taken; or each arm's chance; or None, to leave that visitor out. `default` is the experiment's
+    `reward.default`, which a log shows by itself once a window has closed.
+    """
+    replay = Replay(policy, default)
+    for decision in decisions:
+        replay.add(decision)
+    return replay.evaluate()
+
+
+class Replay:
+    """An evaluation that takes one decision at a time, and can be asked at any point."""
+
+    def __init__(self, policy: Policy, default: Default) -> None:
+        self._policy = policy
+        self._default = default
+        self._proofreader = Proofreader(policy) if isinstance(policy, Rules) else None
+        self._arms: set[str] = set()
+        self._last_drawn: dict[str, datetime | None] = {}
+        self._left_out: Counter[str] = Counter()
+        self._notes: list[str] = []
+        self._start()
+
+    def _start(self) -> None:
+        self._outcomes = Outcomes(self._default)
+        self._weighed = 0
+        # How often the policy takes each arm, less the weight of its draws: about 0, if it had a chance.
+        self._shortfall: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, decision: Logged) -> None:
+        arm, probability, context = decision.arm, decision.probability, decision.context or {}
+        self._arms.add(arm)
+        if self._proofreader:
+            self._proofreader.read(context)
+        if not probability:
+            self._left_out["that were never drawn, but logged for a reward by arm"] += 1
+        elif (decision.position or 1) > 1:
+            self._left_out["below the top of a ranked list"] += 1
+        elif decision.eligible is not None and len(decision.eligible) < 2:
+            self._left_out["that had one arm to choose from, as under a pin"] += 1
+        elif chances := self._chances(self._policy(context), decision.eligible):
+            if arm not in self._last_drawn and self._shortfall[arm] * probability > SURELY_ABSENT_DRAWS:
+                self._notes = [f"It starts{_at(decision.decided_at)}, when {arm!r} was first drawn."]
+                self._left_out["from before that"] += self._weighed
+                self._start()
+            weight = chances.get(arm, 0.0) / probability
+            for wanted, chance in chances.items():
+                self._shortfall[wanted] += chance
+            self._shortfall[arm] -= weight
+            self._last_drawn[arm] = decision.decided_at
+            self._weighed += 1
+            self._outcomes.add(weight, decision.outcome, decision.reward)
+        else:
+            self._left_out["for which the policy names no eligible arm"] += 1
+
+    def _chances(self, choice: Choice, eligible: Collection[str] | None) -> dict[str, float]:
+        if isinstance(choice, Mapping):
+            if not all(0 <= chance <= 1 for chance in choice.values()):
+                raise PolyarmError(f"a policy's chances must lie between 0 and 1, unlike {choice!r}")
+            offered = {
+                str(arm): float(chance)
+                for arm, chance in choice.items()
+                if chance and (eligible is None or str(arm) in eligible)
+            }
+            total = sum(offered.values())
+            return {arm: chance / total for arm, chance in offered.items()}
+        if choice is None:
+            return {}
+        for arm in map(
+            str, [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else choice
+        ):
+            if eligible is None or arm in eligible:
+                return {arm: 1.0}
+        return {}
+
+    def evaluate(self) -> Evaluation:
+        if not self._arms:
+            raise CannotTellError("the log has no decisions")
+        remarks = self._proofreader.remarks(self._arms) if self._proofreader else []
+        left_out = [f"Left out {count:,} {why}." for why, count in self._left_out.items()]
+        if not self._weighed:
+            raise CannotTellError(" ".join(["no decision can be used.", *left_out]))
+        if never_shown := sorted(self._shortfall.keys() - self._arms):
+            raise CannotTellError(f"the log never shows {unknown('arm', never_shown[0], self._arms)}")
+        try:
+            evaluation = self._outcomes.evaluate()
+        except GapError as error:
+            arm = max(self._shortfall, key=lambda arm: abs(self._shortfall[arm]))
+            raise CannotTellError(
+                f"{error}. That is most so for {arm!r}, last drawn{_at(self._last_drawn.get(arm))}. "
+                "Leave out a time when it was inactive with --since or --until, or set a min_probability"
+            ) from None
+        evaluation.notes = [*remarks, *self._notes, *left_out, *evaluation.notes]
+        return evaluation
+
+
+def _at(time: datetime | None) -> str:
+    return f" at {time.isoformat(timespec='seconds')}" if time else " partway"

@@ -1,0 +1,141 @@
+"""A policy written as rules, and the search for what is misspelt in them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError
+from pydantic_core import core_schema
+
+from polyarm.errors import PolyarmError
+from polyarm.fields import Flag, Input, Name, Number
+from polyarm.files.table import listed
+
+MOST_RULES = 10_000
+MOST_WORDS_KEPT = 1_000
+CONDITION_FORMS = 'must be a value, a list of values, or a range such as {"at_least": 50, "below": 100}'
+
+Value = Flag | Annotated[int, Field(strict=True)] | Number | str | None
+
+
+class Range(Input):
+    at_least: Number = -float("inf")
+    below: Number = float("inf")
+
+
+Condition = Annotated[
+    Value | list[Value] | Range,
+    GetPydanticSchema(
+        lambda source, handler: core_schema.custom_error_schema(
+            handler(source), "condition", custom_error_message=CONDITION_FORMS
+        )
+    ),
+]
+
+
+class Rule(Input):
+    when: dict[str, Condition] = Field(default_factory=dict)
+    arm: Name
+
+
+_rule_list = TypeAdapter[list[Rule]](Annotated[list[Rule], Field(min_length=1, max_length=MOST_RULES)])
+
+
+class Rules:
+    """A policy such as `[{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]`. The first match wins."""
+
+    def __init__(self, rules: Sequence[Mapping[str, Any]]) -> None:
+        try:
+            self.rules = _rule_list.validate_python(rules)
+        except ValidationError as error:
+            [fault, *_] = error.errors()
+            match fault["loc"]:
+                case int(index), *fields:
+                    place = ", ".join([f"rule {index + 1}", *map(repr, fields)])
+                case _:
+                    place = "the rules"
+            example = '[{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'
+            raise PolyarmError(f"{place}: {fault['msg']}. Rules look like {example}") from None
+
+    def __call__(self, context: Mapping[str, Any]) -> Iterator[str]:
+        """The arm of every rule that matches, so that one whose arm is not eligible gives way to the next."""
+        for rule in self.rules:
+            if all(_meets(context.get(field), condition) for field, condition in rule.when.items()):
+                yield rule.arm
+
+
+def _meets(value: object, condition: Any) -> bool:
+    if isinstance(value, list):
+        return any(_meets(item, condition) for item in value)
+    if type(condition) is Range:
+        return isinstance(value, int | float) and condition.at_least <= value < condition.below
+    return value in condition if isinstance(condition, list) else value == condition
+
+
+class Proofreader:
+    """A misspelt rule would never match, and the rules after it would be evaluated in its place."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules.rules
+        self._unmet = [
+            (number, field, single)
+            for number, rule in enumerate(self._rules, start=1)
+            for field, condition in rule.when.items()
+            for single in (condition if isinstance(condition, list) else [condition])
+        ]
+        self._values: dict[str, set[object]] = {field: set() for _, field, _ in self._unmet}
+        self._fields: set[str] = set()
+
+    def read(self, context: Mapping[str, Any]) -> None:
+        if self._unmet and len(self._fields) < MOST_WORDS_KEPT:
+            self._fields.update(context)
+        for field, seen in self._values.items():
+            value = context.get(field)
+            for item in value if isinstance(value, list) else [value]:
+                if self._unmet and not (isinstance(item, dict | list) or item in seen):
+                    self._unmet = [
+                        each for each in self._unmet if each[1] != field or not _meets(item, each[2])
+                    ]
+                    if len(seen) < MOST_WORDS_KEPT:
+                        seen.add(item)
+
+    def remarks(self, arms: Collection[str]) -> list[str]:
+        """Notes on the conditions that no decision met. One that looks like a mistake raises."""
+        for number, rule in enumerate(self._rules, start=1):
+            place = f"rule {number}: " if rule.when or len(self._rules) > 1 else ""
+            if rule.arm not in arms:
+                raise PolyarmError(f"{place}the log never shows {unknown('arm', rule.arm, arms)}")
+            for field in rule.when:
+                if self._values[field] <= {None}:
+                    raise PolyarmError(
+                        f"{place}no context has {unknown('field', field, self._fields - {field})}"
+                    )
+        notes = []
+        for number, field, condition in self._unmet:
+            seen = self._values[field] - {None}
+            if type(condition) is Range:
+                if not any(isinstance(value, int | float) for value in seen):
+                    raise PolyarmError(f"rule {number}: {field!r} is never a number, so it has no range")
+            elif (meant := _likeliest(condition, seen)) is not None:
+                raise PolyarmError(
+                    f"rule {number}: {field!r} is never {condition!r}; did you mean {meant!r}?"
+                )
+            notes.append(f"Rule {number}: no decision has {field!r} as {condition!r}.")
+        return notes
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> str:
+    if (meant := _likeliest(name, known)) is not None:
+        return f"the {kind} {name!r}; did you mean {meant!r}?"
+    return f"the {kind} {name!r}; " + (
+        f"there are only {listed(sorted(known))}" if known else "there are none"
+    )
+
+
+def _likeliest(value: object, known: Collection[object]) -> object:
+    """A known value that this one may be a slip for. Numbers that look alike are simply different."""
+    by_spelling = {str(each).casefold(): each for each in known}
+    spelling = str(value).casefold()
+    likeness = 1 if any(map(str.isdigit, spelling)) else 0.8
+    matches = get_close_matches(spelling, by_spelling, n=1, cutoff=likeness)
+    return by_spelling[matches[0]] if matches else None

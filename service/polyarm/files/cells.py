@@ -1,0 +1,66 @@
+"""Numbers and text as they stand in a spreadsheet's cell."""
+
+import re
+import unicodedata
+
+FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+# What a spreadsheet would run, and what would look like a guarded formula if it got no guard itself.
+FORMULA = re.compile(r"'*\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
+
+# This leaves out 1.234, which is a whole number in some countries and a fraction in others.
+COUNT = re.compile(
+    r"(\d{1,15}|[1-9]\d{0,2}(([,\s'\u2019]\d{3}){1,4}|(,\d\d){1,5},\d{3}|(\.\d{3}){2,4}))([.,]00?)?"
+)
+# By decimal mark. Thousands may be set apart by the other mark, a space or an apostrophe.
+AMOUNTS = {
+    point: re.compile(
+        rf"[-+]?(?=.?\d)(\d*|[1-9]\d{{0,2}}([{other}\s'\u2019]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
+        rf"([{point}]\d*)?([eE][-+]?\d+)?"
+    )
+    for point, other in [(".", ","), (",", ".")]
+}
+
+
+def with_formula_guard(text: str) -> str:
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def without_formula_guard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def count(cell: object, role: str) -> int:
+    """A whole number. Reports leave a blank or a dash where there was nothing to count."""
+    text = str(cell)
+    if match := COUNT.fullmatch(text):
+        return int(text if text.isdecimal() else re.sub(r"\D", "", match[1]))
+    if not text.strip("-\u2013\u2014"):
+        return 0
+    if text.lower() in FLAGS:
+        return FLAGS[text.lower()]
+    found = "but the row ends before it" if cell is None else f"not {text[:40]!r}"
+    raise ValueError(f"{role} must be a whole number, written like 1234 or 1,234, {found}")
+
+
+def amount(cell: object, role: str, delimiter: str | None) -> float:
+    """Any number, such as -5, $1,234.50 or 19,99 €. Where countries would read it differently, it raises."""
+    text = "" if cell is None else str(cell).lower()
+    if text in FLAGS:
+        return FLAGS[text]
+    if not text.replace(".", "", 1).isdecimal():
+        text = "".join(letter for letter in text if unicodedata.category(letter) != "Sc").strip()
+        text = re.sub(r"^\(\s*(.*?)\s*\)$|^[-\u2212]\s*(.*)", r"-\1\2", text)  # accountants write -5 as (5)
+    readings = {
+        point: float(re.sub(rf"[^-+\de{point}]", "", text).replace(",", "."))
+        for point, pattern in AMOUNTS.items()
+        if pattern.fullmatch(text)
+    }
+    # Where the comma is the decimal mark, spreadsheets part their cells with semicolons.
+    if "." in readings and "," not in text and delimiter != ";":
+        return readings["."]
+    if len(values := set(readings.values())) == 1:
+        return values.pop()
+    if values:
+        small, large = sorted(values, key=abs)
+        raise ValueError(f"{role} {cell!r} is read differently by country; write {large:.0f} or {small:.4f}")
+    raise ValueError(f"{role} must be a number, not {str(cell)[:40]!r}" if text else f"it has no {role}")

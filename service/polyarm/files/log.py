@@ -1,0 +1,91 @@
+"""An exported log, read back for an evaluation."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from polyarm import limits
+from polyarm.files.cells import amount
+from polyarm.files.table import Layout, Opener, Row, open_table
+from polyarm.schemas.replies import Outcome
+
+NUMBERS = "probability", "reward", "position"
+NESTED = "eligible", "context"
+LAYOUT = Layout(
+    {
+        name: [name.replace("_", " ")]
+        for name in ("arm", *NUMBERS, *NESTED, "outcome", "decided_at", "cursor")
+    },
+    required=["arm", "probability", "reward"],
+    advice="Give a file from `polyarm experiments export`",
+)
+
+
+@dataclass(slots=True)
+class LogRow:
+    """The part of a logged decision that an evaluation needs."""
+
+    arm: Annotated[str, Field(coerce_numbers_to_str=True)]
+    probability: Annotated[float, Field(gt=0, le=1)] | None = None
+    reward: Annotated[float, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_SIZE)] | None = None
+    outcome: Outcome = "rewarded"
+    eligible: list[str] | None = None
+    context: dict[str, Any] | None = None
+    position: int | None = None
+    decided_at: datetime | None = None
+
+
+_log_row = TypeAdapter(LogRow)
+
+
+def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]:
+    """The rows of an export, in JSON lines or CSV, one at a time."""
+    with open_table(path, LAYOUT, opener) as table:
+        if "cursor" in table.places:
+            raise ValueError("it is a change feed, in which a decision may stand many times; give an export")
+        for line, row in table.rows:
+            try:
+                yield _decision(row, table.delimiter)
+            except ValidationError as error:
+                [fault, *_] = error.errors()
+                raise ValueError(f"line {line}: {fault['loc'][0]}: {fault['msg']}") from None
+            except ValueError as error:
+                raise ValueError(f"line {line}: {error}") from None
+
+
+def _decision(row: Row, delimiter: str | None) -> LogRow:
+    if isinstance(row, ValueError):
+        raise row
+    if delimiter and row["reward"] is None:
+        raise ValueError("the row ends before its reward")
+    fields = {name: value for name, value in row.items() if value not in ("", None)}
+    for name, value in fields.items():
+        if isinstance(value, str):
+            if name in NUMBERS:
+                fields[name] = amount(value, name, delimiter)
+            elif name in NESTED:
+                fields[name] = _from_json(value, name)
+            elif name == "decided_at":
+                fields[name] = _time(value)
+    return _log_row.validate_python(fields)
+
+
+def _from_json(text: str, name: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError(f"{name} must be JSON, not {text[:40]!r}") from None
+
+
+def _time(text: str) -> datetime | None:
+    """None for a time that a spreadsheet has respelt, since most evaluations need none."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
