@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from polyarm import ApiError, PolyarmError, limits
+from polyarm import ApiError, ContextField, ContextFindings, PolyarmError, Report, ReportArm, Segment, limits
+from polyarm.cli import display
 from tests.support.manual import example, examples
 from tests.support.programs import free_port
+from tests.support.recount import read_log
 from tests.support.service import POLYARM, clean_environment
 
 
@@ -103,6 +105,71 @@ def test_live_changes(polyarm, id):
     assert last_arm("deactivate", id, "a/b") == (False, None, 8)
 
 
+def test_select_rank_and_preview_take_a_context(polyarm, service, id):
+    context = "--context", '{"device": "ios"}'
+    assert row(polyarm("preview", id, *context), "red") == ["0", "50.0%"]
+    assert row(polyarm("select", id, "--eligible", "blue", *context), "blue")[0] == "100.0%"
+    first, second = json.loads(polyarm("rank", id, 5, "--key", "ann", "--json", *context))["decisions"]
+    assert first["arm"] in polyarm("rank", id, 2, "--key", "ann").splitlines()[2]
+    assert second["decision_id"] in polyarm("reward", id, 1, "--key", "ann", "--arm", second["arm"])
+    assert [entry["context"] for entry in read_log(service.http, id)] == [{"device": "ios"}] * 3
+
+
+def test_features(polyarm, id):
+    assert '{"hue": 120}' in polyarm(
+        "arms", "add", id, "green", "--payload", "1", "--features", '{"hue": 120}'
+    )
+    arm = json.loads(polyarm("arms", "edit", id, "green", "--features", "null", "--json"))["arms"][-1]
+    assert (arm["payload"], arm["features"]) == (1, None)
+
+
+def test_an_experiments_life(polyarm, fresh_id):
+    id, options = fresh_id, "--end on_winner=true,after_decisions=500 --keep-seconds 86400 --public"
+    shown = polyarm("experiments", "create", id, "red", "blue", *options.split())
+    assert [row(shown, fact)[0] for fact in ("End", "Keep", "Public")] == [
+        options.split()[1],
+        "86,400",
+        "yes",
+    ]
+    changed = polyarm("experiments", "update", id, "--end", "null", "--keep-seconds", "null", "--private")
+    assert not {"End", "Keep", "Public"} & set(changed.split())
+
+    polyarm("experiments", "pin", id, "red")
+    assert id in polyarm("experiments", "list", "--search", id, "--state", "pinned")
+    assert id not in polyarm("experiments", "list", "--search", id, "--state", "running")
+    with pytest.raises(ApiError, match="experiment_changed"):
+        polyarm("experiments", "unpin", id, "blue")
+    assert '"pinned_arm": "red"' in polyarm("experiments", "revisions", id).splitlines()[2]
+    assert "pinned" not in polyarm("experiments", "unpin", id, "red")
+
+
+def test_the_gain_of_one_experiment_and_of_many(polyarm, service, id):
+    assert "not known yet" in polyarm("gain", "--search", id)
+    for _ in range(3):
+        drawn = service.http.post("/batch/select", json={"items": [{"experiment": id}] * 200}).json()[
+            "results"
+        ]
+        rewards = [
+            {"experiment": id, "decision_id": each["decision_id"], "reward": each["arm"] == "red"}
+            for each in drawn
+        ]
+        service.http.post("/batch/reward", json={"items": rewards})
+    gain = service.http.get(f"/experiments/{id}/report?versus=blue").json()["gain"]
+    for command in ["experiments", "report", id], ["gain", "--search", id]:
+        assert row(polyarm(*command), "Gain")[-2:] == ["even", "split"]
+        total, *_, versus = row(polyarm(*command, "--versus", "blue"), "Gain")
+        assert (float(total), versus) == (pytest.approx(gain["total"], rel=1e-3), "'blue'")
+
+
+def test_a_report_shows_the_leader_and_what_context_matters(capsys):
+    findings = ContextFindings([ContextField("device", 0.012)], [Segment("device is [ios]", 0.4, "red")])
+    display.report(Report(None, "Close.", [ReportArm("red", 1, 0, 2)], "red", 0.003, None, findings))
+    printed = capsys.readouterr().out
+    assert (row(printed, "red")[-1], row(printed, "Risk")[2]) == ("leader", "0.003")
+    assert ["device", "0.012"] in map(str.split, printed.splitlines())
+    assert row(printed, "device is [ios]")[-2:] == ["40%", "red"]
+
+
 def test_delete_asks_first(polyarm, service, id):
     for answer in ["", "n\n"]:
         polyarm("experiments", "delete", id, answer=answer, status=1)
@@ -126,6 +193,9 @@ def test_users_text_stays_text(polyarm, fresh_id):
     [
         ("experiments create cta", "name the arms"),
         ("experiments update cta", "say what to change"),
+        ("experiments create cta red --columns a,b,c", "goes with --from"),
+        ("experiments update cta --keep-seconds 3d", "takes a number or null"),
+        ("arms edit cta red", "say what to change"),
         ("arms add cta green --payload hello", "is not JSON"),
     ],
 )
@@ -145,11 +215,14 @@ def test_an_absent_service_is_one_line():
 def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     service = start_service(admin_keys="secret")
     (tmp_path / "results.csv").write_text(example("docs/cli.md", "csv", "Variant"))
+    (tmp_path / "orders.csv").write_text(example("docs/cli.md", "csv", "Order"))
     environment = clean_environment(url=service.url, api_key="secret")
     environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     subprocess.run(
         ["sh", "-ec", "".join(examples("docs/cli.md", "sh"))], cwd=tmp_path, env=environment, check=True
     )
-    assert (tmp_path / "cta.csv").read_text().startswith("decision_id,")
-    [banner] = service.http.get("/experiments").json()["experiments"]
+    assert (tmp_path / "cta.csv").read_text("utf-8-sig").startswith("decision_id,")
+    churn, banner, shop = service.http.get("/experiments").json()["experiments"]
+    assert [arm["q"] for arm in churn["arms"]] == pytest.approx([12 / 12_000, 2 / 1_500])
+    assert sum(arm["n"] * arm["q"] for arm in shop["arms"]) == pytest.approx(1254.49)
     assert [arm["n"] for arm in banner["arms"]] == [12_000, 1_500, 0]

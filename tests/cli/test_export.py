@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import subprocess
@@ -5,6 +6,7 @@ import subprocess
 import pytest
 
 from polyarm import PolyarmError
+from tests.support.manual import example
 from tests.support.service import POLYARM, clean_environment
 from tests.support.stub import break_off, stub_server
 
@@ -28,8 +30,47 @@ def test_later_decisions_go_to_standard_output(polyarm, id, decisions):
     header, last = polyarm(
         "experiments", "export", id, "--format", "csv", "--after", decisions[-2]
     ).splitlines()
-    assert header.startswith("decision_id,")
+    assert header.startswith("\ufeffdecision_id,")
     assert decisions[-1] in last
+
+
+def test_the_manuals_pandas_calls_give_names_back_as_they_are(
+    polyarm, service, fresh_id, tmp_path, monkeypatch
+):
+    names = ["None", "-10%", "NA", "007", "café", "'Tis", "'=1", " +1", "\uff1d1", "TRUE"]
+    keys = [None, *(f"{name}1" for name in names[1:])]
+    service.http.post("/experiments", json={"id": fresh_id, "arms": names}).raise_for_status()
+    visits = [
+        {"experiment": fresh_id, "key": key, "eligible": [name], "context": {"city": "Zürich"}, "count": 1}
+        for key, name in zip(keys, names, strict=True)
+    ]
+    service.http.post("/batch/rank", json={"items": visits}).raise_for_status()
+    monkeypatch.chdir(tmp_path)
+    for format in "csv", "jsonl":
+        polyarm("experiments", "export", fresh_id, "-o", f"cta.{format}")
+    assert (tmp_path / "cta.csv").read_bytes().startswith(b"\xef\xbb\xbf")  # by which Excel knows UTF-8
+
+    exec(example("docs/cli.md", "python", "read_csv"), frames := {})
+
+    for frame in frames["log"], frames["same"]:
+        assert frame.columns[0] == "decision_id"
+        assert (list(frame["arm"]), list(frame["key"].dropna())) == (names, keys[1:])
+        assert (frame["reward"].isna().all(), set(frame["position"])) == (True, {1})
+        assert str(frame["decided_at"].dt.tz) == "UTC"
+    assert json.loads(frames["log"]["context"][0]) == frames["same"]["context"][0] == {"city": "Zürich"}
+
+
+def test_one_visitors_decisions(polyarm, id, decisions):
+    polyarm("select", id, "--key", "ann")
+    assert json.loads(polyarm("experiments", "export", id, "--key", "ann"))["key"] == "ann"
+
+
+def test_changes_follow_a_cursor(polyarm, id, decisions):
+    rows = list(map(json.loads, polyarm("experiments", "changes", id).splitlines()))
+    assert [row["decision_id"] for row in rows] == decisions
+    polyarm("reward", id, 1, "--decision-id", decisions[5])
+    changed = json.loads(polyarm("experiments", "changes", id, "--cursor", rows[-1]["cursor"]))
+    assert (changed["decision_id"], changed["reward"]) == (decisions[5], 1)
 
 
 def test_a_terminal_gets_a_progress_bar(service, id, decisions, tmp_path):

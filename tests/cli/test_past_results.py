@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from polyarm import PolyarmError
@@ -10,10 +12,10 @@ ARMS = [PastResult("red", 12_000, 340), PastResult("café", 1_500, 61)]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, encoding="utf-8"):
+    def read(text, columns=None, encoding="utf-8"):
         path = tmp_path / "results.csv"
         path.write_bytes(text.encode(encoding))
-        return read_past_results(path)
+        return read_past_results(path, columns)
 
     return read
 
@@ -40,6 +42,22 @@ SAME_AS_CLEAN = {
     "total first": HEADER + "GRAND TOTAL,13500,401\nred,12000,340\ncafé,1500,61\n",
     "two totals": CLEAN + "Total: Search,13500,401\nTotal: Account,13500,401\n",
     "total with no name": CLEAN + ",13500,401\n",
+    "totals with dashes": CLEAN + "Total - Search,13500,401\nTotal - Account,20000,500\n",
+    "totals in another column": "Status,Ad name,Impr.,Clicks\nOn,red,12000,340\nOn,café,1500,61\n"
+    "Total: Ads, --,13500,401\nTotal: Account,,20000,500\nTotal: Display,,0,0\n",
+    "a row for each day": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n2,red,10000,300\n2,café,--,\n",
+    "each day's total": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n1,Total,3500,101\n"
+    "2,red,10000,300\n2,Total,10000,300\n,Total,13500,401\n",
+    "each arm's total": "Day,Ad,Views,Clicks\n1,red,12000,340\nTotal,red,12000,340\n"
+    "1,café,1500,61\nTotal,café,1500,61\n",
+    "a late click": HEADER + "red,12000,339\ncafé,1500,61\nred,0,1\n",
+    "two spellings of an accent": HEADER + "red,12000,340\ncafé,1000,60\ncafe\u0301,500,1\n",
+    "campaigns": "Report\nCampaign status,Campaign,Impr.,Clicks\nOn,red,12000,340\nOn,café,1500,61\n",
+    "ads in campaigns": "Campaign name,Ad name,Impressions,Clicks\nx,red,12000,340\nx,café,1500,61\n",
+    "a rate beside its count": "Ad,Impr.,Conv.,Conv. %\nred,12000,340,2.8\ncafé,1500,61,4\n",
+    "two files joined": HEADER + "red,12000,340\n" + HEADER + "café,1500,61\n",
+    "a footer": CLEAN + "\nMade on 1 May\nAll times are UTC,,\n",
+    "json lines": '{"arm": "red", "sent": 12000, "clicks": 340}\n{"clicks": 61, "arm": "café", "sent": 1500}',
     "total in other words": CLEAN + "All variants,13500,401\n",
 }
 
@@ -65,8 +83,17 @@ def test_two_equal_arms_are_not_each_others_total(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN + "blue,10,11\n", "line 4: 11 clicks exceed 10 impressions"),
-        ("Title\n\n" + CLEAN + "\nred,1,0\n", "line 7: arm 'red' is also on line 4"),
+        (CLEAN + "blue,10,11\n", "line 4: 'blue' has 11 clicks, which exceed its 10 impressions"),
+        ("Title\n\n" + CLEAN + "\nred,x,0\n", "line 7: impressions must be a whole number"),
+        ('arm,impressions,clicks,notes\nred,5,1,"open\nblue,5,1,\n', "line 2: its quotes do not pair up"),
+        (CLEAN + "Total - 50% off,10,1\n", "line 4: 'Total - 50% off' looks like a total"),
+        ("arm,impressions,Unique Clicks,Total Clicks\nred,9,1,2\n", "'Unique Clicks' or 'Total Clicks'"),
+        ("Ad,Impressions,Link clicks,Clicks (all)\nred,9,1,2\n", "clicks is ambiguous"),
+        (
+            "Title\ngroup;seen;won\nred;9;1\n",
+            "impressions, nor for clicks.*'group', 'seen', 'won'.*--columns",
+        ),
+        ('[\n  {"arm": "red"}\n]', "give JSON lines"),
         (CLEAN + "blue,1.234,5\n", "line 4: impressions must be a whole number.*'1.234'"),
         (CLEAN + 'blue,"12,34",5\n', "line 4: impressions must be a whole number"),
         (CLEAN + "blue,1.2E+04,5\n", "line 4: impressions must be a whole number"),
@@ -78,14 +105,14 @@ def test_two_equal_arms_are_not_each_others_total(read):
         (CLEAN + "Total,13000,401\n", "line 4: 'Total' looks like a total"),
         (CLEAN + ",10,1\n", "line 4: a row with no arm name"),
         (CLEAN + "Gesamt,13500,401\n", "line 4: 'Gesamt' is the sum of the other rows"),
-        (CLEAN + '"two\nlines",10,1\n', "line 4: an arm's name must be"),
-        ("arm,visitors,sessions,clicks\nred,5,6,1\n", "line 1: 'visitors' or 'sessions' could be meant"),
-        ("arm,impressions,clicks,Clicks\nred,5,2,1\n", "line 1: 'clicks' or 'clicks' could be meant"),
-        ("red,12000,340\n", "no line names the columns arm, impressions and clicks"),
-        ("", "no line names the columns"),
+        (CLEAN + '"two\nlines",10,1\n', "line 4: .* is no arm's name"),
+        ("arm,visitors,sessions,clicks\nred,5,6,1\n", "ambiguous: it could be 'visitors' or 'sessions'"),
+        ("arm,impressions,clicks,Clicks\nred,5,2,1\n", "could be 'clicks' or 'Clicks'"),
+        ("red,12000,340\n", "found no column for arm, nor for impressions"),
+        ("", "it is empty"),
         (HEADER, "1 to 1,000 arms below the header, not 0"),
         pytest.param(HEADER + "".join(f"{n},9,1\n" for n in range(1001)), "not 1,001", id="1,001 arms"),
-        pytest.param(CLEAN + "\n" * 1_000_000, "over 1,000,000 characters", id="huge"),
+        pytest.param(HEADER + "".join(f"{n},9,1\n" for n in range(9000)), "line 2002: .*over", id="ids"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
@@ -93,10 +120,58 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
         read(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_another_encoding_is_refused_with_the_remedy(read, encoding):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_every_form_of_unicode_is_read(read, encoding):
+    assert read("Ad report\n" + CLEAN.replace(",", "\t"), encoding=encoding) == ARMS
+
+
+def test_an_encoding_that_would_be_a_guess_is_refused_with_the_remedy(read):
     with pytest.raises(PolyarmError, match='save it as "CSV UTF-8"'):
-        read(CLEAN, encoding)
+        read(CLEAN, encoding="cp1252")
+
+
+def test_a_blank_is_no_clicks(read):
+    assert read(HEADER + "red,40,\n") == [PastResult("red", 40, 0)]
+
+
+def test_named_columns_are_read_and_printed(read, capsys):
+    text = 'Title,"Sent, in all",Unique Clicks,Total Clicks\n'
+    text += "red,12000,340,900\ncafé,1500,61,70\nSum,13500,401,970"
+    assert read(text, 'title, "Sent, in all", unique_clicks') == ARMS
+    assert capsys.readouterr().err == (
+        "Read arm from 'Title', impressions from 'Sent, in all', clicks from 'Unique Clicks'. "
+        "Not read: 'Total Clicks'. Left out: 'Sum'.\n"
+    )
+
+
+def test_without_impressions_each_row_is_one(read):
+    text = "user,group,bought\n1,a,0\n2,a,TRUE\n3,b,\n4,a,1\n5,b,no\n"
+    assert read(text, "group,,bought") == [PastResult("a", 3, 2), PastResult("b", 2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("arm,clicks", "takes ARM,"),
+        (",impressions,clicks", "takes ARM,"),
+        ("arm,seen,clicks", "for impressions"),
+    ],
+)
+def test_wrong_columns_are_refused(read, columns, message):
+    with pytest.raises(PolyarmError, match=message):
+        read(CLEAN, columns)
+
+
+def test_a_long_file_is_streamed(read, tmp_path):
+    read(CLEAN)  # loads what is imported on first use
+    path = tmp_path / "long.csv"
+    path.write_text("arm,impressions,clicks,notes\n" + f"red,2,1,{'x' * 200}\n" * 10_000)
+    tracemalloc.start()
+    try:
+        assert read_past_results(path) == [PastResult("red", 20_000, 10_000)]
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -6,7 +6,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from polyarm import ApiError, AsyncClient, Client, Decision, Failure, PolyarmError, Receipt
+from polyarm import ApiError, AsyncClient, Client, Decision, Failure, PolyarmError, Receipt, UnreachableError
+from tests.support.programs import free_port
 
 
 def refused(code, call, *args, **kwargs):
@@ -117,6 +118,72 @@ def test_results_and_the_log(client, id):
 
     assert [arm.name for arm in client.report(id).arms] == ["red", "blue"]
     assert sum(arm.selections for period in client.timeline(id).periods for arm in period.arms) == 600
+
+
+def test_context_and_features(client, id):
+    context = {"device": "ios", "cart": Decimal("83.5"), "visits": np.int64(3), "tags": ("a", "b")}
+    assert [arm.probability for arm in client.preview(id, context=context).arms] == [0.5, 0.5]
+    client.select(id, context=context)
+    client.select_batch([{"experiment": id, "context": context}])
+    logged = {"device": "ios", "cart": 83.5, "visits": 3, "tags": ["a", "b"]}
+    assert [decision.context for decision in client.decisions(id)] == [logged] * 2
+    assert client.add_arm(id, "green", features={"hue": 120}).arms[-1].features == {"hue": 120}
+    assert client.update_arm(id, "green", features=None).arms[-1].features is None
+
+
+def test_a_ranking_and_its_rewards(client, id):
+    first, second = client.rank(id, 3, key="ann")
+    assert ({first.arm, second.arm}, first.position, second.position) == ({"red", "blue"}, 1, 2)
+    assert client.reward(id, 1, key="ann", arm=second.arm).decision_id == second.decision_id
+    again, failure = client.rank_batch([{"experiment": id, "key": "ann", "count": 1}, {"experiment": id}])
+    assert (again.decisions[0].decision_id, failure.error.status) == (first.decision_id, 422)
+
+
+def test_a_ranking_falls_back_on_a_list(connect):
+    client = connect(f"http://127.0.0.1:{free_port()}", select_timeout=0.05)
+    ranked = client.rank("cta", 2, fallback=["c", "a", "b"])
+    assert [(each.position, each.arm, each.decision_id) for each in ranked] == [
+        (1, "c", None),
+        (2, "a", None),
+    ]
+    with pytest.raises(UnreachableError):
+        client.rank("cta", 2)
+    with pytest.raises(PolyarmError, match="a list of arms"):
+        client.rank("cta", 2, fallback="red")
+
+
+def test_an_experiments_life(client, fresh_id):
+    id = fresh_id
+    made = client.create_experiment(
+        id, ["red", "blue"], end={"on_winner": True}, keep_seconds=7200, public=True
+    )
+    assert (made.end.on_winner, made.keep_seconds, made.public, made.ended_at) == (True, 7200, True, None)
+    changed = client.update_experiment(id, end=None, keep_seconds=None, public=False)
+    assert (changed.end, changed.keep_seconds, changed.public) == (None, None, False)
+
+    client.update_experiment(id, pinned_arm="red", if_pinned=None)
+    refused("experiment_changed", client.update_experiment, id, pinned_arm=None, if_pinned="blue")
+    listed = [client.list_experiments(search=id, state=state).experiments for state in ("running", "pinned")]
+    assert list(map(len, listed)) == [0, 1]
+    newest = client.revisions(id, limit=1)
+    assert newest.revisions[0].change["pinned_arm"] == "red"
+    assert client.revisions(id, after=newest.next).revisions[0].change["public"] is False
+
+    assert client.gain(search=id, versus="red").experiments == 1
+    refused("unknown_arm", client.report, id, versus="green")
+
+
+def test_the_log_by_key_and_the_change_feed(client, id):
+    first, _ = (client.select(id, key=key) for key in ("a&b", 0))
+    assert [[logged.key for logged in client.decisions(id, key=key)] for key in ("a&b", 0)] == [
+        ["a&b"],
+        ["0"],
+    ]
+    *_, last = client.changes(id)
+    assert list(client.changes(id, cursor=last.cursor)) == []
+    client.reward(id, 1, key="a&b")
+    [changed] = client.changes(id, cursor=last.cursor)
+    assert (changed.decision_id, changed.reward) == (first.decision_id, 1)
 
 
 def test_operations(client):

@@ -44,6 +44,8 @@ def by_id(id, decision):
 
 SAFE = {
     "select": lambda c, id, _: c.select(id),
+    "rank": lambda c, id, _: c.rank(id, 1),
+    "preview": lambda c, id, _: c.preview(id),
     "reward by id": lambda c, id, decision: c.reward(id, 1, decision_id=decision),
     "replace by id": lambda c, id, decision: c.reward(id, 1, decision_id=decision, replace=True),
     "an event by key": lambda c, id, _: c.reward(id, 1, key="user", event="click"),
@@ -66,6 +68,8 @@ UNSAFE = {
     "a reward by arm": lambda c, id, decision: c.reward_batch(
         [by_id(id, decision), {"experiment": id, "arm": "red", "reward": 1}]
     ),
+    "a ranking with no key": lambda c, id, _: c.rank_batch([{"experiment": id, "count": 1}]),
+    "pin unless pinned": lambda c, id, _: c.update_experiment(id, pinned_arm="red", if_pinned=None),
     "create": lambda c, id, _: c.create_experiment(id + "-2", ["red"]),
     "add an arm": lambda c, id, _: c.add_arm(id, "green"),
     "delete": lambda c, id, _: c.delete_experiment(id),
@@ -102,6 +106,15 @@ def test_a_plain_select_that_is_retried_is_one_new_decision(flaky, service, id, 
     decision = client.select(id)
     assert (len(delivered), decision.repeated) == (2, False)
     assert [entry["decision_id"] for entry in read_log(service.http, id)] == [decision.decision_id]
+
+
+def test_a_plain_ranking_that_is_retried_is_one_new_list(flaky, service, id):
+    client, delivered = flaky(httpx.ReadError)
+    ranked = client.rank(id, 2)
+    assert (len(delivered), [each.repeated for each in ranked]) == (2, [False, False])
+    assert [entry["decision_id"] for entry in read_log(service.http, id)] == [
+        each.decision_id for each in ranked
+    ]
 
 
 @pytest.mark.parametrize("status", [301, 404, 429, 500])

@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from polyarm.files.cells import with_formula_guard
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
 Pages = AsyncIterator[Sequence[LoggedDecision]]
@@ -32,7 +33,8 @@ def as_json_lines(pages: Pages) -> JsonLines:
 
 def as_csv(pages: Pages) -> Csv:
     header = ",".join(field.name for field in fields(LoggedDecision)) + "\r\n"
-    return Csv(_stream(header.encode(), pages, _csv_rows))
+    # Without a byte order mark, Excel reads the file in the computer's own code page.
+    return Csv(_stream(header.encode("utf-8-sig"), pages, _csv_rows))
 
 
 async def _stream(
@@ -50,7 +52,7 @@ def _json_lines(page: Sequence[LoggedDecision]) -> bytes:
 def _csv_rows(page: Sequence[LoggedDecision]) -> bytes:
     rows = _DECISIONS.dump_python(list(page), mode="json")
     for row in rows:
-        row["key"], row["arm"] = _never_a_formula(row["key"]), _never_a_formula(row["arm"])
+        row["key"], row["arm"] = row["key"] and with_formula_guard(row["key"]), with_formula_guard(row["arm"])
         for nested in "eligible", "events", "context":
             row[nested] = row[nested] and to_json(row[nested]).decode()
         row["decided_at"], row["rewarded_at"] = _in_full(row["decided_at"]), _in_full(row["rewarded_at"])
@@ -62,7 +64,3 @@ def _csv_rows(page: Sequence[LoggedDecision]) -> bytes:
 def _in_full(time: str | None) -> str | None:
     """pandas leaves a whole column as text if one time in it has no fraction of a second."""
     return time.replace("Z", ".000000Z") if time and "." not in time else time
-
-
-def _never_a_formula(text: str | None) -> str | None:
-    return f"'{text}" if text and text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text

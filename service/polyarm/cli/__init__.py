@@ -1,14 +1,17 @@
 """The `polyarm` command. Each command imports what it needs when it runs, so that --help stays quick."""
 
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from polyarm import __version__
-from polyarm.cli import arms, demo, experiments, serve, visitors
+from polyarm.cli import arms, demo, evaluate, experiments, rewards, serve, visitors
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
+
+POSIX_ONLY = "serve", "migrate", "demo", "simulate"
 
 app = typer.Typer(
     help="Online arm selection (multi-armed bandits) as a service.",
@@ -21,11 +24,17 @@ app.command()(serve.serve)
 app.command()(serve.migrate)
 app.command()(simulate)
 app.command()(demo.demo)
+app.command()(visitors.select)
+app.command()(visitors.rank)
+app.command()(visitors.preview)
 app.command()(visitors.reward)
 app.command()(visitors.alias)
 app.command()(visitors.forget)
+app.command()(experiments.gain)
+app.command()(evaluate.evaluate)
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(arms.app, name="arms")
+app.add_typer(rewards.app, name="rewards")
 
 
 def _print_version(asked: bool) -> None:
@@ -36,12 +45,18 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
     """Options that come before any command."""
+    if context.invoked_subcommand in POSIX_ONLY and not find_spec("fcntl"):
+        raise PolyarmError(
+            f"`polyarm {context.invoked_subcommand}` needs Linux or macOS; on Windows, use WSL or Docker. "
+            "The commands that call a service, and the Python client, work anywhere"
+        )
 
 
 def main() -> None:

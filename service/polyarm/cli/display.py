@@ -1,21 +1,38 @@
-"""Experiments and reports as tables for people."""
+"""The service's replies as tables and sentences for people."""
 
 import json
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from polyarm.schemas.replies import Arm, Experiment, Report
+from polyarm.schemas.replies import (
+    Arm,
+    Decision,
+    Experiment,
+    Gain,
+    Preview,
+    RankedDecision,
+    Report,
+    Revision,
+    TotalGain,
+)
 
-PAYLOAD_WIDTH = 40
+if TYPE_CHECKING:
+    from polyarm.cli.reward_file import Refusal
+    from polyarm.evaluation.outcomes import Evaluation
+
+JSON_WIDTH = 40
 UNWRAPPED_WIDTH = 10_000
 NUMBER_COLUMNS = {"Arms", "Selections", "Pending", "n", "Estimate", "Share", "Value", "Low", "High"}
+NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From decision"}
 
 
 def experiments(found: Sequence[Experiment]) -> None:
@@ -29,6 +46,7 @@ def experiments(found: Sequence[Experiment]) -> None:
             "Selections": f"{sum(arm.selections for arm in each.arms):,}",
             "Pinned": each.pinned_arm or "",
             "Created": f"{each.created_at:%Y-%m-%d}",
+            "Ended": f"{each.ended_at:%Y-%m-%d}" if each.ended_at else "",
         }
         for each in found
     )
@@ -45,14 +63,16 @@ def experiment(shown: Experiment) -> None:
         "Description": shown.description,
         "Policy": f"{policy.pop('name')}:{_as_typed(policy)}",
         "Reward": _as_typed(reward),
+        "End": _as_typed({name: value for name, value in asdict(shown.end).items() if value})
+        if shown.end
+        else "",
+        "Keep": "" if shown.keep_seconds is None else f"{shown.keep_seconds:,.15g} seconds",
+        "Public": "yes" if shown.public else "",
         "Seed": "" if shown.seed is None else str(shown.seed),
-        "Created": f"{shown.created_at:%Y-%m-%d %H:%M} UTC",
+        "Created": _time(shown.created_at),
+        "Ended": _time(shown.ended_at),
     }
-    heading = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
-    for name, fact in facts.items():
-        if fact:
-            heading.add_row(name, _plain(fact))
-    _print(heading, "", _table(_arm_row(arm, shown.pinned_arm) for arm in shown.arms))
+    _print(_facts(facts), "", _table(_arm_row(arm, shown.pinned_arm) for arm in shown.arms))
 
 
 def report(shown: Report) -> None:
@@ -62,15 +82,87 @@ def report(shown: Report) -> None:
             "Value": _number(arm.value),
             "Low": _number(arm.low),
             "High": _number(arm.high),
-            "Verdict": "winner" if arm.name == shown.winner else "",
+            "Verdict": "winner" if arm.name == shown.winner else "leader" if arm.name == shown.leader else "",
         }
         for arm in shown.arms
     )
     _print(_plain(shown.summary), "", _table(rows))
+    facts = {
+        "Risk": ""
+        if shown.risk is None
+        else f"at most {_number(shown.risk)} per decision, in shipping the leader",
+        "Gain": _gain(shown.gain) if shown.gain else "",
+    }
+    if any(facts.values()):
+        _print("", _facts(facts))
+    if shown.context and (fields := shown.context.fields):
+        _print("", _table({"Field": each.name, "Importance": _number(each.importance)} for each in fields))
+    if shown.context and (segments := shown.context.segments):
+        _print(
+            "",
+            _table(
+                {"When": each.when, "Visitors": f"{each.share:.0%}", "Best": each.best} for each in segments
+            ),
+        )
+
+
+def total_gain(shown: TotalGain) -> None:
+    gain = "not known yet" if shown.total is None else _gain(shown)
+    _print(_facts({"Experiments": f"{shown.experiments:,}", "Gain": gain}))
+
+
+def revisions(found: Sequence[Revision]) -> None:
+    rows = [
+        {
+            "At": _time(each.at),
+            "By": each.by,
+            "From decision": f"{each.from_decision:,}",
+            "Change": _json(each.change, width=4 * JSON_WIDTH),
+        }
+        for each in found
+    ]
+    _print(_table(rows) if rows else "It has not been changed.")
+
+
+def decisions(found: Sequence[Decision]) -> None:
+    rows = (
+        {
+            "Position": str(each.position) if isinstance(each, RankedDecision) else "",
+            "Arm": each.arm,
+            "Probability": "" if each.probability is None else f"{each.probability:.1%}",
+            "Decision": each.decision_id or "",
+            "Repeated": "yes" if each.repeated else "",
+            "Payload": _json(each.payload),
+        }
+        for each in found
+    )
+    _print(_table(rows))
+
+
+def preview(shown: Preview) -> None:
+    rows = (
+        {"Arm": arm.name, "Estimate": _number(arm.estimate), "Probability": f"{arm.probability:.1%}"}
+        for arm in shown.arms
+    )
+    _print(_table(rows))
+
+
+def evaluation(policy: str, shown: "Evaluation") -> None:
+    lines = [
+        f"{policy} would have earned {_number(shown.value)} per decision "
+        f"({_number(shown.low)} to {_number(shown.high)}).",
+        f"As served, the same {shown.decisions:,} decisions earned {_number(shown.logged_value)}. "
+        f"They tell as much as {shown.effective_size:,.0f} of the policy's own.",
+        *shown.notes,
+    ]
+    _print(*map(_plain, lines))
+
+
+def refusal(row: "Refusal") -> None:
+    print(_plain(f"line {row.line}: {row.detail}").plain)  # rich would be slow on a file of these
 
 
 def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
-    payload = "" if arm.payload is None else json.dumps(arm.payload, ensure_ascii=False)
     return {
         "Arm": arm.name,
         "State": "pinned" if arm.name == pinned_arm else "" if arm.active else "inactive",
@@ -79,12 +171,37 @@ def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
         "Selections": f"{arm.selections:,}",
         "Pending": f"{arm.pending:,}",
         "n": f"{arm.n:,}",
-        "Payload": payload if len(payload) <= PAYLOAD_WIDTH else payload[: PAYLOAD_WIDTH - 3] + "...",
+        "Payload": _json(arm.payload),
+        "Features": _json(arm.features),
     }
 
 
+def _gain(gain: Gain | TotalGain) -> str:
+    versus = "an even split" if gain.versus is None else f"always showing {gain.versus!r}"
+    relative = "" if gain.relative is None else f", or {gain.relative:+.1%},"
+    return f"{_number(gain.total)} ({_number(gain.low)} to {_number(gain.high)}){relative} against {versus}"
+
+
+def _json(value: object, width: int = JSON_WIDTH) -> str:
+    text = "" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _time(time: datetime | None) -> str:
+    return "" if time is None else f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def _facts(facts: Mapping[str, str]) -> Table:
+    """Those that are empty are left out."""
+    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in facts.items():
+        if fact:
+            grid.add_row(name, _plain(fact))
+    return grid
+
+
 def _as_typed(fields: Mapping[str, object]) -> str:
-    """The form that --policy and --reward take."""
+    """The form that --policy, --reward and --end take."""
     written = {name: json.dumps(value, separators=(",", ":")) for name, value in fields.items()}
     return ",".join(f"{name}={value.removesuffix('.0')}" for name, value in written.items())
 

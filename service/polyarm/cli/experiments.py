@@ -1,15 +1,22 @@
 """`polyarm experiments`."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
 from polyarm import limits
-from polyarm.cli.export import export
-from polyarm.cli.policy_text import parse_fields, parse_policy
+from polyarm.cli.export import changes, export
+from polyarm.cli.policy_text import Columns, parse_fields, parse_number_or_null, parse_policy
 from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment, print_json
 from polyarm.errors import PolyarmError
+
+if TYPE_CHECKING:
+    from polyarm.schemas.replies import ExperimentPage, RevisionPage
+
+Page = TypeVar("Page", "ExperimentPage", "RevisionPage")
 
 app = typer.Typer(help="Create, change and read the experiments of a running service.", no_args_is_help=True)
 
@@ -21,11 +28,28 @@ Reward = Annotated[
     str | None,
     typer.Option(metavar="FIELDS", help="Any of min=0,max=1,default=0,window_seconds=3600,cap=null"),
 ]
+End = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FIELDS", help="Any of on_winner=true,after_seconds=14400,after_decisions=500; or null"
+    ),
+]
+KeepSeconds = Annotated[
+    str | None, typer.Option(metavar="SECONDS", help="Older decisions leave the log; null keeps them all")
+]
+Public = Annotated[bool | None, typer.Option("--public/--private", help="Whether public keys may reach it")]
+Search = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only experiments whose id or description has this")
+]
+Versus = Annotated[
+    str | None, typer.Option(metavar="ARM", help="Give the gain against this arm, not an even split")
+]
 
 
 @app.command("list")
 def list_experiments(
-    search: Annotated[str | None, typer.Option(metavar="TEXT", help="Only ids that contain this")] = None,
+    search: Search = None,
+    state: Annotated[Literal["running", "pinned"] | None, typer.Option(help="Only these")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,11 +57,8 @@ def list_experiments(
     from polyarm.cli import display
 
     with connect(url) as client:
-        page = client.list_experiments(search=search, limit=limits.PAGE_ITEMS)
-        found = page.experiments
-        while page.next:
-            page = client.list_experiments(search=search, limit=limits.PAGE_ITEMS, after=page.next)
-            found += page.experiments
+        pages = _pages(partial(client.list_experiments, search=search, state=state))
+        found = [experiment for page in pages for experiment in page.experiments]
     if as_json:
         print_json({"experiments": found, "next": None})
     else:
@@ -59,9 +80,13 @@ def create(
         Path | None,
         typer.Option("--from", metavar="FILE", help="A CSV of arm, impressions and clicks to start from"),
     ] = None,
+    columns: Columns = None,
     policy: Policy = None,
     reward: Reward = None,
     description: Description = None,
+    end: End = None,
+    keep_seconds: KeepSeconds = None,
+    public: Public = None,
     seed: Annotated[int | None, typer.Option(help="For tests: makes the draws repeatable")] = None,
     exist_ok: Annotated[
         bool, typer.Option("--exist-ok", help="Succeed if it exists with these arms")
@@ -72,8 +97,12 @@ def create(
     """Create an experiment, as in: create cta red blue"""
     if not (arms or results):
         raise PolyarmError("name the arms after the experiment's id, or give --from FILE")
-    new_arms = (_arms_with_history(results) if results else []) + [{"name": name} for name in arms or []]
-    settings = _settings(policy, reward, description)
+    if columns is not None and not results:
+        raise PolyarmError("--columns goes with --from FILE")
+    new_arms = (_arms_with_history(results, columns) if results else []) + [
+        {"name": name} for name in arms or []
+    ]
+    settings = _settings(policy, reward, description, end, keep_seconds, public)
     with connect(url) as client:
         print_experiment(
             client.create_experiment(id, new_arms, seed=seed, exist_ok=exist_ok, **settings), as_json
@@ -86,12 +115,15 @@ def update(
     policy: Policy = None,
     reward: Reward = None,
     description: Description = None,
+    end: End = None,
+    keep_seconds: KeepSeconds = None,
+    public: Public = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change the policy, the reward or the description."""
-    if not (settings := _settings(policy, reward, description)):
-        raise PolyarmError("say what to change, with --policy, --reward or --description")
+    """Change the settings that are given."""
+    if not (settings := _settings(policy, reward, description, end, keep_seconds, public)):
+        raise PolyarmError("say what to change, such as --policy, --reward or --end; --help lists them all")
     with connect(url) as client:
         print_experiment(client.update_experiment(id, **settings), as_json)
 
@@ -104,22 +136,49 @@ def pin(id: Id, arm: ArmName, url: Url = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def unpin(id: Id, url: Url = None, as_json: AsJson = False) -> None:
+def unpin(
+    id: Id,
+    arm: Annotated[str | None, typer.Argument(help="Refuse unless this is the pinned arm")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Let the policy choose again."""
     with connect(url) as client:
-        print_experiment(client.update_experiment(id, pinned_arm=None), as_json)
+        print_experiment(client.update_experiment(id, pinned_arm=None, if_pinned=arm or ...), as_json)
 
 
 @app.command()
-def report(id: Id, url: Url = None, as_json: AsJson = False) -> None:
-    """Say which arm won, or what is still missing."""
+def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
+    """Say which arm won, or what is still missing, and what the experiment has gained."""
     from polyarm.cli import display
 
     with connect(url) as client:
-        (print_json if as_json else display.report)(client.report(id))
+        (print_json if as_json else display.report)(client.report(id, versus=versus))
+
+
+def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
+    """Add up what the experiments have gained."""
+    from polyarm.cli import display
+
+    with connect(url) as client:
+        (print_json if as_json else display.total_gain)(client.gain(search=search, versus=versus))
+
+
+@app.command()
+def revisions(id: Id, url: Url = None, as_json: AsJson = False) -> None:
+    """List who changed what, newest first."""
+    from polyarm.cli import display
+
+    with connect(url) as client:
+        found = [revision for page in _pages(partial(client.revisions, id)) for revision in page.revisions]
+    if as_json:
+        print_json({"revisions": found, "next": None})
+    else:
+        display.revisions(found)
 
 
 app.command()(export)
+app.command()(changes)
 
 
 @app.command()
@@ -143,19 +202,36 @@ def delete(
         typer.echo(f"Deleted {id}.")
 
 
-def _settings(policy: str | None, reward: str | None, description: str | None) -> dict[str, Any]:
-    settings = {
-        "policy": None if policy is None else parse_policy(policy),
-        "reward": None if reward is None else parse_fields(reward),
-        "description": description,
+def _pages(read: Callable[..., Page]) -> Iterator[Page]:
+    yield (page := read(limit=limits.PAGE_ITEMS))
+    while page.next:
+        yield (page := read(limit=limits.PAGE_ITEMS, after=page.next))
+
+
+def _settings(
+    policy: str | None,
+    reward: str | None,
+    description: str | None,
+    end: str | None,
+    keep_seconds: str | None,
+    public: bool | None,
+) -> dict[str, Any]:
+    """Those that were given, as the API takes them."""
+    given: dict[str, tuple[Any, Callable[[Any], object]]] = {
+        "policy": (policy, parse_policy),
+        "reward": (reward, parse_fields),
+        "description": (description, str),
+        "end": (end, lambda text: None if text == "null" else parse_fields(text)),
+        "keep_seconds": (keep_seconds, partial(parse_number_or_null, "--keep-seconds")),
+        "public": (public, bool),
     }
-    return {name: value for name, value in settings.items() if value is not None}
+    return {name: parse(text) for name, (text, parse) in given.items() if text is not None}
 
 
-def _arms_with_history(path: Path) -> list[dict[str, Any]]:
+def _arms_with_history(path: Path, columns: str | None) -> list[dict[str, Any]]:
     from polyarm.cli.past_results import read_past_results
 
     return [
         {"name": past.arm, "history": {"n": past.impressions, "q": past.clicks / max(past.impressions, 1)}}
-        for past in read_past_results(path)
+        for past in read_past_results(path, columns)
     ]

@@ -1,4 +1,4 @@
-"""`polyarm experiments export`."""
+"""`polyarm experiments export` and `changes`."""
 
 import os
 import shutil
@@ -11,45 +11,70 @@ from typing import IO, Annotated, Literal
 
 import typer
 
+from polyarm.cli.progress import progress_bar
 from polyarm.cli.remote import Id, Url, connect
 from polyarm.errors import PolyarmError
+
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default")
+]
 
 
 def export(
     id: Id,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default")
-    ] = None,
+    output: Output = None,
     format: Annotated[
         Literal["jsonl", "csv"] | None, typer.Option(help="csv if FILE ends in .csv, otherwise jsonl")
     ] = None,
     after: Annotated[str | None, typer.Option(metavar="DECISION_ID", help="Only later decisions")] = None,
+    key: Annotated[str | None, typer.Option(help="Only this visitor's decisions")] = None,
     url: Url = None,
 ) -> None:
     """Save an experiment's decisions, oldest first."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     decisions = -1 if format == "csv" else 0  # the header is a line too
+    with connect(url) as client, _writing(output) as file, progress_bar() as bar:
+        total = sum(arm.selections for arm in client.get_experiment(id).arms)
+        task = bar.add_task("Exporting", total=None if after or key else total)
+        for chunk in client.export(id, format, after=after, key=key):
+            file.write(chunk)
+            decisions += chunk.count(b"\n")
+            bar.update(task, completed=decisions)
+    _say_written(decisions, output)
+
+
+def changes(
+    id: Id,
+    output: Output = None,
+    cursor: Annotated[str | None, typer.Option(help="The cursor of the last row that you stored")] = None,
+    url: Url = None,
+) -> None:
+    """Save the decisions that are new or changed since a cursor, as JSON lines."""
+    from pydantic_core import to_json
+
+    decisions = 0
+    with connect(url) as client, _writing(output) as file, progress_bar() as bar:
+        for decision in bar.track(client.changes(id, cursor=cursor or None), description="Fetching"):
+            file.write(to_json(decision) + b"\n")
+            decisions += 1
+    _say_written(decisions, output)
+
+
+def _say_written(decisions: int, output: Path | None) -> None:
+    if output:
+        noun = "decision" if decisions == 1 else "decisions"
+        typer.echo(f"Wrote {decisions:,} {noun} to {output}.", err=True)
+
+
+@contextmanager
+def _writing(output: Path | None) -> Iterator[IO[bytes]]:
     try:
-        with connect(url) as client, _file_once_whole(output) if output else _print_once_whole() as file, bar:
-            total = sum(arm.selections for arm in client.get_experiment(id).arms)
-            task = bar.add_task("Exporting", total=None if after else total)
-            for chunk in client.export(id, format, after=after):
-                file.write(chunk)
-                decisions += chunk.count(b"\n")
-                bar.update(task, completed=decisions)
+        with _file_once_whole(output) if output else _print_once_whole() as file:
+            yield file
     except BrokenPipeError:
         raise  # Typer ends quietly when the reader, such as `head`, has had enough.
     except OSError as error:
         raise PolyarmError(f"cannot write {output or 'the log'}: {error.strerror}") from None
-    if output:
-        typer.echo(
-            f"Wrote {decisions:,} {'decision' if decisions == 1 else 'decisions'} to {output}.", err=True
-        )
 
 
 @contextmanager

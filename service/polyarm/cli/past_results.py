@@ -1,145 +1,139 @@
-"""Earlier results, one arm a row, from a CSV file as spreadsheets and analytics tools save it."""
+"""Earlier results: each arm's impressions and clicks, summed over a report's rows."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import typer
 from pydantic import TypeAdapter, ValidationError
 
 from polyarm import limits
+from polyarm.cli.progress import watching_files
 from polyarm.errors import PolyarmError
-from polyarm.fields import ArmName
+from polyarm.fields import ArmName, looks
+from polyarm.files.cells import count
+from polyarm.files.table import Layout, Table, listed, named, open_table
 
-FILE_CHARACTERS = 1_000_000
-HEADER_WITHIN_LINES = 100
-COLUMN_NAMES = {
-    "arm": r"(arm|variant|variation|version|option|treatment|group|creative|ad|headline)s?( ?name)?|name",
-    "impressions": r"(total )?(impressions?|impr|(page ?)?views|visitors|visits|users|sessions|trials|sent)",
-    "clicks": r"(total |link )?(clicks?|conversions?|conv|successes|orders|purchases|sign ?ups)",
+ADVICE = "Name the three with --columns ARM,IMPRESSIONS,CLICKS; with IMPRESSIONS left empty, each row is one"
+USUAL_NAMES = {
+    "arm": [
+        "arm",
+        r"(arm|variant|variation|version|option|treatment|group|creative|ad|headline)s?( ?name)?|name",
+        r"campaign( ?name)?",
+    ],
+    "impressions": [
+        "impressions",
+        r"(total |unique )?(impressions?|impr|(page ?)?views|visitors|visits|users|sessions|trials|sent)",
+    ],
+    "clicks": [
+        "clicks",
+        r"(total |unique )?(link )?(clicks?|conversions?|conv|successes|orders|purchases|sign ?ups)( all)?",
+    ],
 }
-# This leaves out 1.234, which is a whole number in some countries and a fraction in others.
-COUNT = re.compile(
-    r"(\d{1,15}|[1-9]\d{0,2}(([,\s'\u2019]\d{3}){1,4}|(,\d\d){1,5},\d{3}|(\.\d{3}){2,4}))([.,]00?)?"
-)
-NEVER_AN_ARM = re.compile(r"(((grand|sub)\W?)?totals?|sum|overall|average)\s*([:(].*)?|-*", re.IGNORECASE)
+TOTAL = re.compile(r"(((grand|sub)\W?)?totals?|sum|overall|average)(\s*[:(].*|\s+[-\u2013\u2014]\s.*)?", re.I)
+NO_NAME = re.compile(r"[-\u2013\u2014]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
 
+_looks = lru_cache(limits.ARMS)(looks)
 _arm_name = TypeAdapter[str](ArmName)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PastResult:
     arm: str
-    impressions: int
-    clicks: int
+    impressions: int = 0
+    clicks: int = 0
+    line: int = field(default=0, compare=False)  # the first with this name
 
 
-def read_past_results(path: str | Path) -> list[PastResult]:
-    """The file's arms in order. Whatever is wrong or ambiguous raises a PolyarmError that gives the line."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(FILE_CHARACTERS + 1)
-        if len(text) > FILE_CHARACTERS:
-            raise ValueError(f"it has over {FILE_CHARACTERS:,} characters; give one row for each arm")
-        return _arms(dict(_rows(io.StringIO(text).readlines())))
-    except OSError as error:
-        raise PolyarmError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise PolyarmError(f'{path}: it is not UTF-8 text; save it as "CSV UTF-8"') from None
-    except ValueError as error:
-        raise PolyarmError(f"{path}: {error}") from None
+def read_past_results(path: str | Path, columns: str | None = None) -> list[PastResult]:
+    """The file's arms in order. What was read is printed, and what is wrong or ambiguous raises."""
+    with watching_files("Reading") as opener, open_table(path, _layout(columns), opener) as table:
+        sums, left_out = _add_up(table)
+        arms = _without_totals(sums)
+        _check(arms)
+    each_row = "" if "impressions" in table.places else " Each row is one impression."
+    no_arms = listed([each.arm for each in sums if each not in arms] + left_out)
+    typer.echo(table.describe() + each_row + (no_arms and f" Left out: {no_arms}."), err=True)
+    return arms
 
 
-def _rows(lines: list[str]) -> Iterator[tuple[int, PastResult]]:
-    """Each row below the header that is not empty, with its line number."""
-    header_line, delimiter, header = _find_header(lines)
-    columns = [_column(role, header, header_line) for role in COLUMN_NAMES]
-    reader = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
-    line = header_line + 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if len(cells) > len(header) and any(cells[max(columns) + 1 :]):
-                raise ValueError(
-                    f"it has more cells than the header; put quotes around any that holds {delimiter!r}"
-                )
-            if any(cells):
-                arm, impressions, clicks = (cells[at] if at < len(cells) else "" for at in columns)
-                yield line, PastResult(arm, _count(impressions, "impressions"), _count(clicks, "clicks"))
-            line = header_line + reader.line_num + 1
-    except (csv.Error, ValueError) as error:
-        raise ValueError(f"line {line}: {error}") from None
+def _layout(columns: str | None) -> Layout:
+    if columns is None:
+        return Layout(USUAL_NAMES, list(USUAL_NAMES), ADVICE)
+    names = [name.strip() for name in next(csv.reader(columns.splitlines(), skipinitialspace=True), [])]
+    if len(names) != len(USUAL_NAMES) or not (names[0] and names[2]):
+        raise PolyarmError(f"--columns takes ARM,IMPRESSIONS,CLICKS or ARM,,CLICKS, not {columns!r}")
+    patterns = {role: named(name) for role, name in zip(USUAL_NAMES, names, strict=True) if name}
+    return Layout(patterns, list(patterns), ADVICE)
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = ["\t", ";", ","]  # A column's name is likelier to hold a comma than the others.
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
-        with suppress(csv.Error):
-            delimiter = sniffer.sniff(line[:500], delimiters="\t;,|").delimiter
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            header = [re.sub(r"[\W_]+", " ", cell).strip().lower() for cell in cells]
-            if all(_candidates(role, header) for role in COLUMN_NAMES):
-                return number, delimiter, header
-    raise ValueError(
-        "no line names the columns arm, impressions and clicks; add or rename them in the header"
-    )
+def _add_up(table: Table) -> tuple[list[PastResult], list[str]]:
+    """The rows summed by name, and the names of some that are surely no arms."""
+    sums: dict[str, PastResult] = {}
+    left_out: dict[str, None] = {}
+    for line, row in table.rows:
+        try:
+            if isinstance(row, ValueError):
+                raise row
+            name = "" if row["arm"] is None else str(row["arm"])
+            total = TOTAL.fullmatch(first_cell := row.get("first_cell", ""))
+            # A total that names no arm need not add up: it may be of more than the file shows.
+            if (total and NO_NAME.fullmatch(name)) or _is_a_note(row):
+                if len(left_out) < limits.ARMS:
+                    left_out[first_cell if total else name or first_cell] = None
+                continue
+            name = first_cell if total else name
+            result = sums.setdefault(_looks(name), PastResult(name, line=line))
+            result.impressions += count(row.get("impressions", 1), "impressions")
+            result.clicks += count(row["clicks"], "clicks")
+            if len(sums) > 2 * limits.ARMS:  # which leaves room for a subtotal of each
+                raise ValueError(f"there are over {limits.ARMS:,} arms; is the right column read for them?")
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from None
+    return list(sums.values()), list(left_out)
 
 
-def _candidates(role: str, header: list[str]) -> list[int]:
-    exact = [at for at, name in enumerate(header) if name == role]
-    return exact or [at for at, name in enumerate(header) if re.fullmatch(COLUMN_NAMES[role], name)]
+def _is_a_note(row: dict[str, Any]) -> bool:
+    """Such as a footer. It has neither count, where an arm would have a 0 or a dash."""
+    return row.get("impressions", row["arm"]) in ("", None) and row["clicks"] in ("", None)
 
 
-def _column(role: str, header: list[str], line: int) -> int:
-    found = _candidates(role, header)
-    if len(found) > 1:
-        first, second = header[found[0]], header[found[1]]
-        raise ValueError(
-            f"line {line}: {first!r} or {second!r} could be meant; name just one column {role!r}"
-        )
-    return found[0]
+def _without_totals(sums: list[PastResult]) -> list[PastResult]:
+    """Drops totals if names and numbers both say that there are some. If only one does, the user must say."""
+    totals = [each for each in sums if TOTAL.fullmatch(each.arm) or NO_NAME.fullmatch(each.arm)]
+    arms = [each for each in sums if each not in totals]
+    impressions, clicks = sum(arm.impressions for arm in arms), sum(arm.clicks for arm in arms)
+    if totals := [total for total in totals if total.impressions or total.clicks]:
+        # A day's totals and the grand total may share a name, and then count everything twice.
+        whole = [(times * impressions, times * clicks) for times in (1, 2)]
+        if not any((total.impressions, total.clicks) in whole for total in totals):
+            raise _fault(totals[0], "looks like a total but is not the arms' sum; rename or delete it")
+        return arms
+    for arm in arms:
+        if len(arms) > 2 and impressions and (2 * arm.impressions, 2 * arm.clicks) == (impressions, clicks):
+            if not MAYBE_A_TOTAL.search(arm.arm):
+                raise _fault(arm, "is the sum of the other rows; name it Total, or add a Total row")
+            return [other for other in arms if other is not arm]
+    return arms
 
 
-def _count(cell: str, role: str) -> int:
-    if not (match := COUNT.fullmatch(cell)):
-        raise ValueError(f"{role} must be a whole number, written like 1234 or 1,234, not {cell[:40]!r}")
-    return int(re.sub(r"\D", "", match[1]))
-
-
-def _arms(rows: dict[int, PastResult]) -> list[PastResult]:
-    arms = _without_totals(rows)
+def _check(arms: list[PastResult]) -> None:
     if not 1 <= len(arms) <= limits.ARMS:
         raise ValueError(f"it must have 1 to {limits.ARMS:,} arms below the header, not {len(arms):,}")
-    first_lines: dict[str, int] = {}
-    for line, row in arms.items():
+    for arm in arms:
         try:
-            _arm_name.validate_python(row.arm)
+            _arm_name.validate_python(arm.arm)
         except ValidationError:
             rule = f"at most {limits.NAME_LENGTH} characters, with no tab, line break or control code"
-            raise ValueError(f"line {line}: an arm's name must be {rule}, and not '.' or '..'") from None
-        if (first := first_lines.setdefault(row.arm, line)) != line:
-            raise ValueError(f"line {line}: arm {row.arm!r} is also on line {first}; add its rows together")
-        if row.clicks > row.impressions:
-            raise ValueError(f"line {line}: {row.clicks:,} clicks exceed {row.impressions:,} impressions")
-    return list(arms.values())
+            raise _fault(arm, f"is no arm's name, which has {rule}, and is not '.' or '..'") from None
+        if arm.clicks > arm.impressions:
+            raise _fault(arm, f"has {arm.clicks:,} clicks, which exceed its {arm.impressions:,} impressions")
 
 
-def _without_totals(rows: dict[int, PastResult]) -> dict[int, PastResult]:
-    """Drops a row whose name and numbers both say that it is a total. If only one does, the user must say."""
-    arms = {line: row for line, row in rows.items() if not NEVER_AN_ARM.fullmatch(row.arm)}
-    sums = sum(row.impressions for row in arms.values()), sum(row.clicks for row in arms.values())
-    for line, row in rows.items():
-        place = f"line {line}: {repr(row.arm[:40]) if row.arm else 'a row with no arm name'}"
-        if line not in arms:
-            if (row.impressions, row.clicks) != sums:
-                raise ValueError(f"{place} looks like a total but is not the arms' sum; rename or delete it")
-        elif len(arms) == len(rows) > 2 and row.impressions and (2 * row.impressions, 2 * row.clicks) == sums:
-            if not MAYBE_A_TOTAL.search(row.arm):
-                raise ValueError(f"{place} is the sum of the other rows; name it Total, or add a Total row")
-            del arms[line]
-    return arms
+def _fault(result: PastResult, what: str) -> ValueError:
+    name = repr(result.arm[:40]) if result.arm else "a row with no arm name"
+    return ValueError(f"line {result.line}: {name} {what}")

@@ -1,12 +1,23 @@
 """Settings as they are typed on the command line: a policy is NAME[:field=value,...], or JSON."""
 
 import json
+import math
 import re
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
 
 from polyarm.errors import PolyarmError
 
 COMMA_OUTSIDE_BRACKETS = r",(?![^\[]*\])"
+
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ARM,IMPRESSIONS,CLICKS", help="The columns of --from; without IMPRESSIONS, each row is one"
+    ),
+]
 
 
 def parse_policy(text: str) -> dict[str, Any]:
@@ -35,11 +46,21 @@ def parse_fields(text: str) -> dict[str, Any]:
     return fields
 
 
-def parse_json(text: str) -> Any:
+def parse_number_or_null(option: str, text: str) -> float | None:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    if text != "null":
+        raise PolyarmError(f"{option} takes a number or null, not {text!r}")
+    return None
+
+
+def parse_json(text: str | bytes) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise PolyarmError(f"{text[:60]!r} is not JSON, in which text needs double quotes: {error}") from None
+        what = repr(text[:60]) if isinstance(text, str) else "it"
+        raise PolyarmError(f"{what} is not JSON, in which text needs double quotes: {error}") from None
 
 
 def _parse_value(text: str) -> Any:

@@ -28,7 +28,7 @@ def connect(url: str | None) -> Iterator["Client"]:
     """The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history."""
     from polyarm.client import Client
 
-    with Client(url, timeout=COMMAND_SECONDS) as client:
+    with Client(url, timeout=COMMAND_SECONDS, select_timeout=COMMAND_SECONDS) as client:
         # A command may take long, but a wrong address should not take long to notice.
         try:
             client.check_health(timeout=FIND_SERVICE_SECONDS)

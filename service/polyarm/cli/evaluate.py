@@ -1,0 +1,104 @@
+"""`polyarm evaluate`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polyarm.cli.policy_text import parse_json, parse_number_or_null
+from polyarm.cli.progress import progress_bar, watching_files
+from polyarm.cli.remote import Url, connect, print_json
+from polyarm.errors import PolyarmError
+
+if TYPE_CHECKING:
+    from polyarm.evaluation.outcomes import Default
+    from polyarm.evaluation.replay import Logged
+    from polyarm.evaluation.rules import Rules
+
+EXPORT_ENDINGS = ".csv", ".tsv", ".jsonl", ".ndjson"
+
+
+def _time(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def evaluate(
+    source: Annotated[str, typer.Argument(metavar="ID|FILE", help="An experiment, or its export")],
+    always: Annotated[str | None, typer.Option(metavar="ARM", help="Show this arm to everyone")] = None,
+    rules: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help='As in [{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'),
+    ] = None,
+    since: Annotated[
+        datetime | None, typer.Option(metavar="TIME", parser=_time, help="Such as 2030-01-31T09:00, in UTC")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(metavar="TIME", parser=_time, help="Only decisions before this")
+    ] = None,
+    default: Annotated[
+        str | None, typer.Option(metavar="NUMBER|null", help="reward.default, if a file does not show it")
+    ] = None,
+    url: Url = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON")] = False,
+) -> None:
+    """Say what another policy would have earned per decision."""
+    from polyarm.cli import display
+    from polyarm.evaluation import replay
+
+    policy = _policy(always, rules)
+    stated = ... if default is None else parse_number_or_null("--default", default)
+    with _open_log(source, url) as (decisions, known):
+        if since or until:
+            decisions = _between(decisions, since, until)
+        evaluation = replay.evaluate(decisions, policy, default=known if stated is ... else stated)
+    if as_json:
+        print_json(evaluation)
+    else:
+        display.evaluation("These rules" if always is None else f"Always showing {always!r}", evaluation)
+
+
+def _policy(always: str | None, file: Path | None) -> "Rules":
+    from polyarm.evaluation.rules import Rules
+
+    if (always is None) == (file is None):
+        raise PolyarmError("name the policy, with either --always ARM or --rules FILE")
+    if file is None:
+        return Rules([{"arm": always}])
+    try:
+        return Rules(parse_json(file.read_bytes()))
+    except OSError as error:
+        raise PolyarmError(f"{file}: {error.strerror}") from None
+    except PolyarmError as error:
+        raise PolyarmError(f"{file}: {error}") from None
+
+
+@contextmanager
+def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"], "Default"]]:
+    from polyarm.fields import ID_PATTERN
+    from polyarm.files.log import read_log
+
+    could_be_an_id = re.fullmatch(ID_PATTERN, source) and not source.lower().endswith(EXPORT_ENDINGS)
+    if not could_be_an_id or Path(source).is_file():
+        with watching_files("Evaluating") as opener:
+            yield read_log(source, opener), ...
+    else:
+        with connect(url) as client, progress_bar() as bar:
+            experiment = client.get_experiment(source)
+            total = sum(arm.selections for arm in experiment.arms)
+            decisions = bar.track(client.decisions(source), total, description="Evaluating")
+            yield decisions, experiment.reward.default
+
+
+def _between(
+    decisions: Iterable["Logged"], since: datetime | None, until: datetime | None
+) -> Iterator["Logged"]:
+    for decision in decisions:
+        if (time := decision.decided_at) is None:
+            raise PolyarmError("--since and --until need each row's decided_at, as an export writes it")
+        if not ((since and time < since) or (until and time >= until)):
+            yield decision

@@ -1,0 +1,117 @@
+"""`polyarm rewards load`."""
+
+import json
+
+import pytest
+
+from polyarm import ApiError, PolyarmError
+from tests.support.recount import read_log
+
+KEYS = ["007", "zoë", "+4915"]
+CLEAN = "key,reward,event\n007,1234.5,a\nzoë,20,b\nzoë,20,c\n+4915,0,d\nzoë,-5,e\n"
+TOTALS = [1234.5, 35, 0]
+
+
+@pytest.fixture
+def shop(polyarm, service, fresh_id):
+    polyarm("experiments", "create", fresh_id, "red", "--reward", "max=null,default=0")
+    service.http.post("/batch/select", json={"items": [{"experiment": fresh_id, "key": key} for key in KEYS]})
+    return fresh_id
+
+
+@pytest.fixture
+def load(polyarm, shop, tmp_path):
+    def load(text, *options, encoding="utf-8", status=0):
+        (tmp_path / "rewards").write_bytes(text.encode(encoding))
+        return polyarm("rewards", "load", shop, tmp_path / "rewards", *options, status=status)
+
+    return load
+
+
+@pytest.fixture
+def logged(service, shop):
+    return lambda field: [entry[field] for entry in read_log(service.http, shop)]
+
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "excel in germany": "\ufeffOrders\r\n\r\nUser ID;Amount;Order ID\r\n007;1.234,50 €;a\r\nzoë;20,00 €;b\r\n"
+    "zoë;20,00 €;c\r\n;;\r\n'+4915;0;d\r\nzoë;-5,00 €;e\r\n",
+    "json lines": "\n".join(
+        json.dumps({"event": event, "key": key, "reward": float(reward), "note": None})
+        for key, reward, event in (line.split(",") for line in CLEAN.splitlines()[1:])
+    ),
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize("text", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+def test_a_file_counts_once_however_it_is_saved(load, logged, text, encoding):
+    assert load(text, encoding=encoding) == "5 counted, 0 already counted, 0 refused.\n"
+    assert load(text, encoding=encoding) == "0 counted, 5 already counted, 0 refused.\n"
+    assert logged("reward") == TOTALS
+
+
+def test_refused_rows_are_listed_in_order_and_the_rest_count(load, logged):
+    rows = ["nobody,1", "007,5", "007,6", "zoë,", ",1", "zoë,1,5", 'zoë,"1,234"', "x" * 2000 + ",1", "zoë,2"]
+    *refusals, summary = load("\n".join(["key,reward", *rows]), status=1).splitlines()
+    causes = "no decision", "already holds", "no reward", "no key", "more cells", "by country", "at most 200"
+    for refusal, line, cause in zip(refusals, [2, 4, 5, 6, 7, 8, 9], causes, strict=True):
+        assert refusal.startswith(f"line {line}: ")
+        assert cause in refusal
+    assert summary == "2 counted, 0 already counted, 7 refused."
+    assert logged("reward") == [5, 2, None]
+
+
+def test_json_lines_may_differ_and_fail_alone(load, logged):
+    rows = [
+        {"decision_id": logged("decision_id")[0], "key": "stale", "reward": True},
+        {"key": "zoë", "reward": 2},
+        {"key": "zoë", "reward": 3, "replace": True},
+        {"arm": "red", "reward": 1},
+        {"key": "+4915", "reward": 1, "experiment": "another"},
+        [1],
+        {"key": "\ud800", "reward": 1},
+    ]
+    result = json.loads(load("\n".join(map(json.dumps, rows)) + '\n{"key": ', "--json", status=1))
+    assert (result["counted"], [row["line"] for row in result["refused"]]) == (3, [4, 5, 6, 7, 8])
+    assert logged("reward") == [1, 3, None]
+
+
+def test_a_list_of_opens_needs_no_reward_column(load, logged):
+    options = "--columns", "key=Email Address", "--reward", "1", "--event", "open"
+    assert load("Email Address\nzoë\n007\nzoë\n", *options) == "2 counted, 1 already counted, 0 refused.\n"
+    assert logged("events") == [{"open": 1}, {"open": 1}, None]
+
+
+def test_replace_corrects(load, logged):
+    load("key,reward\n007,5\n")
+    load("key,reward\n007,6\n", "--replace")
+    assert logged("reward")[0] == 6
+
+
+def test_many_long_rows_go_in_batches_that_fit(load, logged):
+    rows = [f"{KEYS[number % 3]},1,{number:{'😀'}<200}" for number in range(1500)]
+    load("\n".join(["key,reward,event", *rows]))
+    assert logged("reward") == [500] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("arm,reward\nred,1\n", [], "no column for key or decision_id.*'arm', 'reward'.*--columns"),
+        ("key,amount,revenue\n007,1,2\n", [], "'amount' or 'revenue'"),
+        (CLEAN, ["--columns", "event=Order"], "no column for event"),
+        (CLEAN, ["--columns", "key,reward"], "takes FIELD=COLUMN"),
+    ],
+)
+def test_a_file_that_cannot_be_told_sends_nothing(load, logged, text, options, message):
+    with pytest.raises(PolyarmError, match=message):
+        load(text, *options)
+    assert logged("reward") == [None] * 3
+
+
+def test_a_wrong_id_is_one_error(polyarm, tmp_path):
+    (tmp_path / "rewards.csv").write_text(CLEAN)
+    with pytest.raises(ApiError, match="experiment_not_found"):
+        polyarm("rewards", "load", "absent", tmp_path / "rewards.csv")
