@@ -24,6 +24,7 @@ class TestEnding:
     @pytest.fixture
     def won(self, clocked, create):
         experiment = create(policy=greedy(1), end={"on_winner": True}, reward={"window_seconds": 7200})
+        clocked.wait()
         experiment.decisions = experiment.run(400, CLEAR)
         clocked.wait(60)
         assert experiment.read("/report")["winner"] == "b"

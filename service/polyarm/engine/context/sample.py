@@ -104,6 +104,7 @@ class Sample:
             offer=np.where(offer < FIRST_PAIR, offer, 0),  # a pair is named after the arm that was drawn
             position=depth + 1,
             contexts=contexts,
+            bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
         )
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:

@@ -57,7 +57,10 @@ class Fitter:
         wait = min(max(round(PATIENCE * (time.monotonic() - began) * SECOND), SHORTEST_WAIT), LONGEST_WAIT)
         if fit := self._checked(id, serial, asking.result()):
             for _ in range(ADOPTION_TRIES):
-                if await self._writer.change(id, partial(_adopt, serial, lease, fit, wait)) is not None:
+                if (
+                    await self._writer.change(id, partial(_adopt, serial, lease, fit, order.now + wait))
+                    is not None
+                ):
                     return
                 await asyncio.sleep(0.02)  # another replica has the experiment locked
         await self._writer.run(partial(_renew, serial, lease, RETRY))  # it is due again when that runs out
@@ -86,9 +89,9 @@ def _renew(serial: int, lease: int, length: int, transaction: Transaction) -> in
     return until if alarms.change(transaction.session, serial, "fit", lease, leased_until=until) else None
 
 
-def _adopt(serial: int, lease: int, fit: Fit, wait: int, transaction: Transaction, ledger: Ledger) -> bool:
+def _adopt(serial: int, lease: int, fit: Fit, next_at: int, transaction: Transaction, ledger: Ledger) -> bool:
     session, row = transaction.session, ledger.state.row
-    due = {"decisions": next_fit(fit.decisions), "if_active_at": ledger.now + wait, "activity": fit.activity}
+    due = {"decisions": next_fit(fit.decisions), "if_active_at": next_at, "activity": fit.activity}
     if row.serial != serial or not alarms.change(session, serial, "fit", lease, leased_until=None, **due):
         return False
     models.save(session, serial, fit.model, fit.sample)

@@ -40,6 +40,7 @@ class Upkeep:
         self._reader = reader
         self._writer = writer
         self._leads = Leads()
+        self._ending = asyncio.Lock()
         self.analyst = Analyst(reader, writer)
         self.fitter = Fitter(reader, writer, database_url)
 
@@ -83,9 +84,10 @@ class Upkeep:
         return True
 
     async def _end_what_is_due(self) -> None:
-        for id, _ in await self._reader.run(lambda session: alarms.due(session, "end", session.now())):
-            with suppress(ApiError):  # one that cannot be read must not hold up the others
-                await self._attempt(f"Ending {id!r}", self._consider_ending(id))
+        async with self._ending:
+            for id, _ in await self._reader.run(lambda session: alarms.due(session, "end", session.now())):
+                with suppress(ApiError):  # one that cannot be read must not hold up the others
+                    await self._attempt(f"Ending {id!r}", self._consider_ending(id))
 
     async def _consider_ending(self, id: str) -> None:
         look = await self._reader.run(partial(ending.Look.at, id))
