@@ -10,6 +10,10 @@ x-replica: &replica
     POLYARM_ADMIN_KEYS: ${POLYARM_ADMIN_KEYS:?run deploy/make-secrets}
     POLYARM_APP_KEYS: ${POLYARM_APP_KEYS:?run deploy/make-secrets}
     POLYARM_READ_KEYS: ${POLYARM_READ_KEYS:?run deploy/make-secrets}
+    POLYARM_PUBLIC_KEYS: ${POLYARM_PUBLIC_KEYS:-}
+    POLYARM_ORIGINS: ${POLYARM_ORIGINS:-}
+    POLYARM_KEEP_SECONDS: ${POLYARM_KEEP_SECONDS:-}
+    POLYARM_EXPERIMENT_METRICS: ${POLYARM_EXPERIMENT_METRICS:-false}
   depends_on:
     postgres:
       condition: service_healthy
@@ -60,6 +64,7 @@ services:
       LISTEN: "8000"
       REPLICA_1: ${POLYARM_NETWORK:-172.29.87}.11:8000
       REPLICA_2: ${POLYARM_NETWORK:-172.29.87}.12:8000
+      POLYARM_PUBLIC_KEYS: ${POLYARM_PUBLIC_KEYS:-}
     volumes:
       - ./deploy/nginx.conf.template:/etc/nginx/templates/default.conf.template:ro
     depends_on:

@@ -1,8 +1,9 @@
 """The service's settings, each read from the environment variable POLYARM_<NAME>."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, AnyUrl, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from polyarm import limits
@@ -17,7 +18,23 @@ def _blank_as_none(value: object) -> object:
     return None if value == "" else value
 
 
+def _fit_for_a_url(keys: frozenset[str]) -> frozenset[str]:
+    if not all(re.fullmatch(r"[A-Za-z0-9._~+/=-]+", key) for key in keys):
+        raise ValueError("a public key may have only letters, digits and . _ ~ + / = -")
+    return keys
+
+
+def _as_browsers_send_it(origin: str) -> str:
+    """In lower case and Punycode, with no slash or default port."""
+    if origin == "*":
+        return origin
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://[^\s/?#@*]+/?", origin):
+        raise ValueError(f"{origin!r} is not an origin like https://shop.example, with no path or wildcard")
+    return str(AnyUrl(origin)).removesuffix("/")
+
+
 Keys = Annotated[frozenset[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
+Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 
 
 class Settings(BaseSettings):
@@ -30,6 +47,8 @@ class Settings(BaseSettings):
     admin_keys: Keys = frozenset()
     app_keys: Keys = frozenset()
     read_keys: Keys = frozenset()
+    public_keys: Annotated[Keys, AfterValidator(_fit_for_a_url)] = frozenset()
+    origins: Annotated[frozenset[Origin], NoDecode, BeforeValidator(_split)] = frozenset()
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     access_log: bool = False
     experiment_metrics: bool = False
@@ -39,13 +58,17 @@ class Settings(BaseSettings):
 
     @property
     def has_keys(self) -> bool:
-        return bool(self.admin_keys or self.app_keys or self.read_keys)
+        return bool(self.admin_keys or self.app_keys or self.read_keys or self.public_keys)
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        keys = [*self.admin_keys, *self.app_keys, *self.read_keys]
+        keys = [*self.admin_keys, *self.app_keys, *self.read_keys, *self.public_keys]
         if len(set(keys)) < len(keys):
-            raise ValueError("a key may be in only one of POLYARM_ADMIN_KEYS, _APP_KEYS and _READ_KEYS")
+            raise ValueError(
+                "a key may be in only one of POLYARM_ADMIN_KEYS, _APP_KEYS, _READ_KEYS and _PUBLIC_KEYS"
+            )
+        if "*" in self.origins and not keys:
+            raise ValueError("POLYARM_ORIGINS=* needs keys, or any page could call the service")
         return self
 
 
@@ -54,5 +77,5 @@ def read_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         [first, *_] = error.errors()
-        name = "".join(f"POLYARM_{str(part).upper()}: " for part in first["loc"])
+        name = "".join(f"POLYARM_{str(part).upper()}: " for part in first["loc"][:1])
         raise PolyarmError(name + first["msg"].removeprefix("Value error, ")) from None

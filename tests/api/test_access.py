@@ -1,23 +1,27 @@
 """Who may call what, with keys and without."""
 
 import re
+from typing import get_args
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.api.driver import Experiment, ok, refused
+from polyarm.schemas.replies import Role
+from tests.api.driver import STATUS, Experiment, ok, refused
 from tests.conftest import DATABASES
 from tests.support.clocked import ClockedService
 
 ELSEWHERE = "192.0.2.1"  # only ever written into a request, as its sender
-OPEN_TO_ALL = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
+OPEN_TO_ALL = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/polyarm.js"}
 OPEN_FILES = {"/static/{file:path}": "/static/icon.svg", "/docs/files/{file:path}": "/docs/files/favicon.png"}
-TRAFFIC = {"/experiments/x/select", "/experiments/x/reward", "/batch/select", "/batch/reward"}
+FLAGS = {"/ofrep/v1/evaluate/flags", "/ofrep/v1/evaluate/flags/x"}
+FOR_PUBLIC_KEYS = FLAGS | {"/experiments/x/select", "/experiments/x/rank", "/experiments/x/reward"}
+TRAFFIC = FOR_PUBLIC_KEYS | {"/batch/select", "/batch/rank", "/batch/reward"}
 
 
 @pytest.fixture(scope="module", params=DATABASES)
 def keyed(request, new_database):
-    keys = {"admin_keys": "admin, admin-2,", "app_keys": "app", "read_keys": "read"}
+    keys = {"admin_keys": "admin, admin-2,", "app_keys": "app", "read_keys": "read", "public_keys": "public"}
     with ClockedService(new_database(request.param), **keys) as service:
         yield service
 
@@ -37,13 +41,20 @@ def every_call(service):
     return calls
 
 
+def assert_closed(reply, code):
+    if reply.url.path in FLAGS:
+        assert ok(reply, STATUS[code])["errorCode"] == "GENERAL"
+    else:
+        refused(reply, code)
+
+
 def assert_closed_to_strangers(service, code):
     for method, path, is_open in every_call(service):
         reply = service.http.request(method, path)
         if is_open:
             assert reply.status_code == 200, path
         else:
-            refused(reply, code)
+            assert_closed(reply, code)
 
 
 class TestWithKeys:
@@ -57,13 +68,34 @@ class TestWithKeys:
             allowed = {
                 "admin": True,
                 "app": path in TRAFFIC or path.endswith("/alias") or path == "/access",
-                "read": method == "GET" or path == "/tickets",
+                "read": method == "GET" or path in ("/tickets", "/experiments/x/preview"),
             }
             reply = keyed.http.request(method, path, headers=bearer(role))
             if is_open or allowed[role]:
                 assert reply.status_code in (200, 404, 422), path
             else:
-                refused(reply, "forbidden")
+                assert_closed(reply, "forbidden")
+
+    @pytest.mark.parametrize(
+        "sent",
+        [
+            {"headers": bearer("public")},
+            {"headers": {"X-API-Key": "public"}},
+            {"params": {"public_key": "public"}},
+        ],
+        ids=["bearer", "x-api-key", "query"],
+    )
+    def test_every_route_against_a_public_key(self, keyed, sent):
+        for method, path, is_open in every_call(keyed):
+            reply = keyed.http.request(method, path, **sent)
+            if is_open or (method == "POST" and path in FOR_PUBLIC_KEYS):
+                assert reply.status_code in (200, 404, 422), path
+            else:
+                refused(reply, "forbidden", "A public key may only")
+
+    @pytest.mark.parametrize("key", ["admin", "app", "read", "unknown"])
+    def test_no_other_key_is_taken_from_a_url(self, keyed, key):
+        refused(keyed.http.get("/access", params={"public_key": key}), "unauthorized", "POLYARM_PUBLIC_KEYS")
 
     @pytest.mark.parametrize(
         ("role", "method", "path", "advice"),
@@ -78,11 +110,11 @@ class TestWithKeys:
         refused(keyed.http.request(method, path, headers=bearer(role)), "forbidden", advice)
 
     def test_a_route_that_declares_nothing_is_for_admins(self, new_database):
-        service = ClockedService(new_database("sqlite"), admin_keys="admin", app_keys="app", read_keys="read")
+        service = ClockedService(new_database("sqlite"), **{f"{role}_keys": role for role in get_args(Role)})
         service.app.get("/undeclared")(lambda: "reached")
         with service:
             refused(service.http.get("/undeclared"), "unauthorized")
-            for role in ("app", "read"):
+            for role in ("app", "read", "public"):
                 refused(service.http.get("/undeclared", headers=bearer(role)), "forbidden")
             assert ok(service.http.get("/undeclared", headers=bearer("admin"))) == "reached"
 

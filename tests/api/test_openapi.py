@@ -90,7 +90,7 @@ def test_generated_requests_get_documented_replies(clocked, api, document):
         @given(cases)
         def call(case):
             # A random id would never get past 404.
-            for name, value in {"id": "generated", "name": "red"}.items():
+            for name, value in {"id": "generated", "key": "generated", "name": "red"}.items():
                 if name in case.path_parameters:
                     case.path_parameters[name] = value
             case.call_and_validate(base_url=clocked.url, checks=CHECKS, proxies={"no_proxy": "127.0.0.1"})

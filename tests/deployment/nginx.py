@@ -28,12 +28,15 @@ http {
 
 
 @contextmanager
-def nginx(first_port, second_port):
-    """Yields its URL."""
+def nginx(first_port, second_port, **variables):
+    """Yields its URL. `variables` are the template's other ones."""
     program, port = require("nginx"), free_port()
     group = grp.getgrgid(pwd.getpwnam("nobody").pw_gid).gr_name  # builds differ in what they assume
     site = Template((ROOT / "deploy/nginx.conf.template").read_text()).safe_substitute(
-        LISTEN=f"127.0.0.1:{port}", REPLICA_1=f"127.0.0.1:{first_port}", REPLICA_2=f"127.0.0.1:{second_port}"
+        LISTEN=f"127.0.0.1:{port}",
+        REPLICA_1=f"127.0.0.1:{first_port}",
+        REPLICA_2=f"127.0.0.1:{second_port}",
+        **variables,
     )
     with TemporaryDirectory(prefix="polyarm-nginx-") as folder:
         Path(folder).chmod(0o755)

@@ -71,3 +71,35 @@ def test_requests_reach_the_replica_that_is_up_unchanged(start_service):
 def test_a_replica_without_keys_serves_no_one_through_the_proxy(service):
     with nginx(service.port, service.port) as url:
         assert_problem(send("GET", f"{url}/experiments"), 403, "forbidden")
+
+
+def test_each_address_has_a_rate_for_public_keys_alone():
+    def answer(request):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+
+    public = [
+        {"params": {"public_key": "pk.1"}},
+        {"headers": {"Authorization": "Bearer pk.1"}},
+        {"headers": {"Authorization": "bearer \t pk+2"}},
+        {"headers": {"Authorization": "Basic x", "X-API-Key": "pk+2"}},
+    ]
+    with (
+        stub_server(answer) as port,
+        nginx(port, port, POLYARM_PUBLIC_KEYS="pk.1, pk+2,") as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as http,
+    ):
+
+        def first_refusal(tries, address="192.0.2.1", headers=(), **options):
+            """The address is only ever written into a header, as a proxy in front would."""
+            headers = {"X-Forwarded-For": address, **dict(headers)}
+            replies = (http.post("/experiments/cta/select", headers=headers, **options) for _ in range(tries))
+            return next((reply for reply in replies if reply.status_code != 200), None)
+
+        assert first_refusal(100, **public[0]) is None
+        for options in public:
+            assert_problem(refusal := first_refusal(2000, **options), 429, "rate_limited")
+            assert refusal.headers["Retry-After"] == "1"
+            assert refusal.headers["Access-Control-Allow-Origin"] == "*"
+        assert first_refusal(50, "192.0.2.2", **public[0]) is None
+        for secret in ("secret", "pk.1-secret", "secret-pk.1", "pkx1"):
+            assert first_refusal(30, headers={"Authorization": f"Bearer {secret}"}) is None

@@ -6,11 +6,12 @@ from functools import lru_cache
 from hashlib import blake2s, scrypt
 from hmac import compare_digest
 from ipaddress import ip_address
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
 from polyarm.api import tickets
 from polyarm.api.http.parser import Request
+from polyarm.api.origins import check_origin
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
@@ -35,11 +36,12 @@ class Caller(NamedTuple):
 
 
 LOCAL_CALLER = Caller("admin", "local")
+LOCAL_PAGE = Caller("app", "local")
 TICKET_HOLDER = Caller("read", "ticket")
 
 
-def allow(*roles: Role) -> Callable[[Endpoint], Endpoint]:
-    """Lets these roles call a route, as an admin always may."""
+def allow(*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
+    """Lets these roles call a route, as an admin always may. Public keys are let in by routes/public.py."""
 
     def declare(endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["roles"] = (*roles, "admin")
@@ -48,18 +50,20 @@ def allow(*roles: Role) -> Callable[[Endpoint], Endpoint]:
     return declare
 
 
-def public(endpoint: Endpoint) -> Endpoint:
+def keyless(endpoint: Endpoint) -> Endpoint:
     """Lets anyone call a route. It gets no body, and any query is let through."""
     vars(endpoint)["roles"] = None
     return endpoint
 
 
 def declared_roles(endpoint: object) -> tuple[Role, ...] | None:
-    """None for a public route."""
+    """None for a keyless route."""
     return getattr(endpoint, "roles", ("admin",))
 
 
 def check_role(role: Role, allowed: tuple[Role, ...]) -> None:
+    if role == "public":
+        raise ApiError("forbidden", "A public key may only select, rank and reward, and not in batches.")
     if role not in allowed:
         raise ApiError("forbidden", f"This key has the role {role}; use one with {' or '.join(allowed)}.")
 
@@ -106,6 +110,7 @@ class Guard:
     def __init__(self, settings: Settings) -> None:
         roles: dict[Role, frozenset[str]] = {
             "app": settings.app_keys,
+            "public": settings.public_keys,
             "read": settings.read_keys,
             "admin": settings.admin_keys,
         }
@@ -115,38 +120,55 @@ class Guard:
 
     def identify(self, request: Request) -> Caller:
         """One who has no role is refused."""
-        if request.query and (ticket := _take_from_query(request, b"ticket")):
-            signers = (
-                [caller for _, caller in self._keys if caller.secret]
-                if self._keys
-                else [_local_caller(request)]
-            )
-            tickets.check(ticket, request.path, [signer.secret for signer in signers])
-            return TICKET_HOLDER
-        return self._holder_of_key(request.headers) if self._keys else _local_caller(request)
-
-    def _holder_of_key(self, headers: dict[bytes, bytes]) -> Caller:
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer":
-            given = _digest(key.strip())
-            for known, caller in self._keys:
-                if compare_digest(given, known):
-                    return caller
+        if request.query and (caller := self._named_in_query(request)):
+            return caller
+        if not self._keys:
+            return _local_caller(request)
+        scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            key = request.headers.get(b"x-api-key", b"")
+        if caller := self._holder_of(key.strip(), request):
+            return caller
         raise ApiError("unauthorized", "Send one of the service's keys as 'Authorization: Bearer KEY'.")
+
+    def _named_in_query(self, request: Request) -> Caller | None:
+        """A link and a beacon can set no header. URLs get logged, so no secret key is taken from one."""
+        if ticket := _take_from_query(request, b"ticket"):
+            signers = [caller for _, caller in self._keys if caller.secret]
+            secrets = [signer.secret for signer in (signers if self._keys else [_local_caller(request)])]
+            tickets.check(ticket, request.path, secrets)
+            return TICKET_HOLDER
+        if key := _take_from_query(request, b"public_key"):
+            caller = self._holder_of(key, request)
+            if caller and caller.role == "public":
+                return caller
+            raise ApiError("unauthorized", "public_key must be one of the service's POLYARM_PUBLIC_KEYS.")
+        return None
+
+    def _holder_of(self, key: bytes, request: Request) -> Caller | None:
+        given = _digest(key)
+        for known, caller in self._keys:
+            if compare_digest(given, known):
+                if caller.role == "public":
+                    check_origin(request)
+                return caller
+        return None
 
 
 def _local_caller(request: Request) -> Caller:
-    """Without keys, refuse other machines, proxies, and web pages that a local browser has open."""
+    """Without keys, refuse other machines, proxies, and the pages of origins that are not listed."""
     headers = request.headers
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
     if (
         request.peer
         and is_loopback(request.peer[0])
         and _names_this_machine(host)
-        and (origin is None or origin == b"http://" + host)
         and headers.keys().isdisjoint(FORWARDING_HEADERS)
     ):
-        return LOCAL_CALLER
+        if origin is None or origin == b"http://" + host:
+            return LOCAL_CALLER
+        if request.cors_headers:
+            return LOCAL_PAGE
     raise ApiError(
         "forbidden",
         "With no keys set, only direct calls from this machine are served. To serve others, start the "

@@ -13,7 +13,16 @@ from polyarm import __version__
 from polyarm.api import problems
 from polyarm.api.dispatcher import Dispatcher
 from polyarm.api.http.capacity import Capacity
-from polyarm.api.routes import decisions, downloads, experiments, operations, pages, results, visitors
+from polyarm.api.routes import (
+    decisions,
+    downloads,
+    experiments,
+    openfeature,
+    operations,
+    pages,
+    results,
+    visitors,
+)
 from polyarm.engine.engine import run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import Settings
@@ -38,7 +47,7 @@ def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastA
         servers=[{"url": "."}],  # beside the document, so under any prefix
         lifespan=lifespan,
         redirect_slashes=False,
-        openapi_url=None,  # among the pages, where it is declared public
+        openapi_url=None,  # among the pages, where it is declared keyless
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
             (ApiError, RequestValidationError, HTTPException, 500), problems.handle
@@ -47,6 +56,7 @@ def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastA
     app.state.settings = settings
     for router in (
         decisions.router,
+        openfeature.router,
         visitors.router,
         experiments.router,
         results.router,

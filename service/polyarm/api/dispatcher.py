@@ -9,18 +9,19 @@ from functools import cache, partial
 from time import monotonic
 from urllib.parse import parse_qsl
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import Query
 from fastapi.routing import RouteContext, iter_route_contexts
 
 from polyarm import metrics
-from polyarm.api import ordinary_path
+from polyarm.api import ordinary_path, origins
 from polyarm.api.access import Guard, check_role, declared_roles
 from polyarm.api.fast_path import FastRoute, is_fast
 from polyarm.api.http.connection import Answer
 from polyarm.api.http.parser import Request
 from polyarm.api.problems import WrongMethodError, invalid, no_such_path
+from polyarm.api.routes.public import STAND_INS
 from polyarm.engine.engine import Engine
 from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
@@ -28,6 +29,7 @@ from polyarm.settings import Settings
 access_log = logging.getLogger("polyarm.access")
 
 CALLER_LEFT = 499  # nginx's status for it
+PUBLIC_BODY_BYTES = 64 * 1024  # as much as a beacon can carry
 _SECRET_IN_QUERY = re.compile(rb"((?:ticket|key)=)[^&]*")
 
 
@@ -41,6 +43,8 @@ class Route:
     roles: tuple[Role, ...] | None
     query_names: list[str]
     fast: FastRoute | None
+    for_public_keys: FastRoute | None
+    describe_failure: Callable[..., Response] | None
 
 
 class Dispatcher:
@@ -48,26 +52,38 @@ class Dispatcher:
         self.engine = engine
         self._app = app
         self._guard = Guard(settings)
+        self._origins = settings.origins
         self._logs_access = settings.access_log
         self._routes = [_describe(route, engine) for route in iter_route_contexts(app.routes)]
 
     def admit(self, request: Request) -> tuple[Answer, bool]:
+        if self._origins:
+            request.cors_headers = origins.cors_headers(self._origins, request)
         for route in self._routes:
             if request.method in route.methods and (match := route.pattern.fullmatch(request.path)):
                 break
         else:
+            if origins.is_preflight(request):
+                request.body_limit = 0
+                return origins.answer_preflight, False
             self._guard.identify(request)
             raise self._no_route(request.path)
         request.route_name = route.name
-        caller = None
-        if route.roles:
-            caller = self._guard.identify(request)
+        if route.describe_failure:
+            request.describe_failure = partial(route.describe_failure, **match.groupdict())
+        if not route.roles:
+            request.body_limit = 0
+            return partial(ordinary_path.answer, self._app, self.engine, None), False
+        caller, fast = self._guard.identify(request), route.fast
+        if caller.role == "public" and route.for_public_keys:
+            fast, request.body_limit = route.for_public_keys, PUBLIC_BODY_BYTES
+        else:
             check_role(caller.role, route.roles)
-            if request.query:
-                _check_query(request.query, route.query_names)
-        if route.fast and caller:
-            return partial(route.fast.answer, match.groups()), True
-        return partial(ordinary_path.answer, self._app, self.engine, caller), caller is not None
+        if request.query:
+            _check_query(request.query, route.query_names)
+        if fast:
+            return partial(fast.answer, match.groups()), caller.role != "public"
+        return partial(ordinary_path.answer, self._app, self.engine, caller), True
 
     def record(self, request: Request) -> None:
         status = request.status or CALLER_LEFT
@@ -89,16 +105,17 @@ class Dispatcher:
 def _describe(route: RouteContext, engine: Engine) -> Route:
     if not (route.name and route.methods and route.endpoint):
         raise TypeError(f"{route.path} is not a plain route, so it cannot declare who may call it")
-    fast = None
-    if is_fast(route.endpoint):
-        fast = FastRoute(route.endpoint, list(route.path_regex.groupindex), route.status_code or 200, engine)
+    path_names, stand_in = list(route.path_regex.groupindex), STAND_INS.get(route.endpoint)
+    on_fast_path = partial(FastRoute, path_names=path_names, status=route.status_code or 200, engine=engine)
     return Route(
         route.name,
         route.methods | {"HEAD"} if "GET" in route.methods else route.methods,
         route.path_regex,
         declared_roles(route.endpoint),
         [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)],
-        fast,
+        on_fast_path(route.endpoint) if is_fast(route.endpoint) else None,
+        on_fast_path(stand_in) if stand_in else None,
+        getattr(route.endpoint, "describe_failure", None),
     )
 
 

@@ -13,7 +13,7 @@ from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
 from polyarm.api.problems import log_failure
 from polyarm.engine.engine import Engine
 
-_HEADERS = b"cache-control: no-store\r\nx-content-type-options: nosniff\r\n"
+_HEADERS = b"x-content-type-options: nosniff\r\n"
 _CONTENT_SECURITY_POLICY = (
     b"content-security-policy: default-src 'none'; script-src 'self'; style-src 'self'; "
     b"img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -76,13 +76,13 @@ class _AsgiCall:
 
     async def _send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            given = [header for header in message["headers"] if header[0] != b"cache-control"]
-            headers = header_lines(given) + _HEADERS
+            given = {b"cache-control": b"no-store"} | dict(message["headers"])
+            headers = header_lines(given.items()) + _HEADERS
             if self._request.path != "/docs":  # Swagger UI starts from an inline script
                 headers += _CONTENT_SECURITY_POLICY
             if self._is_download and message["status"] == 200:
                 headers += tickets.attachment_header(self._request.path)
-            has_length = any(name == b"content-length" for name, _ in given)
+            has_length = b"content-length" in given
             self._sender.begin(self._request, message["status"], headers, has_length=has_length)
         else:
             if is_last := not message.get("more_body"):

@@ -1,9 +1,9 @@
 """Every failure as RFC 9457 describes it, with a detail that says what to change."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,6 +16,7 @@ from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
 from polyarm.schemas.replies import Problem
 from polyarm.schemas.tickets import EXPORT_PATH
 
+Endpoint = TypeVar("Endpoint")
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
@@ -96,10 +97,24 @@ def problem(error: ApiError) -> Problem:
 
 def problem_response(error: Exception) -> Response:
     refusal = as_api_error(error)
-    headers = {"Cache-Control": "no-store", **_HEADERS.get(refusal.status, {})}
+    response = failure_response(to_json(problem(refusal)), refusal.status, MEDIA_TYPE)
     if isinstance(error, WrongMethodError):
-        headers["Allow"] = ", ".join(sorted(error.allowed))
-    return Response(to_json(problem(refusal)), refusal.status, headers, MEDIA_TYPE)
+        response.headers["Allow"] = ", ".join(sorted(error.allowed))
+    return response
+
+
+def failure_response(body: bytes, status: int, media_type: str) -> Response:
+    return Response(body, status, {"Cache-Control": "no-store", **_HEADERS.get(status, {})}, media_type)
+
+
+def failing_as(describe: Callable[..., Response]) -> Callable[[Endpoint], Endpoint]:
+    """For a fast route whose protocol has failures of its own. `describe` also gets the path's values."""
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["describe_failure"] = describe
+        return endpoint
+
+    return declare
 
 
 async def handle(request: Request, error: Exception) -> Response:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-Role = Literal["admin", "app", "read"]
+Role = Literal["admin", "app", "read", "public"]
 Outcome = Literal["pending", "rewarded", "defaulted", "expired"]
 
 

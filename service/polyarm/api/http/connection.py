@@ -26,7 +26,7 @@ Answer: TypeAlias = Callable[[Request, Sender], asyncio.Task[None] | None]
 
 class Handler(Protocol):
     def admit(self, request: Request) -> tuple[Answer, bool]:
-        """What answers this head, and whether its caller was checked. Raises ApiError to refuse it."""
+        """What answers this head, and whether its caller has a secret key. Raises ApiError to refuse it."""
 
     def record(self, request: Request) -> None:
         """Called once for each request, when it is over."""
@@ -156,15 +156,16 @@ class Connection(asyncio.Protocol):
     def _admit(self, request: Request) -> None:
         self._phase = ANSWERING
         try:
-            answer, is_checked = self._handler.admit(request)
+            answer, is_trusted = self._handler.admit(request)
         except Exception as refusal:
             self._sender.refuse(request, refusal)
             return
-        if is_checked:
+        if is_trusted:
             self._capacity.trust(self)
+        if request.body_limit:
             self._upload = request, answer
             self._read_body(request, answer)
-        else:  # What is open to all takes no body, so a stranger cannot make us hold one.
+        else:  # What needs no key takes no body, so a stranger cannot make us hold one.
             self._start(request, answer)
 
     def _read_body(self, request: Request, answer: Answer) -> None:
@@ -188,8 +189,8 @@ class Connection(asyncio.Protocol):
         size = len(request.body)
         # Python refuses to read thousands of digits, which leading zeros can make of any length.
         declared = 0 if request.is_whole else int(request.headers.get(b"content-length", b"0")[-20:])
-        if size > limits.BODY_BYTES or declared > limits.BODY_BYTES:
-            detail = f"A body may take at most {limits.BODY_BYTES:,} bytes; send less at a time."
+        if size > request.body_limit or declared > request.body_limit:
+            detail = f"A body may take at most {request.body_limit:,} bytes; send less at a time."
             raise ApiError("too_large", detail)
         self._capacity.resize_body(self._body_bytes, size)
         self._body_bytes = size

@@ -1,13 +1,16 @@
 """Bytes become requests. llhttp reads the syntax; this hands them over one at a time, however they came."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 from urllib.parse import unquote
 
 import httptools
+from starlette.responses import Response
 
 from polyarm import limits
+from polyarm.api.problems import problem_response
 from polyarm.errors import ApiError
 
 # llhttp parses all that it is given, and a parsed request takes many times the room of its bytes.
@@ -30,7 +33,11 @@ class Request:
     body: bytearray = field(default_factory=bytearray)
     is_whole: bool = False
     began: float = field(default_factory=monotonic)
+    # The rest is filled in as it is admitted and answered.
     route_name: str = "other"
+    body_limit: int = limits.BODY_BYTES
+    cors_headers: bytes = b""
+    describe_failure: Callable[[Exception], Response] = problem_response
     status: int | None = None
 
     @property
@@ -77,7 +84,7 @@ class RequestParser:
 
     def read_body(self, request: Request) -> None:
         """Add what has arrived of its body."""
-        while not request.is_whole and len(request.body) <= limits.BODY_BYTES and self._parse_slice():
+        while not request.is_whole and len(request.body) <= request.body_limit and self._parse_slice():
             pass
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from time import monotonic, time
 from polyarm import limits
 from polyarm.api.http.capacity import Capacity
 from polyarm.api.http.parser import Request
-from polyarm.api.problems import log_failure, problem_response
+from polyarm.api.problems import log_failure
 
 _STATUS_LINES = {
     status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode() for status in HTTPStatus
@@ -59,7 +59,7 @@ class Sender:
 
     def refuse(self, request: Request, error: Exception) -> None:
         log_failure(error)
-        response = problem_response(error)
+        response = request.describe_failure(error)
         self.send(request, response.status_code, header_lines(response.raw_headers), bytes(response.body))
 
     def begin(self, request: Request, status: int, headers: bytes, *, has_length: bool) -> None:
@@ -130,7 +130,7 @@ class Sender:
         is_in_doubt = not request.is_whole and request.awaits_continue
         self.said_close = self.is_retiring or is_in_doubt or not request.keep_alive
         end = b"connection: close\r\n\r\n" if self.said_close else b"\r\n"
-        return _STATUS_LINES[status] + _date_line(int(time())) + headers + end
+        return _STATUS_LINES[status] + _date_line(int(time())) + headers + request.cors_headers + end
 
     def _write(self, data: bytes) -> None:
         if not self._transport.is_closing():

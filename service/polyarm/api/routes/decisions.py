@@ -22,6 +22,7 @@ from polyarm.schemas.decisions import (
     SelectItem,
     SelectRequest,
 )
+from polyarm.schemas.public import PublicReceipt
 from polyarm.schemas.replies import Decision, Decisions, Ranking, Rankings, Receipt, Receipts
 
 router = guarded_router("Select and reward")
@@ -45,7 +46,7 @@ async def rank(engine: RunningEngine, id: Id, body: RankRequest) -> Ranking:
     return cast(Ranking, only(await engine.writer.serve([(id, body)])))
 
 
-@router.post("/experiments/{id}/reward")
+@router.post("/experiments/{id}/reward", response_model=Receipt | PublicReceipt)
 @allow("app")
 @fast
 async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from polyarm import metrics
-from polyarm.api.access import allow, public
+from polyarm.api.access import allow, keyless
 from polyarm.api.problems import DOCUMENTED
 from polyarm.api.routes.routing import RunningEngine, ServiceSettings, guarded_router
 from polyarm.errors import ApiError
@@ -18,14 +18,14 @@ probes = APIRouter(tags=["Operations"], responses=DOCUMENTED)
 
 
 @probes.get("/healthz")
-@public
+@keyless
 async def healthz() -> Health:
     """The process is up."""
     return Health("ok")
 
 
 @probes.get("/readyz")
-@public
+@keyless
 async def readyz(engine: RunningEngine) -> Health:
     """A select would be stored; 503 while it would not."""
     await engine.check_database()

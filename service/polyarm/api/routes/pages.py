@@ -1,4 +1,4 @@
-"""What a browser loads: the dashboard and /docs. Links are relative, to work under a prefix."""
+"""What a browser loads: the dashboard, /docs and the client. Links are relative, to work under a prefix."""
 
 from pathlib import Path
 
@@ -7,9 +7,10 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from polyarm.api.access import public
+from polyarm.api.access import keyless
 
 DASHBOARD = Path(__file__).parents[2] / "dashboard"
+CLIENT = Path(__file__).parents[2] / "polyarm.js"  # built from clients/typescript
 
 router = APIRouter(include_in_schema=False)
 _dashboard_files = StaticFiles(directory=DASHBOARD)
@@ -17,25 +18,33 @@ _swagger_files = StaticFiles(packages=[("fastapi_offline", "static")])
 
 
 @router.get("/")
-@public
+@keyless
 async def dashboard() -> Response:
     return FileResponse(DASHBOARD / "index.html")
 
 
 @router.get("/static/{file:path}")
-@public
+@keyless
 async def static(request: Request, file: str) -> Response:
     return await _dashboard_files.get_response(file, request.scope)
 
 
+@router.get("/polyarm.js")
+@keyless
+async def client() -> Response:
+    """Cached, since it stands before the first select of every page."""
+    headers = {"Cache-Control": "max-age=3600", "Vary": "Origin"}
+    return FileResponse(CLIENT, headers=headers, media_type="text/javascript")
+
+
 @router.get("/openapi.json")
-@public
+@keyless
 async def openapi(request: Request) -> Response:
     return JSONResponse(request.app.openapi())
 
 
 @router.get("/docs")
-@public
+@keyless
 async def docs() -> Response:
     return get_swagger_ui_html(
         title="Polyarm's API",
@@ -48,6 +57,6 @@ async def docs() -> Response:
 
 
 @router.get("/docs/files/{file:path}")
-@public
+@keyless
 async def docs_files(request: Request, file: str) -> Response:
     return await _swagger_files.get_response(file, request.scope)

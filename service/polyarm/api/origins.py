@@ -1,0 +1,54 @@
+"""Which sites' pages may call the service, and the CORS headers that tell their browsers so."""
+
+from polyarm.api.http.parser import Request
+from polyarm.api.http.sender import Sender
+from polyarm.errors import ApiError
+
+_READABLE = b"access-control-allow-origin: %b\r\naccess-control-expose-headers: retry-after\r\n"
+# A beacon always asks to send cookies. The service reads none.
+_WITH_COOKIES = b"access-control-allow-credentials: true\r\n"
+# Any header is let through, since tracing libraries add their own to every request.
+_PREFLIGHT = (
+    b"access-control-allow-methods: GET, POST, PATCH, DELETE\r\n"
+    b"access-control-allow-headers: %b\r\n"
+    b"access-control-max-age: 7200\r\n"
+)
+
+
+def cors_headers(origins: frozenset[str], request: Request) -> bytes:
+    """Empty unless the request comes from a page that is let in."""
+    origin = request.headers.get(b"origin")
+    if origin is None:
+        return b""
+    if origin.decode("latin-1") in origins:
+        return _READABLE % origin + _WITH_COOKIES
+    return _READABLE % b"*" if "*" in origins else b""
+
+
+def check_origin(request: Request) -> None:
+    """Some requests are sent with no preflight, so a page that is not let in has to be refused here."""
+    headers = request.headers
+    origin = headers.get(b"origin", b"null")  # a strict Referrer-Policy hides a beacon's as "null"
+    if not (
+        request.cors_headers
+        or origin == b"null"
+        or origin.partition(b"://")[2] == headers.get(b"host")
+        or headers.get(b"sec-fetch-site") == b"same-origin"
+    ):
+        raise not_listed()
+
+
+def not_listed() -> ApiError:
+    return ApiError("forbidden", "This page's origin may not call the service; add it to POLYARM_ORIGINS.")
+
+
+def is_preflight(request: Request) -> bool:
+    return request.method == "OPTIONS" and b"access-control-request-method" in request.headers
+
+
+def answer_preflight(request: Request, sender: Sender) -> None:
+    if request.cors_headers:
+        asked = request.headers.get(b"access-control-request-headers", b"")
+        sender.send(request, 204, _PREFLIGHT % asked, b"")
+    else:
+        sender.refuse(request, not_listed())

@@ -1,0 +1,56 @@
+"""All that a public key can do. It never reaches a route's own function, but only a stand-in from here."""
+
+from polyarm.api.fast_path import AsyncFunction
+from polyarm.api.routes import decisions, openfeature
+from polyarm.engine.engine import Engine
+from polyarm.errors import ApiError
+from polyarm.schemas.ofrep import BulkEvaluation, Evaluated, Evaluation, Flags
+from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect
+from polyarm.schemas.replies import Decision, Ranking
+
+# The usual details quote what the decision has earned.
+_DISCREET_DETAILS = {
+    "reward_conflict": 'This decision already holds another value; give each click an "event" of its own.',
+    "reward_out_of_range": "This reward would take its decision's total outside the experiment's range.",
+}
+
+
+async def select(engine: Engine, id: str, body: PublicSelect) -> Decision:
+    decision = await decisions.select(engine, id, body)
+    decision.probability = None
+    return decision
+
+
+async def rank(engine: Engine, id: str, body: PublicRank) -> Ranking:
+    ranking = await decisions.rank(engine, id, body)
+    for decision in ranking.decisions:
+        decision.probability = None
+    return ranking
+
+
+async def reward(engine: Engine, id: str, body: PublicReward) -> PublicReceipt:
+    if body.decision_id is None or body.replace:
+        raise ApiError("forbidden", "A public key may reward only by decision_id, and without replace.")
+    try:
+        receipt = await decisions.reward(engine, id, body)
+    except ApiError as error:
+        raise ApiError(error.code, _DISCREET_DETAILS.get(error.code, error.detail)) from None
+    return PublicReceipt(receipt.decision_id, receipt.arm, receipt.duplicate)
+
+
+async def evaluate_flag(engine: Engine, key: str, body: Evaluation) -> Evaluated:
+    return await openfeature.evaluate_one(engine, key, body.context.as_select(PublicSelect))
+
+
+async def evaluate_flags(engine: Engine, body: BulkEvaluation) -> Flags:
+    context = body.context
+    return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
+
+
+STAND_INS: dict[object, AsyncFunction] = {
+    decisions.select: select,
+    decisions.rank: rank,
+    decisions.reward: reward,
+    openfeature.evaluate_flag: evaluate_flag,
+    openfeature.evaluate_flags: evaluate_flags,
+}

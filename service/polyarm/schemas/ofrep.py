@@ -1,0 +1,112 @@
+"""The bodies and replies of OpenFeature's Remote Evaluation Protocol, version 0.3."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+
+from polyarm import limits
+from polyarm.fields import KeyOrPlaceholder, Name
+from polyarm.schemas.decisions import SelectRequest
+
+BULK_EXPERIMENTS = 100
+
+ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "INVALID_CONTEXT", "GENERAL"]
+
+
+class EvaluationContext(BaseModel):
+    """A visitor's key, with any other attributes as the context."""
+
+    model_config = ConfigDict(extra="allow")
+
+    targetingKey: KeyOrPlaceholder | None = None  # noqa: N815
+    experiments: Annotated[Any, Field(description="Only the bulk call reads it")] = None
+
+    def as_select(self, model: type[SelectRequest]) -> SelectRequest:
+        """An application shares its attributes among all its flags, so none of them may fail a select."""
+        context = _within_limits(dict(_flattened(self.model_extra))) if self.model_extra else None
+        return model(key=self.targetingKey, context=context or None)
+
+
+class BulkContext(EvaluationContext):
+    experiments: Annotated[
+        list[Name], Field(max_length=BULK_EXPERIMENTS, description="Those that the visitor will be shown")
+    ] = []
+
+
+class Evaluation(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"context": {"targetingKey": "user-42", "device": "ios"}}]}
+    )
+
+    context: EvaluationContext = Field(default_factory=EvaluationContext)
+
+
+class BulkEvaluation(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"context": {"targetingKey": "user-42", "experiments": ["cta"]}}]}
+    )
+
+    context: BulkContext = Field(default_factory=BulkContext)
+
+
+@dataclass(slots=True)
+class FlagMetadata:
+    decision_id: str
+
+
+@dataclass(slots=True)
+class Evaluated:
+    """`variant` is the arm, and `value` its payload or else its name."""
+
+    key: str
+    value: Any
+    variant: str
+    reason: Literal["SPLIT", "STATIC"]
+    metadata: FlagMetadata
+
+
+@dataclass(slots=True)
+class EvaluationFailure:
+    errorCode: ErrorCode  # noqa: N815
+    errorDetails: str  # noqa: N815
+
+
+@dataclass(slots=True)
+class FlagFailure(EvaluationFailure):
+    key: str
+
+
+@dataclass(slots=True)
+class Flags:
+    flags: list[Evaluated | FlagFailure]
+
+
+def _flattened(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in attributes.items():
+        if type(value) is dict:
+            if len(prefix) + len(name) < limits.NAME_LENGTH:  # every field within would repeat it
+                yield from _flattened(value, f"{prefix}{name}.")
+        elif type(value) is list:
+            yield prefix + name, [_as_text(item) for item in value if isinstance(item, str | int | float)]
+        elif type(value) is not float or math.isfinite(value):
+            yield prefix + name, value
+
+
+def _as_text(item: str | float) -> str:
+    return item if isinstance(item, str) else to_json(item).decode()
+
+
+def _within_limits(context: dict[str, Any]) -> dict[str, Any]:
+    """The smallest fields are kept: a plan or a country says more than a token or a page of text."""
+    if len(context) <= limits.CONTEXT_FIELDS and len(to_json(context)) <= limits.CONTEXT_BYTES:
+        return context
+    kept, room = dict[str, Any](), limits.CONTEXT_BYTES
+    for size, name in sorted((len(to_json({name: value})), name) for name, value in context.items()):
+        if size > room or len(kept) == limits.CONTEXT_FIELDS:
+            break
+        kept[name], room = context[name], room - size
+    return kept
