@@ -10,18 +10,32 @@ from benchmarks.load.rig import DATABASES, Rig, Workload, fill, load, load_and_v
 DEFAULT = Workload("default")
 STORED_DECISIONS = 5_000_000
 
-# Each row: its title, its workload, and what it is divided by.
+
+class Rankings(Workload):
+    def stored(self, service):
+        """Each request of traffic.lua makes three decisions."""
+        selections, rewards = super().stored(service)
+        return selections // 3, rewards
+
+
+# Each row: its title, its workload, and what it is divided by. traffic.lua reads some words of a name.
 ROWS = [
     ("default policy", DEFAULT, "floor"),
     ("a new random `key` in every select", Workload("keys", keys=True), "floor"),
     ("`thompson`", Workload("thompson", definition={"policy": {"name": "thompson"}}), "floor"),
     ("`med`", Workload("med", definition={"policy": {"name": "med"}}), "floor"),
+    ("`med` with `prove`", Workload("prove", definition={"policy": {"name": "med", "prove": True}}), "floor"),
+    ("rewards as events", Workload("events"), "floor"),
+    ("ten fields of context, while fitting", Workload("context"), "floor"),
+    ("`rank`, 3 of 20, each followed by one reward", Rankings("rank", arms=20), "floor"),
     ("requests spread over 1,000 experiments", Workload("spread", experiments=1000), "floor"),
     ("1,000 arms", Workload("wide", arms=1000), "floor"),
     ("batches of 500, in items", Workload("batches", batch=500), "floor"),
     ("64 connections, against the baseline", Workload("many"), "baseline"),
     ("one connection, against the baseline", Workload("single", connections=1), "baseline"),
     ("5 million decisions stored, against the first row", Workload("stored"), "first row"),
+    ("OpenFeature evaluations, against selects", Workload("ofrep-unrewarded", keys=True), "selects"),
+    ("the same with ten attributes", Workload("ofrep-context-unrewarded", keys=True), "selects"),
 ]
 
 
@@ -29,9 +43,13 @@ def measure_row(rig, floor, first, workload, against, options):
     """For each database, the (measurement, yardstick's measurement) of each round, and the memory in use."""
     services = first if workload is DEFAULT else {kind: rig.service(kind) for kind in options.databases}
     baselines = {kind: rig.baseline(kind) for kind in services if against == "baseline"}
+    selects = replace(workload, name=workload.name.replace("ofrep", "select"))
     for service in services.values():
         if workload is not DEFAULT:
             workload.create(service)
+        if against == "selects":
+            selects.create(service)
+            load_and_verify(service, selects, 2)
         if against == "first row":
             fill(service, f"{workload.name}-1", STORED_DECISIONS, reward=False)
         load_and_verify(service, workload, 2)  # to warm up
@@ -46,6 +64,8 @@ def measure_row(rig, floor, first, workload, against, options):
                 )
             elif against == "first row":
                 yardstick = load_and_verify(first[kind], DEFAULT, options.seconds)
+            elif against == "selects":
+                yardstick = load_and_verify(service, selects, options.seconds)
             rounds[kind].append((load_and_verify(service, workload, options.seconds), yardstick))
     memory = {kind: megabytes(service) for kind, service in services.items()}
     if workload is not DEFAULT:

@@ -1,14 +1,23 @@
 -- For wrk, with one thread: each select is followed by a reward for the decision that it returned.
 -- Arguments: the experiments' prefix, how many there are, items in a batch (0: none), "keys" or "none".
 -- An arm is named EXPERIMENT/NUMBER, so a reply says where its reward goes.
+-- Words in the prefix vary single calls:
+--   events      each reward is a named event
+--   context     each select has ten fields, one of which decides the best arm
+--   rank        each select ranks 3 arms, and the first is rewarded
+--   ofrep       each select is an OpenFeature evaluation
+--   unrewarded  just one select in a thousand is rewarded
 
 local prefix, experiments, batch, with_keys
-local unrewarded = {}
+local unrewarded, with = {}, {}
 local headers = { ["Content-Type"] = "application/json", ["Authorization"] = "Bearer benchmark-app-key" }
 counts = { selects = 0, rewards = 0, faults = 0 }
 
 function init(args)
   prefix, experiments, batch, with_keys = args[1], tonumber(args[2]), tonumber(args[3]), args[4] == "keys"
+  for word in prefix:gmatch("%a+") do
+    with[word] = true
+  end
   math.randomseed(tonumber(args[5]))
 end
 
@@ -16,14 +25,45 @@ local function any_experiment()
   return prefix .. "-" .. math.random(experiments)
 end
 
-local function select_fields()
-  return with_keys and string.format('"key":"%08x%08x"', math.random(2^31), math.random(2^31)) or ""
+-- wrk does not say which request a reply is for, so this field changes only now and then.
+local function device()
+  return math.floor(counts.selects / 500) % 2
+end
+
+local function context_fields()
+  local random = math.random
+  return string.format(
+    '"device":"d%d","country":"c%d","browser":"b%d","source":"s%d","returning":%s,"member":%s,'
+      .. '"cart":%.2f,"visits":%d,"hour":%d,"tags":["t%d","t%d"]',
+    device(), random(50), random(6), random(12), tostring(random() < 0.4), tostring(random() < 0.1),
+    200 * random(), random(30), random(24) - 1, random(20), random(20))
+end
+
+local function select_request(experiment)
+  local fields = {}
+  if with_keys then
+    local name = with.ofrep and "targetingKey" or "key"
+    fields[1] = string.format('"%s":"%08x%08x"', name, math.random(2^31), math.random(2^31))
+  end
+  if with.context then
+    fields[#fields + 1] = with.ofrep and context_fields() or '"context":{' .. context_fields() .. "}"
+  end
+  if with.rank then
+    fields[#fields + 1] = '"count":3'
+  end
+  local body = "{" .. table.concat(fields, ",") .. "}"
+  if with.ofrep then
+    return "/ofrep/v1/evaluate/flags/" .. experiment, '{"context":' .. body .. "}"
+  end
+  return "/experiments/" .. experiment .. (with.rank and "/rank" or "/select"), body
 end
 
 -- Arms pay from 10% to 19% of the time: close enough that no policy can settle on one at once.
 local function reward_fields(decision)
-  local pays = math.random() < 0.1 + decision.arm % 10 / 100
-  return '"decision_id":"' .. decision.id .. '","reward":' .. (pays and "1" or "0")
+  local merit = (decision.arm + (with.context and 5 * device() or 0)) % 10
+  local pays = math.random() < 0.1 + merit / 100
+  local event = with.events and '"event":"order-' .. math.random(2^31) .. '",' or ""
+  return event .. '"decision_id":"' .. decision.id .. '","reward":' .. (pays and "1" or "0")
 end
 
 local function post(path, body)
@@ -36,7 +76,7 @@ function request()
     if decisions then
       return post("/experiments/" .. decisions[1].experiment .. "/reward", "{" .. reward_fields(decisions[1]) .. "}")
     end
-    return post("/experiments/" .. any_experiment() .. "/select", "{" .. select_fields() .. "}")
+    return post(select_request(any_experiment()))
   end
   local items = {}
   for i = 1, batch do
@@ -50,18 +90,29 @@ local function has(body, text)
   return body:find(text, 1, true)
 end
 
+local function decisions_in(body)
+  if with.ofrep then
+    local experiment, arm, id = body:match('"variant":"([^/]+)/(%d+)".*"decision_id":"([^"]+)"')
+    return { { id = id, experiment = experiment, arm = tonumber(arm) } }
+  end
+  local decisions = {}
+  for id, experiment, arm in body:gmatch('"decision_id":"([^"]+)","arm":"([^/]+)/(%d+)"') do
+    decisions[#decisions + 1] = { id = id, experiment = experiment, arm = tonumber(arm) }
+  end
+  return decisions
+end
+
 function response(status, _, body)
   if status ~= 200 or has(body, '"error"') or has(body, '"duplicate":true') or has(body, '"repeated":true') then
     counts.faults = counts.faults + 1
   elseif has(body, '"duplicate"') then
     counts.rewards = counts.rewards + math.max(batch, 1)
   else
-    local decisions = {}
-    for id, experiment, arm in body:gmatch('"decision_id":"([^"]+)","arm":"([^/]+)/(%d+)"') do
-      decisions[#decisions + 1] = { id = id, experiment = experiment, arm = tonumber(arm) }
+    local decisions = decisions_in(body)
+    if not with.unrewarded or counts.selects % 1000 == 0 then
+      unrewarded[#unrewarded + 1] = decisions
     end
-    counts.selects = counts.selects + #decisions
-    unrewarded[#unrewarded + 1] = decisions
+    counts.selects = counts.selects + (with.rank and 1 or #decisions)
   end
 end
 
