@@ -1,21 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE_BIN := node_modules/.bin
 
-.PHONY: run test lint bench bench-background bench-scaling soak
+.PHONY: run test lint lint-javascript client bench bench-background bench-scaling soak
 
 run: .venv/installed
 	$(BIN)/polyarm serve
 
-test: .venv/installed-test
+# Without npm, the tests of JavaScript skip.
+test: .venv/installed-test $(if $(shell command -v npm),node_modules/installed)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
-lint: .venv/installed-lint
+lint: .venv/installed-lint lint-javascript
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && export POLYARM_DATABASE_URL="sqlite:///$$folder/check.db" \
 		&& $(BIN)/polyarm migrate && $(BIN)/alembic check
+
+lint-javascript: .venv/installed-lint node_modules/installed
+	$(NODE_BIN)/biome ci --error-on-warnings
+	$(BIN)/python tests/javascript/print_openapi.py > node_modules/openapi.json
+	$(NODE_BIN)/openapi-typescript node_modules/openapi.json --default-non-nullable=false -o tests/javascript/openapi.d.ts
+	$(NODE_BIN)/tsc
+
+# The module that the service serves. It is committed, so that installing the service needs no Node.
+client: node_modules/installed
+	npm run --silent bundle -- --outfile=service/polyarm/polyarm.js
 
 # These need wrk and PostgreSQL. Pass options as in: make bench ARGS="--rows default --rounds 3"
 bench: .venv/installed-test
@@ -29,6 +41,10 @@ bench-scaling: .venv/installed-test
 
 soak: .venv/installed-test
 	$(BIN)/python -m benchmarks.load.soak $(ARGS)
+
+node_modules/installed: package.json
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	@touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
