@@ -39,6 +39,13 @@ def test_the_readmes_examples_run_one_after_the_other(start_service):
     assert "red" in printed
 
 
+@pytest.mark.parametrize("page", ["context.md", "ranking.md", "life.md"])
+def test_a_pages_examples_run_one_after_the_other(start_service, page):
+    commands = re.findall(r"```sh\n(curl .*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    strict_curl = f'curl() {{ "{require("curl")}" -sS --fail-with-body "$@"; }}\n'
+    assert '"decision_id"' in run_against(start_service(), ["sh", "-ec"], strict_curl + "".join(commands))
+
+
 def test_every_setting_and_metric_is_documented():
     page = "".join(page.read_text() for page in PAGES)
     for name in Settings.model_fields:

@@ -10,7 +10,7 @@ from benchmarks.load.rig import DATABASES, Rig, Workload, fill, load_and_verify,
 from polyarm.storage import catalog
 from polyarm.storage.database import Database
 
-LONGEST_SECONDS = 900
+LONGEST_SECONDS, STEADY_SECONDS = 900, 10
 
 
 def export(service, suffix):
@@ -32,6 +32,41 @@ def recount(service):
         time.sleep(0.5)
 
 
+def trim(service):
+    service.http.patch(
+        "/experiments/large", json={"keep_seconds": 1, "reward": {"window_seconds": 1}}
+    ).raise_for_status()
+    decisions = sum(arm["selections"] for arm in service.http.get("/experiments/large").json()["arms"])
+    while service.http.get("/experiments/large/checkpoint").json()["decisions"] < decisions // 2:
+        time.sleep(0.5)
+    service.http.patch("/experiments/large", json={"keep_seconds": None}).raise_for_status()
+
+
+def keep_up(call, pause, service):
+    end = time.monotonic() + STEADY_SECONDS
+    while time.monotonic() < end:
+        call(service.http)
+        time.sleep(pause)
+
+
+def poll_as_a_dashboard(http):
+    for path in (
+        "/experiments",
+        "/gain",
+        *(f"/experiments/large{part}" for part in ("", "/report", "/timeline", "/revisions")),
+    ):
+        http.get(path).raise_for_status()
+
+
+def call_for_an_analysis(http):
+    for pinned in "0", None:
+        http.patch("/experiments/large", json={"pinned_arm": pinned}).raise_for_status()
+
+
+def call_for_a_fit(http):
+    http.patch("/experiments/large/arms/0", json={"features": {"at": time.time()}}).raise_for_status()
+
+
 def delete(service):
     service.http.delete("/experiments/large").raise_for_status()
     with closing(Database(service.database_url)) as database:
@@ -47,6 +82,10 @@ JOBS = {
     "export as CSV": partial(export, suffix="csv"),
     "close the windows": close_windows,
     "recount": recount,
+    "analyses, one after another": partial(keep_up, call_for_an_analysis, 0.2),
+    "fits, one after another": partial(keep_up, call_for_a_fit, 0.5),
+    "a dashboard that polls": partial(keep_up, poll_as_a_dashboard, 1),
+    "retention of half the log": trim,
     "delete": delete,
 }
 

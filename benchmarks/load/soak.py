@@ -12,8 +12,8 @@ SIZE = {
 }
 
 
-def soak(rig, kind, minutes):
-    workload = Workload("soak", definition={"reward": {"window_seconds": 60}})
+def soak(rig, kind, minutes, keep_seconds):
+    workload = Workload("soak", definition={"reward": {"window_seconds": 60}, "keep_seconds": keep_seconds})
     service = rig.service(kind)
     workload.create(service)
     for minute in range(1, minutes + 1):
@@ -28,6 +28,7 @@ def soak(rig, kind, minutes):
             f"{measured.rate:,.0f}",
             *latencies,
             f"{megabytes(service):.0f}",
+            f"{size / 1e6:,.0f}",
             size // decisions,
         )
     service.kill()
@@ -37,10 +38,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
     parser.add_argument("--minutes", type=int, default=10)
+    parser.add_argument("--keep-seconds", type=int, help="retention, of at least 60")
     options = parser.parse_args()
     with Rig() as rig:
-        header = ["database", "minute", "per second", "p50 ms", "p99 ms", "MB", "bytes stored per decision"]
-        print_table(header, (row for kind in options.databases for row in soak(rig, kind, options.minutes)))
+        header = [
+            "database",
+            "minute",
+            "per second",
+            "p50 ms",
+            "p99 ms",
+            "MB",
+            "MB stored",
+            "bytes a decision",
+        ]
+        print_table(
+            header,
+            (
+                row
+                for kind in options.databases
+                for row in soak(rig, kind, options.minutes, options.keep_seconds)
+            ),
+        )
 
 
 if __name__ == "__main__":

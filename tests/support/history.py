@@ -13,6 +13,8 @@ from polyarm.storage.database import Database
 from polyarm.storage.tables import experiments
 from tests.period_tables import clicks
 
+NO_TILTS = (0,) * 5
+
 
 def fill_hours(url, id, hours, arms_each_hour):
     """From its creation on, so many different arms get a decision each hour. The log stays empty."""
@@ -20,7 +22,7 @@ def fill_hours(url, id, hours, arms_each_hour):
     with closing(Database(url)) as database, database.writing() as session:
         session.allow_slow_statements()
         state = find_state(session, id)
-        outcomes = [astuple(clicks(1, reward, 1 / len(state.arms))) for reward in (0, 1)]
+        outcomes = [(*astuple(clicks(1, reward, 1 / len(state.arms))), *NO_TILTS) for reward in (0, 1)]
         for hour in range(hours):
             period = state.created_at + hour * 3600 * SECOND
             arms = random.sample(state.active, arms_each_hour)

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tests.support.programs import wait_until
-from tests.support.recount import assert_recount, read_log
+from tests.support.recount import Mirror, assert_recount, read_log
 
 DAY = 86_400
 RELEASED_POLICIES = ["epsilon_greedy", "ucb1", "thompson", "med"]
@@ -198,6 +198,34 @@ def stock_lists_and_a_poor_season(experiment):
     assert a["estimate"] > b["estimate"]
 
 
+def a_life_of_its_own(experiment):
+    experiment.create(
+        arms=["a", "b"], description="Été à Paris", policy={"name": "epsilon_greedy", "epsilon": 0.4}
+    )
+    for _ in range(10):
+        made = experiment.batch("select", [{}] * 200)
+        rewards = [n % (2 if decision["arm"] == "b" else 10) == 0 for n, decision in enumerate(made)]
+        experiment.batch(
+            "reward",
+            [{"decision_id": d["decision_id"], "reward": r} for d, r in zip(made, rewards, strict=True)],
+        )
+    yield
+    http, log = experiment.http, read_log(experiment.http, experiment.id)
+    found = http.get("/experiments", params={"q": "éTÉ", "state": "running"}).json()["experiments"]
+    assert [each["id"] for each in found] == [experiment.id]
+    gain = experiment.send("GET", "/report")["gain"]
+    assert 0 < gain["low"] < sum(entry["reward"] for entry in log) - 2000 * 0.3 < gain["high"]
+    (mirror := Mirror(http, experiment.id)).poll()
+    experiment.reward(0.5, log[0], replace=True)
+    experiment.send("POST", "/rank", count=2, context={"device": "ios"})
+    assert mirror.poll() == 3
+    assert mirror.log == read_log(http, experiment.id)
+    experiment.send("PATCH", end={"after_decisions": 2000}, keep_seconds=1, reward={"window_seconds": 1})
+    wait_until(lambda: experiment.send("GET")["pinned_arm"] == "b", "the end")
+    wait_until(lambda: not read_log(http, experiment.id), "retention")
+    assert_recount(http, experiment.id)
+
+
 STORIES = {
     **{name: partial(every_outcome, {"name": name}) for name in RELEASED_POLICIES},
     "half_life": partial(every_outcome, {"name": "med", "half_life_seconds": DAY, "min_probability": 0.05}),
@@ -213,6 +241,7 @@ STORIES = {
             a_reused_id,
             visitors_who_came_back,
             stock_lists_and_a_poor_season,
+            a_life_of_its_own,
         )
     },
 }
