@@ -170,6 +170,12 @@ class TestOrigins:
             assert cors(service.http.options(path, headers=PREFLIGHT | {"Origin": SHOP})) == {}
         refused(service.http.post("/experiments/x/select", params={"public_key": "any"}), "unauthorized")
 
+    def test_the_client_is_cached_only_for_a_page_that_could_read_it(self, keyed):
+        for origin, caching in {SHOP: "max-age=3600", OTHER: "no-store"}.items():
+            assert (
+                keyed.http.get("/polyarm.js", headers={"Origin": origin}).headers["cache-control"] == caching
+            )
+
     def test_a_star_lets_any_in(self, new_database):
         with ClockedService(new_database("sqlite"), origins="*", **KEYS) as service:
             reply = service.http.post("/experiments/x/select?public_key=pk+1=", headers={"Origin": OTHER})

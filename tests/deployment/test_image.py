@@ -71,6 +71,7 @@ def test_what_the_dockerfile_copies_installs_and_serves(tmp_path):
                 http.post("/experiments", json={"id": "cta", "arms": ["red"]}).raise_for_status()
                 assert http.post("/experiments/cta/select").json()["arm"] == "red"
                 assert "<html" in http.get("/").text
+                assert "export{" in http.get("/polyarm.js").text
         finally:
             service.terminate()
     assert service.returncode == 0

@@ -9,9 +9,8 @@ from ipaddress import ip_address
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
-from polyarm.api import tickets
+from polyarm.api import origins, tickets
 from polyarm.api.http.parser import Request
-from polyarm.api.origins import check_origin
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
@@ -149,8 +148,8 @@ class Guard:
         given = _digest(key)
         for known, caller in self._keys:
             if compare_digest(given, known):
-                if caller.role == "public":
-                    check_origin(request)
+                if caller.role == "public" and origins.is_unlisted(request):  # it needs no preflight
+                    raise origins.not_listed()
                 return caller
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Message, Scope
 
-from polyarm.api import tickets
+from polyarm.api import origins, tickets
 from polyarm.api.access import TICKET_HOLDER, Caller
 from polyarm.api.http.parser import Request
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
@@ -77,6 +77,8 @@ class _AsgiCall:
     async def _send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             given = {b"cache-control": b"no-store"} | dict(message["headers"])
+            if origins.is_unlisted(self._request):  # or the page would go on failing once it is listed
+                given[b"cache-control"] = b"no-store"
             headers = header_lines(given.items()) + _HEADERS
             if self._request.path != "/docs":  # Swagger UI starts from an inline script
                 headers += _CONTENT_SECURITY_POLICY

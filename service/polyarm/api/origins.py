@@ -25,17 +25,16 @@ def cors_headers(origins: frozenset[str], request: Request) -> bytes:
     return _READABLE % b"*" if "*" in origins else b""
 
 
-def check_origin(request: Request) -> None:
-    """Some requests are sent with no preflight, so a page that is not let in has to be refused here."""
+def is_unlisted(request: Request) -> bool:
+    """Whether it comes from another site's page that is not let in."""
     headers = request.headers
     origin = headers.get(b"origin", b"null")  # a strict Referrer-Policy hides a beacon's as "null"
-    if not (
+    return not (
         request.cors_headers
         or origin == b"null"
         or origin.partition(b"://")[2] == headers.get(b"host")
         or headers.get(b"sec-fetch-site") == b"same-origin"
-    ):
-        raise not_listed()
+    )
 
 
 def not_listed() -> ApiError:
