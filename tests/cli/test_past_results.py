@@ -99,6 +99,7 @@ def test_two_equal_arms_are_not_each_others_total(read):
         (CLEAN + "blue,1.2E+04,5\n", "line 4: impressions must be a whole number"),
         (CLEAN + "blue,100,-5\n", "line 4: clicks must be a whole number"),
         (CLEAN + "blue,100,5%\n", "line 4: clicks must be a whole number"),
+        (CLEAN + "red,,5\n", "line 4: it has clicks, but its impressions are blank"),
         (CLEAN + "blue,100\n", "line 4: clicks must be a whole number"),
         (CLEAN + "blue,500,123,4\n", "line 4: it has more cells than the header"),
         ("arm,impressions,clicks,notes\nblue,500,123,4,\n", "line 2: it has more cells than the header"),

@@ -78,6 +78,11 @@ def test_json_lines_may_differ_and_fail_alone(load, logged):
     assert logged("reward") == [1, 3, None]
 
 
+def test_a_bad_first_line_fails_alone_too(load):
+    printed = load('# orders\n{"reward": 1}\n{"key": "007", "reward": 1}', status=1)
+    assert printed.endswith("1 counted, 0 already counted, 2 refused.\n")
+
+
 def test_a_list_of_opens_needs_no_reward_column(load, logged):
     options = "--columns", "key=Email Address", "--reward", "1", "--event", "open"
     assert load("Email Address\nzoë\n007\nzoë\n", *options) == "2 counted, 1 already counted, 0 refused.\n"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +13,7 @@ from polyarm.cli.policy_text import parse_json, parse_number_or_null
 from polyarm.cli.progress import progress_bar, watching_files
 from polyarm.cli.remote import Url, connect, print_json
 from polyarm.errors import PolyarmError
+from polyarm.files.cells import moment
 
 if TYPE_CHECKING:
     from polyarm.evaluation.outcomes import Default
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
     from polyarm.evaluation.rules import Rules
 
 EXPORT_ENDINGS = ".csv", ".tsv", ".jsonl", ".ndjson"
-
-
-def _time(text: str) -> datetime:
-    time = datetime.fromisoformat(text)
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def evaluate(
@@ -35,10 +31,10 @@ def evaluate(
         typer.Option(metavar="FILE", help='As in [{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'),
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=_time, help="Such as 2030-01-31T09:00, in UTC")
+        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Such as 2030-01-31T09:00, in UTC")
     ] = None,
     until: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=_time, help="Only decisions before this")
+        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Only decisions before this")
     ] = None,
     default: Annotated[
         str | None, typer.Option(metavar="NUMBER|null", help="reward.default, if a file does not show it")

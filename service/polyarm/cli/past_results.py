@@ -89,7 +89,9 @@ def _add_up(table: Table) -> tuple[list[PastResult], list[str]]:
             name = first_cell if total else name
             result = sums.setdefault(_looks(name), PastResult(name, line=line))
             result.impressions += count(row.get("impressions", 1), "impressions")
-            result.clicks += count(row["clicks"], "clicks")
+            result.clicks += (clicks := count(row["clicks"], "clicks"))
+            if clicks and row.get("impressions") == "":
+                raise ValueError("it has clicks, but its impressions are blank")
             if len(sums) > 2 * limits.ARMS:  # which leaves room for a subtotal of each
                 raise ValueError(f"there are over {limits.ARMS:,} arms; is the right column read for them?")
         except ValueError as error:

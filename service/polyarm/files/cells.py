@@ -1,7 +1,8 @@
-"""Numbers and text as they stand in a spreadsheet's cell."""
+"""Numbers, times and text as they stand in a spreadsheet's cell."""
 
 import re
 import unicodedata
+from datetime import UTC, datetime
 
 FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 # What a spreadsheet would run, and what would look like a guarded formula if it got no guard itself.
@@ -11,6 +12,7 @@ FORMULA = re.compile(r"'*\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
 COUNT = re.compile(
     r"(\d{1,15}|[1-9]\d{0,2}(([,\s'\u2019]\d{3}){1,4}|(,\d\d){1,5},\d{3}|(\.\d{3}){2,4}))([.,]00?)?"
 )
+PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 # By decimal mark. Thousands may be set apart by the other mark, a space or an apostrophe.
 AMOUNTS = {
     point: re.compile(
@@ -29,11 +31,18 @@ def without_formula_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
+def moment(text: str) -> datetime:
+    """An ISO 8601 time, in UTC unless it says otherwise."""
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def count(cell: object, role: str) -> int:
     """A whole number. Reports leave a blank or a dash where there was nothing to count."""
-    text = str(cell)
+    if (text := str(cell)).isdecimal() and len(text) <= 15:
+        return int(text)
     if match := COUNT.fullmatch(text):
-        return int(text if text.isdecimal() else re.sub(r"\D", "", match[1]))
+        return int(re.sub(r"\D", "", match[1]))
     if not text.strip("-\u2013\u2014"):
         return 0
     if text.lower() in FLAGS:
@@ -45,22 +54,22 @@ def count(cell: object, role: str) -> int:
 def amount(cell: object, role: str, delimiter: str | None) -> float:
     """Any number, such as -5, $1,234.50 or 19,99 €. Where countries would read it differently, it raises."""
     text = "" if cell is None else str(cell).lower()
+    # Where the point sets thousands apart, spreadsheets part their cells with semicolons.
+    if PLAIN_NUMBER.fullmatch(text) and delimiter != ";":
+        return float(text)
     if text in FLAGS:
         return FLAGS[text]
-    if not text.replace(".", "", 1).isdecimal():
-        text = "".join(letter for letter in text if unicodedata.category(letter) != "Sc").strip()
-        text = re.sub(r"^\(\s*(.*?)\s*\)$|^[-\u2212]\s*(.*)", r"-\1\2", text)  # accountants write -5 as (5)
+    text = "".join(letter for letter in text if unicodedata.category(letter) != "Sc").strip()
+    if negative := re.fullmatch(r"[-\u2212](.*)|\((.*)\)|(.*)-", text):  # accountants write (5) or 5-
+        text = "-" + "".join(negative.groups("")).strip()
     readings = {
-        point: float(re.sub(rf"[^-+\de{point}]", "", text).replace(",", "."))
+        float(re.sub(rf"[^-+\de{point}]", "", text).replace(",", "."))
         for point, pattern in AMOUNTS.items()
         if pattern.fullmatch(text)
     }
-    # Where the comma is the decimal mark, spreadsheets part their cells with semicolons.
-    if "." in readings and "," not in text and delimiter != ";":
-        return readings["."]
-    if len(values := set(readings.values())) == 1:
-        return values.pop()
-    if values:
-        small, large = sorted(values, key=abs)
+    if len(readings) == 1:
+        return readings.pop()
+    if readings:
+        small, large = sorted(readings, key=abs)
         raise ValueError(f"{role} {cell!r} is read differently by country; write {large:.0f} or {small:.4f}")
     raise ValueError(f"{role} must be a number, not {str(cell)[:40]!r}" if text else f"it has no {role}")

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from polyarm import limits
-from polyarm.files.cells import amount
+from polyarm.files.cells import amount, moment
 from polyarm.files.table import Layout, Opener, Row, open_table
 from polyarm.schemas.replies import Outcome
 
@@ -85,7 +85,6 @@ def _from_json(text: str, name: str) -> object:
 def _time(text: str) -> datetime | None:
     """None for a time that a spreadsheet has respelt, since most evaluations need none."""
     try:
-        time = datetime.fromisoformat(text)
+        return moment(text)
     except ValueError:
         return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -63,7 +63,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Table:
-    names: list[str]  # of all the columns; in JSON lines, the first row's
+    names: list[str]  # of all the columns; in JSON lines, those of an early row
     places: dict[str, int]  # of those that are read, by role
     delimiter: str | None
     rows: Iterator[tuple[int, Row]]  # each with the number of its line
@@ -108,13 +108,12 @@ def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -
 
 def _table(lines: Iterator[str], layout: Layout) -> Table:
     head = list(islice(lines, HEADER_WITHIN_LINES))
-    first = next(filter(None, map(str.strip, head)), None)
-    if first is None:
+    if not (start := "".join(head).strip()):
         raise ValueError("it is empty")
-    if re.match(r"\[\s*(\{|$)|\{$", first):
+    if re.match(r"\[\s*\{|\{\s*\n", start):
         raise ValueError("it looks like one JSON document; give JSON lines, with an object on each line")
-    if first.startswith("{"):
-        names = list(_json_object(first))
+    if objects := [list(fields) for fields in map(_json_object, head) if fields]:
+        names = min(objects, key=partial(_distance_from_header, layout))
         return Table(names, layout.places(names), None, _json_rows(chain(head, lines), layout))
 
     # The header is the first line that lacks no column. Failing that, the likeliest one gives the message.
@@ -164,19 +163,19 @@ def _csv_rows(
 def _json_rows(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]]:
     places_of = lru_cache(layout.places)  # rows need not have the same fields
     for line, text in enumerate(lines, start=1):
-        if text.strip():
+        if fields := _json_object(text):
+            values = list(fields.values())
             try:
-                fields = _json_object(text)
-                values = list(fields.values())
                 yield line, {role: values[place] for role, place in places_of(tuple(fields)).items()}
             except ValueError as error:
                 yield line, error
+        elif text.strip():
+            yield line, ValueError(f"each line must be one JSON object, not {text.strip()[:40]!r}")
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def _json_object(text: str) -> dict[str, Any] | None:
     try:
-        if isinstance(fields := json.loads(text), dict):
-            return fields
+        fields = json.loads(text)
     except (ValueError, RecursionError):
-        pass
-    raise ValueError(f"each line must be one JSON object, not {text.strip()[:40]!r}")
+        return None
+    return fields if isinstance(fields, dict) else None
