@@ -5,18 +5,27 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.dashboard.steps import KEYS, PATIENCE_MS
 from tests.support.programs import require
+from tests.support.service import Service
 
-PATIENCE_MS = 60_000  # only ends a hung test
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
 def browser():
     """Not kept for the session: Playwright holds an event loop, which would break tests that start one."""
-    executable = require("chromium")
+    options = {"executable_path": require("chromium"), "args": QUIET}
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable) as chromium:
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as chromium:
         yield chromium
+
+
+@pytest.fixture(scope="session")
+def guarded(new_database):
+    """A service with keys that tests share."""
+    with Service(new_database("sqlite"), **KEYS) as running:
+        yield running
 
 
 @pytest.fixture
@@ -26,16 +35,27 @@ def expected_failures():
 
 
 @pytest.fixture
-def page(browser, expected_failures):
+def device():
+    """Options for the browser's context, which a test can override."""
+    return {}
+
+
+@pytest.fixture
+def page(browser, device, expected_failures):
     errors, hosts = [], set()
-    with browser.new_context(locale="en-US") as context:
+
+    def note(message):
+        # Other tests leave experiments of every kind on the shared service, and their gains cannot be added.
+        is_mixed = "status of 409" in message.text and urlsplit(message.location["url"]).path == "/gain"
+        if message.type in ("error", "warning") and not is_mixed:
+            errors.append(message.text)
+
+    with browser.new_context(locale="en-US", timezone_id="UTC", reduced_motion="reduce", **device) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
-        page.on(
-            "console", lambda message: message.type in ("error", "warning") and errors.append(message.text)
-        )
+        page.on("console", note)
         page.on("pageerror", lambda error: errors.append(error.stack))
-        page.on("request", lambda request: hosts.add(urlsplit(request.url.removeprefix("blob:")).netloc))
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
         yield page
         assert [error for error in errors if not any(part in error for part in expected_failures)] == []
         assert hosts == {urlsplit(page.url).netloc}

@@ -1,5 +1,7 @@
 // The public API, as the dashboard uses it. Paths are relative, so it also works under a proxy's prefix.
 
+import { parseExactly } from "./json.js";
+
 const KEY_ITEM = "polyarm-key";
 const TIMEOUT_MS = 15_000;
 
@@ -13,49 +15,67 @@ export const key = {
 };
 
 export class ApiError extends Error {
-  constructor({ code, detail }) {
+  constructor({ status, code, detail }) {
     super(detail);
     this.code = code;
+    /** A refusal changed nothing. After any other failure, the request may have been applied. */
+    this.isRefusal = status >= 400 && status < 500;
   }
 }
 
-/** JSON.parse, except that a payload's long integers keep every digit. */
-export function parseJson(text) {
-  const isTooLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return JSON.parse(text, (_, value, context) =>
-    context && isTooLong(value) ? JSON.rawJSON(context.source) : value,
-  );
-}
-
-async function send(path, options, read) {
+async function call(method, path, body, parse = JSON.parse) {
   const headers = key.get() ? { Authorization: `Bearer ${key.get()}` } : {};
+  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) };
   let problem = { code: "unreachable", detail: "The service cannot be reached." };
   try {
-    const response = await fetch(path, { ...options, headers });
-    if (response.ok) return await read(response);
-    if (response.headers.get("Content-Type")?.includes("problem+json")) problem = await response.json();
+    const response = await fetch(path, options);
+    const text = await response.text();
+    if (response.ok) return response.status === 204 ? null : parse(text);
+    if (response.headers.get("Content-Type")?.includes("problem+json")) problem = JSON.parse(text);
   } catch {
     // A refused connection, a timeout and a reply that was cut short all mean the same here.
   }
   throw new ApiError(problem);
 }
 
-function call(method, path, body) {
-  const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) };
-  return send(path, options, async (response) => parseJson(await response.text()));
+function get(path, query = {}) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  return call("GET", given.size ? `${path}?${given}` : path);
+}
+
+/** Payloads and features are the user's, and keep their numbers as written. */
+function parseExperiment(text) {
+  const experiment = JSON.parse(text);
+  parseExactly(text).arms.forEach(({ payload, features }, index) =>
+    Object.assign(experiment.arms[index], { payload, features }),
+  );
+  return experiment;
 }
 
 const pathOf = (id) => `experiments/${encodeURIComponent(id)}`;
+const armPathOf = (id, name) => `${pathOf(id)}/arms/${encodeURIComponent(name)}`;
 
 export const api = {
-  access: () => call("GET", "access"),
-  list: (query) => call("GET", `experiments?${new URLSearchParams(query)}`),
+  access: () => get("access"),
+  list: (query) => get("experiments", query),
+  gain: (q) => get("gain", { q }),
+  experiment: (id) => call("GET", pathOf(id), undefined, parseExperiment),
+  report: (id, versus) => get(`${pathOf(id)}/report`, { versus }),
+  timeline: (id) => get(`${pathOf(id)}/timeline`),
+  revisions: (id, query) => get(`${pathOf(id)}/revisions`, query),
+  preview: (id, context) => call("POST", `${pathOf(id)}/preview`, { context }),
+
   create: (experiment) => call("POST", "experiments", experiment),
-  experiment: (id) => call("GET", pathOf(id)),
-  report: (id) => call("GET", `${pathOf(id)}/report`),
-  timeline: (id) => call("GET", `${pathOf(id)}/timeline`),
-  pin: (id, arm) => call("PATCH", pathOf(id), { pinned_arm: arm }),
+  change: (id, change) => call("PATCH", pathOf(id), change),
+  delete: (id) => call("DELETE", pathOf(id)),
   addArm: (id, arm) => call("POST", `${pathOf(id)}/arms`, arm),
-  setActive: (id, arm, active) => call("PATCH", `${pathOf(id)}/arms/${encodeURIComponent(arm)}`, { active }),
-  log: (id, format) => send(`${pathOf(id)}/decisions.${format}`, {}, (response) => response.blob()),
+  changeArm: (id, name, change) => call("PATCH", armPathOf(id, name), change),
+  deleteArm: (id, name) => call("DELETE", armPathOf(id, name)),
+
+  /** A link cannot carry the key, so this one holds a ticket that is good for a minute. */
+  async logLink(id, format) {
+    const path = `${pathOf(id)}/decisions.${format}`;
+    const { ticket } = await call("POST", "tickets", { path: `/${path}` });
+    return `${path}?${new URLSearchParams({ ticket })}`;
+  },
 };

@@ -9,13 +9,21 @@ export function h(selector, attributes = {}, ...children) {
     if (name.startsWith("on")) element[name] = value;
     else if (isPresent(value)) setAttribute(element, name, value === true ? "" : value);
   }
-  element.append(...children.flat().filter(isPresent));
+  element.append(...children.flat(Infinity).filter(isPresent));
   return element;
 }
 
 export function button(label, onclick, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
+
+/** A menu of `choices`, which has a label for each value. */
+export function select(choices, chosen, attributes = {}) {
+  const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
+  return h("select", attributes, Object.entries(choices).map(option));
+}
+
+export const cardHead = (title, ...tools) => h("div.card-head", {}, h("h2", {}, title), ...tools);
 
 /** Make `parent` hold the like of `children`, changing only what differs, so focus and selections survive. */
 export function update(parent, ...children) {

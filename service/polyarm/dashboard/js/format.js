@@ -1,61 +1,71 @@
-// Numbers and settings in words. The page is in English, and its numbers match the report's summary.
+// Numbers, times and names for people. The page is in English, and its numbers match the report's summary.
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const AMOUNT = { maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision" };
+const ROUGH = { maximumFractionDigits: 0, maximumSignificantDigits: 2, roundingPriority: "morePrecision" };
 
 export const count = formatter({});
+const amount = formatter(AMOUNT);
+export const setting = formatter({ ...AMOUNT, maximumSignificantDigits: 6 });
 export const share = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
+export const signed = formatter({ ...ROUGH, signDisplay: "exceptZero" });
+export const signedPercent = formatter({ ...ROUGH, style: "percent", signDisplay: "exceptZero" });
 const rate = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const smallRate = formatter({ style: "percent", maximumSignificantDigits: 2 });
-const amount = formatter({
-  maximumFractionDigits: 2,
-  maximumSignificantDigits: 3,
-  roundingPriority: "morePrecision",
-});
 const percentTick = formatter({ style: "percent", maximumSignificantDigits: 6 });
 const amountTick = formatter({ maximumSignificantDigits: 12 });
+const rough = formatter(ROUGH);
 
 export const UNKNOWN = "–";
+export const SECONDS_IN = { second: 1, minute: 60, hour: 3_600, day: 86_400 };
 
 export const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const chance = (value) => (value > 0 && value < 0.001 ? "<0.1%" : share(value));
 
-const isRate = (reward) => reward.min === 0 && reward.max === 1;
+/** Without the stray last digits of arithmetic, as in 1.1 × 3,600. */
+export const tidy = (number) => Number(number.toPrecision(12));
+
+/** A name in a sentence, isolated so that it cannot turn the rest of the sentence around. */
+export function quoted(name) {
+  const isPlain = /^[ -~]*$/.test(name);
+  return isPlain ? `“${name}”` : `“\u2068${name.replace(/[\u2066-\u2069]/g, "")}\u2069”`;
+}
+
+export const isRate = (reward) => reward.min === 0 && reward.max === 1;
 
 /** Whether an arm's estimate rests on anything. Pending decisions count only where silence has a value. */
 export const isTried = (arm, reward) => arm.n > 0 || (arm.pending > 0 && reward.default !== null);
 
-/** How to write an experiment's rewards: as percentages if they run from 0 to 1. */
+/** How to write a reward, a tick and a gap between rewards: as percentages if they run from 0 to 1. */
 export function rewardFormat(reward) {
-  const dropResidue = (value) => (Math.abs(value) < 1e-12 ? 0 : value);
-  const percent = (value) => (value < 0.01 ? smallRate : rate)(value);
-  const [value, tick] = isRate(reward) ? [percent, percentTick] : [amount, amountTick];
-  return { value: (number) => (number == null ? UNKNOWN : value(dropResidue(number))), tick };
+  const orUnknown = (format) => (value) =>
+    value == null ? UNKNOWN : format(Math.abs(value) < 1e-12 ? 0 : value);
+  if (!isRate(reward)) return { value: orUnknown(amount), tick: amountTick, gap: orUnknown(rough) };
+  return {
+    value: orUnknown((value) => (value < 0.01 ? smallRate : rate)(value)),
+    tick: percentTick,
+    gap: orUnknown((value) => `${rough(100 * value)} points`),
+  };
 }
 
-export function duration(seconds) {
-  const units = Object.entries({ day: 86_400, hour: 3_600, minute: 60 });
-  const [unit, length] = units.find(([, length]) => seconds % length === 0) ?? ["second", 1];
-  return plural(seconds / length, unit);
+/** A number and the largest unit in which it needs two decimals at most. */
+export function inUnits(seconds) {
+  const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [tidy(seconds / length), unit]);
+  return choices.findLast(([number]) => number >= 1 && tidy(100 * number) % 1 === 0) ?? choices[0];
 }
 
-export function rewardRange({ min, max }) {
-  if (min === null) return max === null ? "any number" : `up to ${amount(max)}`;
-  return max === null ? `${amount(min)} or more` : `${amount(min)} to ${amount(max)}`;
-}
+export const duration = (seconds) => plural(...inUnits(seconds));
 
-const POLICY_NAMES = {
-  epsilon_greedy: "Epsilon-greedy",
-  ucb1: "UCB1",
-  thompson: "Thompson",
-  med: "MED",
-  race: "Race",
-};
+export const date = (time) => new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
 
-export function policyName({ name, epsilon, halve_after }) {
-  if (epsilon === 1 && !halve_after) return "Even split";
-  return (POLICY_NAMES[name] ?? name) + (epsilon === undefined ? "" : ` ${epsilon}`);
-}
+const moments = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+const instants = new Intl.DateTimeFormat("en", {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 
-export function date(time) {
-  return new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
-}
+export const moment = (time) => moments.format(new Date(time));
+export const stretch = (start, end) => (end - start < 120_000 ? instants : moments).formatRange(start, end);

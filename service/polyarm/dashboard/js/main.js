@@ -1,89 +1,106 @@
 // Shows the page that the address names, and keeps it up to date.
 // A page is {title, element}, with an async `refresh` if it is live and a `close` if it holds resources.
 
+import { address } from "./address.js";
 import { api, ApiError, key } from "./api.js";
-import { experimentPage } from "./experiment.js";
-import { listPage } from "./list.js";
-import { keyPage, missingPage, refusedPage } from "./notices.js";
+import { closeUntouchedDialog, setDialogAside } from "./forms/dialog.js";
+import { showOutage } from "./outage.js";
+import { experimentPage } from "./pages/experiment.js";
+import { listPage } from "./pages/list.js";
+import { keyPage, missingPage, refusedPage, waitingPage } from "./pages/notices.js";
 import { poll } from "./poll.js";
 
+const SCROLL_REST_MS = 200;
+
 const main = document.querySelector("main");
-const [live, outage, readOnly, signOut] = ["live", "outage", "read-only", "sign-out"].map((id) =>
-  document.getElementById(id),
-);
+const [live, readOnly, signOut] = ["live", "read-only", "sign-out"].map((id) => document.getElementById(id));
 let visit = new AbortController();
-let shown;
+let shown, scrollTimer;
 
 function route() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
+  main.inert = true; // until it holds the page of this address
+  closeUntouchedDialog();
   let page;
   const refreshNow = poll(signal, async () => {
     try {
-      page ??= pageFor((await api.access()).role, refreshNow);
+      page ??= await openPage({ refreshNow: () => refreshNow(), signal });
       await page.refresh();
       if (!signal.aborted) show(page);
     } catch (error) {
       if (!signal.aborted) fail(error);
     }
+    if (signal.aborted && page !== shown) page?.close?.();
   });
 }
 
-function pageFor(role, refreshNow) {
-  if (role === "app") {
-    throw new ApiError({
-      code: "forbidden",
-      detail: "That key can only select and reward. Use an admin or read key.",
-    });
+async function openPage(visit) {
+  const { role } = await api.access();
+  visit.signal.throwIfAborted();
+  if (role !== "admin" && role !== "read") {
+    const detail = "That key can only select and reward. Use an admin or read key.";
+    throw new ApiError({ status: 403, code: "forbidden", detail });
   }
   readOnly.hidden = role !== "read";
-  const context = { canEdit: role === "admin", refreshNow };
-  const [, id] = location.hash.match(/^#\/experiments\/(\w[\w.-]*)$/) ?? [];
-  return id ? experimentPage(id, context) : listPage(context);
+  const context = { ...visit, canEdit: role === "admin" };
+  return address.experiment ? experimentPage(address.experiment, context) : listPage(context);
 }
 
-function show(page) {
-  outage.hidden = true;
-  live.hidden = !page.refresh;
+function show(page, outage = "") {
+  showOutage(outage);
+  live.hidden = !page.refresh || Boolean(outage);
   signOut.hidden = !key.get();
+  main.inert = false;
   if (page === shown) return;
   shown?.close?.();
-  document.querySelector("dialog")?.close();
-  main.replaceChildren(page.element);
-  (main.querySelector("form input") ?? main).focus();
-  scrollTo(0, 0);
-  document.title = `${page.title} · Polyarm`;
   shown = page;
+  document.title = `${page.title} · Polyarm`;
+  main.replaceChildren(page.element);
+  setDialogAside(Boolean(page.keyInput));
+  (page.keyInput ?? main).focus();
+  scrollTo(0, page.refresh ? address.number("scroll") : 0);
 }
 
 function fail(error) {
-  const notice = noticeFor(error);
-  if (notice) {
-    visit.abort();
-    show(notice);
-    return;
-  }
+  if (error.code === "experiment_not_found") return stopAt(missingPage());
+  if (error.code === "unauthorized" || error.code === "forbidden") return turnAway(error);
   if (!(error instanceof ApiError)) reportError(error);
-  const message = `${error.message} What you see may be out of date. Trying again…`;
-  if (outage.textContent !== message) outage.textContent = message;
-  outage.hidden = false;
-  live.hidden = true;
+  const page = main.inert ? waitingPage() : shown;
+  show(page, `${error.message} ${page.refresh ? "What you see may be out of date. " : ""}Trying again…`);
 }
 
-function noticeFor({ code, message }) {
-  if (code === "experiment_not_found") return missingPage();
-  if (code !== "unauthorized" && code !== "forbidden") return null;
-  const hadKey = Boolean(key.get());
+function turnAway({ code, message }) {
+  if (code === "unauthorized") askForKey(key.get() ? "The service does not know that key." : "");
+  else if (key.get()) askForKey(message);
+  else stopAt(refusedPage(message));
+}
+
+function askForKey(problem) {
   key.forget();
   readOnly.hidden = true;
-  if (code === "forbidden") return hadKey ? keyPage(route, message) : refusedPage(message);
-  return keyPage(route, hadKey ? "The service does not know that key." : "");
+  stopAt(keyPage(route, problem));
+}
+
+function stopAt(notice) {
+  visit.abort();
+  show(notice);
+}
+
+function noteScroll() {
+  if (shown?.refresh && !main.inert) address.set({ scroll: Math.round(scrollY) });
 }
 
 signOut.onclick = () => {
-  key.forget();
-  route();
+  address.forget();
+  askForKey("");
 };
+history.scrollRestoration = "manual"; // the browser would try before the page has its content
+addEventListener("scroll", () => {
+  clearTimeout(scrollTimer);
+  scrollTimer = setTimeout(noteScroll, SCROLL_REST_MS);
+});
+addEventListener("click", noteScroll, { capture: true }); // a link may be followed before the timer fires
 addEventListener("hashchange", route);
 route();

@@ -2,12 +2,13 @@
 
 const COLOURS = 6;
 
-/** An arm keeps its colour for as long as it is among the busiest, and all the rest share a grey. */
+/** An arm keeps its colour while it is pinned or among the busiest, and all the rest share a grey. */
 export class Palette {
   #holders = Array(COLOURS).fill(null);
 
-  assign(arms) {
-    const busiest = new Set(arms.toSorted((a, b) => b.selections - a.selections).slice(0, COLOURS));
+  assign({ arms, pinned_arm }) {
+    const claim = (arm) => (arm.name === pinned_arm ? Infinity : arm.selections);
+    const busiest = new Set(arms.toSorted((a, b) => claim(b) - claim(a)).slice(0, COLOURS));
     const names = arms.filter((arm) => busiest.has(arm)).map((arm) => arm.name);
     const newcomers = names.filter((name) => !this.#holders.includes(name));
     this.#holders = this.#holders.map((name) => (names.includes(name) ? name : (newcomers.shift() ?? null)));

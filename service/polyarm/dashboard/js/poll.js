@@ -1,11 +1,10 @@
-const SHORTEST_PAUSE_MS = 1_000;
-const LONGEST_PAUSE_MS = 15_000;
+const USUAL_PAUSE_MS = 1_000;
 
 /**
  * Run `task` again and again until `signal` aborts, never twice at once and not while the tab is hidden.
  * Returns a function that asks for the next run at once.
  */
-export function poll(signal, task) {
+export function poll(signal, task, usualPause = USUAL_PAUSE_MS) {
   let isWanted = true;
   let wake = () => {};
   const hurry = () => {
@@ -21,10 +20,7 @@ export function poll(signal, task) {
         await task();
       }
       // Slow answers get long pauses, so that watching a large experiment does not burden the service.
-      const pause = Math.min(
-        Math.max(5 * (performance.now() - started), SHORTEST_PAUSE_MS),
-        LONGEST_PAUSE_MS,
-      );
+      const pause = Math.min(Math.max(5 * (performance.now() - started), usualPause), 15 * usualPause);
       if (isWanted) continue;
       await new Promise((resolve) => {
         wake = resolve;

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
  * A table with a row for each item. A column is {title, kind, cell}: `kind` is its cells' class, and
  * `cell(item)` their content. The first column heads its row. On a phone, each row becomes a card.
  */
-export function table(label, columns, items, attributesOf) {
+export function table(label, columns, items, attributesOf = () => ({})) {
   const heading = ({ title, kind, hint }) => h("th", { scope: "col", class: kind, title: hint }, title);
   const row = (item) =>
     h(
@@ -13,7 +13,7 @@ export function table(label, columns, items, attributesOf) {
       columns.map(({ title, kind, cell }, index) =>
         index
           ? h("td", { class: kind, "data-title": title }, cell(item))
-          : h("th", { scope: "row" }, cell(item)),
+          : h("th", { scope: "row", class: kind }, cell(item)),
       ),
     );
   return h(
@@ -23,3 +23,6 @@ export function table(label, columns, items, attributesOf) {
     h("tbody", {}, items.map(row)),
   );
 }
+
+/** A bar in its row's colour, filled to a fraction. */
+export const bar = (fraction) => h("div.bar", {}, h("span", { style: `--share: ${fraction}` }));

@@ -1,15 +1,16 @@
 // The pages that stand in for one that cannot be shown.
 
-import { key } from "./api.js";
-import { field } from "./dialog.js";
-import { h } from "./dom.js";
+import { address } from "../address.js";
+import { key } from "../api.js";
+import { h } from "../dom.js";
+import { field } from "../forms/fields.js";
 
 function notice(title, ...content) {
   return { title, element: h("section.card.notice", {}, h("h1", {}, title), ...content) };
 }
 
 export function keyPage(retry, problem) {
-  const input = h("input", {
+  const keyInput = h("input", {
     type: "password",
     required: true,
     autocomplete: "off",
@@ -18,30 +19,35 @@ export function keyPage(retry, problem) {
   });
   const onsubmit = (event) => {
     event.preventDefault();
-    key.set(input.value.trim());
+    key.set(keyInput.value.trim());
     retry();
   };
-  return notice(
+  const page = notice(
     "Sign in",
     h("p.muted", {}, "An admin key can change experiments, and a read key can watch them."),
     h(
-      "form",
+      "form.fields",
       { onsubmit },
-      field("API key", input, "It is kept until you close this tab."),
+      field("key", "API key", keyInput, { hint: "It is kept until you close this tab." }).element,
       h("p.problem", { role: "alert" }, problem),
       h("button.primary", {}, "Sign in"),
     ),
   );
+  return { ...page, keyInput };
 }
 
 export function refusedPage(reason) {
   return notice("Access refused", h("p.muted", {}, reason));
 }
 
+export function waitingPage() {
+  return notice("Waiting for the service", h("p.muted", {}, "This page will appear as soon as it answers."));
+}
+
 export function missingPage() {
   return notice(
     "No such experiment",
     h("p.muted", {}, "It may have been deleted, or the address may be mistyped."),
-    h("a", { href: "#/" }, "See all experiments"),
+    h("a", { href: address.ofList() }, "See all experiments"),
   );
 }

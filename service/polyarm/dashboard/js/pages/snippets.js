@@ -1,7 +1,8 @@
 // Code to paste, in curl and Python. It names the variable that holds a key, and never the key itself.
 
-import { key, serviceUrl } from "./api.js";
-import { button, h, update } from "./dom.js";
+import { key, serviceUrl } from "../api.js";
+import { button, h, update } from "../dom.js";
+import { isRate, tidy } from "../format.js";
 
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const pythonString = JSON.stringify; // Python reads every escape that JSON writes for a name
@@ -39,9 +40,17 @@ function usage(id, fallback, reward) {
   };
 }
 
+/** A click, or else the number nearest to 1 that keeps clear of the range's ends. It goes into live data. */
+function modestReward(reward) {
+  if (isRate(reward)) return 1;
+  const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
+  const margin = Math.min(1, (high - low) / 2);
+  return tidy(Math.min(Math.max(1, low + margin), high - margin));
+}
+
 export function usageSnippets({ id, arms, reward, pinned_arm }) {
   const fallback = pinned_arm ?? arms.find((arm) => arm.active).name;
-  const steps = usage(id, fallback, reward.max ?? Math.max(reward.min ?? 1, 1));
+  const steps = usage(id, fallback, modestReward(reward));
   return { curl: steps.curl.join("\n"), Python: python(...steps.python) };
 }
 
@@ -82,6 +91,7 @@ export function snippetBox() {
       element,
       h("div.tabs", {}, Object.keys(snippets).map(tab), button(copyLabel, copy)),
       h("pre", { tabindex: 0 }, snippets[language].split("\n").map(lineOf)),
+      h("small", {}, "This runs as pasted, and its decision and reward count as real traffic."),
     );
   }
 

@@ -1,0 +1,148 @@
+// A chart over time, drawn by uPlot. Its legend gives the period under the pointer, or else the latest.
+
+import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import { h, update } from "../dom.js";
+import { stretch } from "../format.js";
+import { themed } from "./shapes.js";
+
+const HEIGHT = 220;
+const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
+const DAY = "{MMM} {D}";
+// A row is the least step between ticks in milliseconds, their label, and what a new year, month and day add.
+const TIME_LABELS = [
+  [86_400_000, DAY, "\n{YYYY}"],
+  [60_000, "{HH}:{mm}", `\n${DAY}`, null, `\n${DAY}`],
+  [0, "{HH}:{mm}:{ss}", `\n${DAY}`, null, `\n${DAY}`],
+].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
+const SHORTEST_AXIS_MS = 10_000;
+const SHORTEST_GAP = 0.02; // of the axis: a line is drawn through a shorter pause
+const REACH = 6; // pixels from the pointer within which a mark or a thin period counts as under it
+
+/**
+ * `shape` is one of shapes.js. `show` takes the periods' `spans`, `series` of {name, label, colour, values},
+ * `marks` of {time, text}, a `format` for a value and a tick, and the `limits` of a value.
+ */
+export function timeChart(description, shape) {
+  const canvas = h("div.plot", { role: "img", "aria-label": description });
+  const [caption, legend, marks, notes] = [h("small.period"), h("ul.legend"), h("div.marks"), h("div.notes")];
+  const drawing = h("div", {}, canvas, caption, legend, notes);
+  const empty = h("p.empty", {}, "This fills in as decisions are made.");
+  const resizer = new ResizeObserver(() => plot?.setSize(size()));
+  const size = () => ({ width: canvas.clientWidth, height: HEIGHT });
+  let plot, colours, chart;
+
+  /** The pointer's time, and how much time is within its reach; or null. */
+  function pointer() {
+    if (!(plot?.cursor.left >= 0)) return null;
+    const [time, beside] = [0, REACH].map((offset) => plot.posToVal(plot.cursor.left + offset, "x"));
+    return { time, reach: beside - time };
+  }
+
+  /** The index of the slot to tell about, or -1 if the pointer is in a gap. */
+  function slotInView() {
+    const at = pointer();
+    if (!at) return chart.slots.length - 1;
+    const distances = chart.slots.map(({ start, end, isGap }) =>
+      isGap ? Infinity : Math.max(start - at.time, at.time - end, 0),
+    );
+    const least = Math.min(...distances);
+    return least <= at.reach ? distances.lastIndexOf(least) : -1;
+  }
+
+  function drawLegend() {
+    const [index, at] = [slotInView(), pointer()];
+    const entry = ({ name, label, colour, values }) =>
+      h(
+        "li",
+        { style: `--arm: var(${colour})` },
+        h("bdi", { title: name }, label),
+        h("strong", {}, index < 0 ? "" : chart.format.value(values[index])),
+      );
+    const near = chart.marks.filter(({ time }) => at && Math.abs(time - at.time) <= at.reach);
+    update(caption, index < 0 ? "No traffic" : stretch(chart.slots[index].start, chart.slots[index].end));
+    update(legend, chart.series.map(entry));
+    update(
+      notes,
+      near.slice(0, 3).map(({ text }) => h("small", {}, text)),
+    );
+  }
+
+  function drawMarks() {
+    const [from, to] = chart.range;
+    const mark = ({ time }) => h("span.mark", { style: `--at: ${(time - from) / (to - from)}` });
+    update(marks, chart.marks.map(mark));
+  }
+
+  function options() {
+    const axis = { stroke: themed("--muted"), font: FONT, ticks: { show: false } };
+    return {
+      ...size(),
+      ms: 1,
+      padding: [10, 28, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false }, points: { show: false } },
+      scales: { x: { range: () => chart.range }, y: { range: () => shape.range(chart) } },
+      axes: [
+        { ...axis, grid: { show: false }, space: 80, size: 40, values: TIME_LABELS },
+        {
+          ...axis,
+          grid: { stroke: themed("--line"), width: 1 },
+          values: (_, ticks) => ticks.map(chart.format.tick),
+          size: (_, labels) => 18 + 7 * Math.max(4, ...(labels ?? []).map((label) => label.length)),
+        },
+      ],
+      series: [{}, ...chart.series.map(({ colour }) => shape.series(colour, () => chart))],
+      hooks: { setCursor: [drawLegend] },
+    };
+  }
+
+  function show(latest) {
+    empty.hidden = latest.spans.length > 0;
+    drawing.hidden = !empty.hidden;
+    if (drawing.hidden) return;
+    chart = laidOut(latest);
+    const data = [
+      chart.slots.map(({ start, end }) => (start + end) / 2),
+      ...chart.series.map((one) => one.values),
+    ];
+    const wanted = chart.series.map((one) => one.colour).join();
+    if (wanted === colours) {
+      plot.setData(data);
+    } else {
+      plot?.destroy();
+      plot = new uPlot(options(), data, canvas);
+      plot.over.append(marks);
+      colours = wanted;
+      resizer.observe(canvas);
+    }
+    drawLegend();
+    drawMarks();
+  }
+
+  function close() {
+    resizer.disconnect();
+    plot?.destroy();
+  }
+
+  return { element: h("div.chart", {}, drawing, empty), show, close };
+}
+
+/** Adds the time axis's `range`, and its `slots`: the periods, and an empty one for each long pause. */
+function laidOut({ spans, series, marks, ...rest }) {
+  const from = spans[0].start;
+  const to = Math.max(spans.at(-1).end, from + SHORTEST_AXIS_MS);
+  const slots = spans.flatMap((span, index) => {
+    const pause = { start: spans[index - 1]?.end ?? from, end: span.start, isGap: true };
+    return [...(pause.end - pause.start > SHORTEST_GAP * (to - from) ? [pause] : []), { ...span, index }];
+  });
+  return {
+    ...rest,
+    range: [from, to],
+    slots,
+    series: series.map((one) => ({ ...one, values: slots.map(({ index }) => one.values[index] ?? null) })),
+    // A change since the last traffic is marked at the edge.
+    marks: marks
+      .filter(({ time }) => time >= from)
+      .map((mark) => ({ ...mark, time: Math.min(mark.time, to) })),
+  };
+}

@@ -1,0 +1,78 @@
+// The two ways to draw a chart. Each gives uPlot a `series` for a colour, and the `range` of the value axis.
+
+import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import { sum } from "../format.js";
+
+const THINNEST_BAND = 3; // pixels, so that a short period between long pauses can be seen
+const FEW_POINTS = 8;
+const WARM_UP = 0.1;
+
+// Read at each draw, so that a chart follows the theme.
+export const themed = (variable) => () => getComputedStyle(document.body).getPropertyValue(variable);
+
+/** Shares, stacked in a block for each period. */
+export const bands = {
+  range: () => [0, 1],
+  series: (colour, chartNow) => ({
+    fill: themed(colour),
+    width: 0,
+    points: { show: false },
+    paths: (plot, number) => ({ fill: blocks(plot, chartNow(), number - 1) }),
+  }),
+};
+
+function blocks(plot, { slots, series }, number) {
+  const path = new Path2D();
+  const pixel = (value, scale) => Math.round(plot.valToPos(value, scale, true));
+  slots.forEach(({ start, end, isGap }, index) => {
+    if (isGap) return;
+    const below = sum(series.slice(0, number), ({ values }) => values[index]);
+    const [top, bottom] = [pixel(below + series[number].values[index], "y"), pixel(below, "y")];
+    const [left, right] = [pixel(start, "x"), pixel(end, "x")];
+    const isAlone = [index - 1, index + 1].every((beside) => !slots[beside] || slots[beside].isGap);
+    const spare = isAlone ? Math.max(THINNEST_BAND * uPlot.pxRatio - (right - left), 0) : 0;
+    path.rect(left - spare / 2, top, right - left + spare, bottom - top);
+  });
+  return path;
+}
+
+/** Values, joined where they have neighbours. A run that is too short to show as a line gets a dot. */
+export const lines = {
+  range: settledRange,
+  series: (colour) => ({
+    stroke: themed(colour),
+    width: 2,
+    points: {
+      show: (plot) => plot.data[0].length < FEW_POINTS,
+      filter: lonePoints,
+      size: 7,
+      fill: themed(colour),
+    },
+  }),
+};
+
+function lonePoints(plot, number, showsAll) {
+  if (showsAll) return null;
+  const [times, values] = [plot.data[0], plot.data[number]];
+  const x = (index) => plot.valToPos(times[index], "x");
+  const lone = [];
+  let first = 0;
+  values.forEach((value, index) => {
+    if (value === null) first = index + 1;
+    else if (values[index + 1] == null && x(index) - x(first) < THINNEST_BAND) lone.push(index);
+  });
+  return lone;
+}
+
+/** The range of all but the earliest values, whose wild swings would flatten the rest. */
+function settledRange({ series, limits }) {
+  const settled = (values) => values.slice(values.length > 20 ? WARM_UP * values.length : 0);
+  const values = series.flatMap((one) => settled(one.values.filter((value) => value !== null)));
+  const [min, max] = [limits.min ?? -Infinity, limits.max ?? Infinity];
+  const usual = Math.min(Math.max(0, min), max);
+  const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [usual, usual];
+  const isFlat = high - low <= 1e-9 * Math.abs(high);
+  const room = Math.abs(high) / 2 || 1;
+  const [from, to] = isFlat ? [low - room, high + room] : uPlot.rangeNum(low, high, 0.1, true);
+  return [Math.max(from, min), Math.min(to, max)];
+}

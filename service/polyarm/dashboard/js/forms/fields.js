@@ -1,0 +1,93 @@
+// The parts of a form. Each is {element, read}, and `read` gives its value or throws a FieldError.
+
+import { h, select } from "../dom.js";
+import { setting, inUnits, SECONDS_IN, tidy } from "../format.js";
+import { FieldError } from "./problems.js";
+import { readNumber } from "./typed.js";
+
+const UNITS = Object.fromEntries(Object.keys(SECONDS_IN).map((unit) => [unit, `${unit}s`]));
+let fields = 0;
+
+/** `place` is the field's name in the API. `parse` reads the text, or throws to say what is wrong. */
+export function field(place, label, input, { hint, beside, parse = (text) => text } = {}) {
+  const id = (input.id = `field-${++fields}`);
+  input.setAttribute("aria-describedby", `${id}-hint ${id}-problem`);
+  const caption = h("label", { for: id }, label);
+  const element = h(
+    "div.field",
+    { "data-place": place },
+    input.type === "checkbox"
+      ? h("div.check", {}, input, caption)
+      : [caption, h("div.row", {}, input, beside)],
+    h("p.problem", { id: `${id}-problem`, role: "alert" }),
+    h("small", { id: `${id}-hint` }, hint),
+  );
+  function read() {
+    try {
+      return parse(input.value);
+    } catch (error) {
+      throw new FieldError(place, error.message);
+    }
+  }
+  return { element, input, read };
+}
+
+export function insist(condition, problem) {
+  if (!condition) throw new Error(problem);
+}
+
+export function checkField(place, label, checked, hint) {
+  const input = h("input", { type: "checkbox", checked });
+  return field(place, label, input, { hint, parse: () => input.checked });
+}
+
+export function textArea(text, attributes) {
+  const rows = Math.min(Math.max(text.split("\n").length, attributes.rows ?? 3), 10);
+  return h("textarea", { ...attributes, rows }, text);
+}
+
+/** It reads as null if it is blank and `blank` says what that means. `convert` checks and scales a number. */
+export function numberField(place, label, value, { blank, convert = (number) => number, ...options } = {}) {
+  const input = h("input", {
+    value: value === null ? "" : setting(value),
+    placeholder: blank,
+    autocomplete: "off",
+  });
+  function parse(text) {
+    const number = readNumber(text);
+    insist(number !== null || blank, "Type a number.");
+    return number === null ? null : convert(number);
+  }
+  return field(place, label, input, { ...options, parse });
+}
+
+export function percentField(place, label, value, hint) {
+  function convert(number) {
+    insist(number >= 0 && number <= 100, "Type a percentage from 0 to 100.");
+    return tidy(number / 100);
+  }
+  const shown = Number((100 * value).toPrecision(3));
+  return numberField(place, label, shown, { hint, convert, beside: h("span.muted", {}, "%") });
+}
+
+/** It reads as seconds, from one up to `longest`, which is [days, those days in words]. */
+export function durationField(place, label, seconds, { unit, longest = [36_500, "100 years"], ...options }) {
+  const [number, shownUnit] = seconds ? inUnits(seconds) : [null, unit];
+  const units = select(UNITS, shownUnit, { "aria-label": `Unit of “${label}”` });
+  function convert(number) {
+    const typed = tidy(number * SECONDS_IN[units.value]);
+    insist(typed >= 1, "This must be at least a second.");
+    insist(typed <= longest[0] * SECONDS_IN.day, `This can be at most ${longest[1]}.`);
+    return typed;
+  }
+  return numberField(place, label, number, { ...options, convert, beside: units });
+}
+
+/** Fields that stand side by side. */
+export const pair = (...parts) => h("div.pair", {}, elementsOf(...parts));
+
+export const elementsOf = (...parts) => parts.map((part) => part.element);
+
+/** An object of values, from an object of parts. */
+export const readAll = (parts) =>
+  Object.fromEntries(Object.entries(parts).map(([name, part]) => [name, part.read()]));

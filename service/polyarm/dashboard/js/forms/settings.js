@@ -1,0 +1,58 @@
+// The form for an experiment's settings. It sends only what was changed in it.
+
+import { setting } from "../format.js";
+import { differences } from "../json.js";
+import {
+  checkTogether,
+  descriptionField,
+  endPart,
+  keepField,
+  publicField,
+  refuseIf,
+  rewardFields,
+  section,
+} from "./definition.js";
+import { elementsOf, pair, readAll } from "./fields.js";
+import { changing } from "./plans.js";
+import { policyPart } from "./policy.js";
+
+export function settingsForm(experiment) {
+  const rewardParts = rewardFields(experiment.reward);
+  const parts = {
+    description: descriptionField(experiment.description),
+    policy: policyPart(experiment.policy),
+    end: endPart(experiment.end),
+    keep_seconds: keepField(experiment.keep_seconds, "For ever"),
+    public: publicField(experiment.public),
+  };
+  const [atFirst, rewardAtFirst] = [readAll(parts), readAll(rewardParts)];
+
+  function plan() {
+    const change = differences(atFirst, readAll(parts));
+    const rewardChange = differences(rewardAtFirst, readAll(rewardParts));
+    const reward = { ...experiment.reward, ...rewardChange };
+    checkWidened(experiment.reward, reward);
+    checkTogether({ ...experiment, ...change, reward });
+    return changing(
+      experiment,
+      Object.keys(rewardChange).length ? { ...change, reward: rewardChange } : change,
+    );
+  }
+
+  const { min, max, cap, window_seconds } = rewardParts;
+  const content = [
+    parts.description.element,
+    section("Goal and policy", parts.policy.element),
+    section("Window, cap and range", elementsOf(window_seconds, cap), pair(min, max)),
+    section("Ending", parts.end.element),
+    section("Log and access", elementsOf(parts.keep_seconds, parts.public)),
+  ];
+  return { content, plan };
+}
+
+function checkWidened(old, { min, max }) {
+  const problem = (limit) =>
+    `The range can only widen, from ${limit === null ? "no limit" : setting(limit)}.`;
+  refuseIf((min ?? -Infinity) > (old.min ?? -Infinity), "reward.min", problem(old.min));
+  refuseIf((max ?? Infinity) < (old.max ?? Infinity), "reward.max", problem(old.max));
+}

@@ -1,0 +1,68 @@
+// Reading what people type. Each reader throws an Error that can be shown beside its field.
+
+import { isSame, parseExactly } from "../json.js";
+
+const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+const linesOf = (text, separator = "\n") =>
+  text
+    .split(separator)
+    .map((line) => line.trim())
+    .filter(Boolean);
+
+/** Null if blank. A comma groups thousands where it can, as the page does, and else is a decimal mark. */
+export function readNumber(text) {
+  const typed = text.trim().replace("−", "-");
+  if (!typed) return null;
+  const plain = GROUPED.test(typed) ? typed.replaceAll(",", "") : typed.replace(",", ".");
+  if (!DECIMAL.test(plain) || !Number.isFinite(Number(plain))) throw new Error("Type a number, such as 2.5.");
+  return Number(plain);
+}
+
+/** One name on each line. A single line is parted at its commas, but for those in a number such as 1,000. */
+export function readNames(text) {
+  const lines = linesOf(text, /[\n\t]/);
+  return lines.length === 1 ? linesOf(lines[0], /(?<!\d),|,(?!\d{3}(?!\d))|[，、]/) : lines;
+}
+
+export function readPayload(text) {
+  try {
+    return text.trim() ? parseExactly(text) : null;
+  } catch (error) {
+    throw new Error(`This is not valid JSON. Plain text needs "double quotes". ${error.message}`);
+  }
+}
+
+export const writePayload = (payload) => (payload === null ? "" : JSON.stringify(payload, null, 2));
+
+/** A context or an arm's features, from lines such as "device: ios" or from a JSON object. Null if blank. */
+export function readTraits(text) {
+  if (text.trim().startsWith("{")) return readPayload(text);
+  const traits = new Map();
+  for (const line of linesOf(text)) {
+    const [, name, value] = line.match(/^([^:=]+?)\s*[:=]\s*(.*)$/) ?? [];
+    if (!name) throw new Error(`Write “${line}” as a name, a colon and a value, as in “device: ios”.`);
+    if (traits.has(name)) throw new Error(`“${name}” is given twice.`);
+    if (value) traits.set(name, readValue(value));
+  }
+  return traits.size ? Object.fromEntries(traits) : null;
+}
+
+function readValue(text) {
+  try {
+    return parseExactly(text);
+  } catch {
+    return text;
+  }
+}
+
+export function writeTraits(traits) {
+  const fields = Object.entries(traits ?? {});
+  if (fields.some(([name]) => !/^\w[\w.-]*$/.test(name))) return writePayload(traits);
+  const isBare = (value) =>
+    typeof value === "string" && /^\S(.*\S)?$/.test(value) && isSame(readValue(value), value);
+  return fields
+    .map(([name, value]) => `${name}: ${isBare(value) ? value : JSON.stringify(value)}`)
+    .join("\n");
+}

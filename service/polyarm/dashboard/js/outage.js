@@ -1,0 +1,12 @@
+// Why the service is not answering. A dialog covers the page's notice, so it carries a copy.
+
+const notice = document.querySelector(".outage");
+
+export const outageNotice = () => notice.cloneNode(true);
+
+export function showOutage(message) {
+  for (const copy of document.querySelectorAll(".outage")) {
+    if (copy.textContent !== message) copy.textContent = message;
+    copy.hidden = !message;
+  }
+}

@@ -1,0 +1,118 @@
+// An experiment's page: the verdict, then the arms, their history, and code to call it with.
+
+import { address } from "../address.js";
+import { api } from "../api.js";
+import { historyCards } from "../charts/history.js";
+import { button, cardHead, h, update } from "../dom.js";
+import { count, duration, setting, moment, rewardFormat, share, sum } from "../format.js";
+import { controlsFor } from "../forms/controls.js";
+import { openExportDialog } from "../forms/export.js";
+import { labeller } from "../labels.js";
+import { Palette } from "../palette.js";
+import { ending, policyFacts, rewardRange } from "../wording.js";
+import { armsCard } from "./arms.js";
+import { contextCard } from "./context.js";
+import { figure } from "./figures.js";
+import { Revisions, revisionsCard } from "./revisions.js";
+import { snippetBox, usageSnippets } from "./snippets.js";
+import { verdictCard } from "./verdict.js";
+
+const LABEL_ROOM = 40;
+
+export function experimentPage(id, { canEdit, refreshNow }) {
+  const palette = new Palette();
+  const revisions = new Revisions(id);
+  const [head, figures] = [h("div.heading"), h("dl.totals")];
+  const snippets = snippetBox();
+  const [arms, history] = [armsCard(), historyCards()];
+  const cards = [
+    verdictCard(refreshNow),
+    arms,
+    contextCard(id),
+    history,
+    revisionsCard(revisions, refreshNow),
+  ];
+
+  function changed(arm) {
+    if (arm) arms.reveal(arm);
+    refreshNow();
+  }
+
+  async function refresh() {
+    const reading = api.experiment(id);
+    const [experiment, report, { periods }] = await Promise.all([
+      reading,
+      readReport(id, reading),
+      api.timeline(id),
+      revisions.refresh(),
+    ]);
+    const controls = canEdit ? controlsFor(experiment, changed) : null;
+    const label = labeller(
+      experiment.arms.map((arm) => arm.name),
+      LABEL_ROOM,
+    );
+    palette.assign(experiment);
+    update(head, heading(experiment, controls));
+    update(figures, totals(experiment));
+    for (const card of cards) card.show({ experiment, report, periods, revisions, controls, palette, label });
+    snippets.show(usageSnippets(experiment));
+  }
+
+  const [verdict, ...others] = cards.map((card) => card.element);
+  const usage = h("section.card", {}, cardHead("Use it from your code"), snippets.element);
+  const element = h("div.stack", {}, head, verdict, figures, others, usage);
+  return { title: id, element, refresh, close: history.close };
+}
+
+/** The address may name an arm to measure the gain against, and that arm may be gone. */
+async function readReport(id, reading) {
+  const versus = address.text("versus");
+  const exists = versus && (await reading).arms.some((arm) => arm.name === versus);
+  return api.report(id, exists && versus);
+}
+
+function heading(experiment, controls) {
+  const { id, description, policy, reward, end, ended_at, keep_seconds } = experiment;
+  const facts = [
+    ...policyFacts(policy),
+    `Reward ${rewardRange(reward)}`,
+    reward.cap !== null && `Cap ${setting(reward.cap)}`,
+    `Window ${duration(reward.window_seconds)}`,
+    ended_at ? `Ended ${moment(ended_at)}` : end && `Ends ${ending(end)}`,
+    keep_seconds && `Log kept ${duration(keep_seconds)}`,
+    experiment.public && "Public",
+  ];
+  return [
+    h(
+      "div",
+      {},
+      h("a.back", { href: address.ofList() }, "← Experiments"),
+      h("h1", {}, id),
+      h("p.muted.description", {}, description),
+      h(
+        "ul.facts",
+        {},
+        facts.filter(Boolean).map((fact) => h("li.badge", {}, fact)),
+      ),
+    ),
+    h(
+      "div.actions",
+      {},
+      controls?.settings(),
+      button("Export", () => openExportDialog(id)),
+      controls?.deleteExperiment(),
+    ),
+  ];
+}
+
+function totals({ arms, reward, expected_reward }) {
+  const decisions = sum(arms, (arm) => arm.selections);
+  const pending = sum(arms, (arm) => arm.pending);
+  const active = arms.filter((arm) => arm.active).length;
+  return [
+    figure("Decisions", count(decisions)),
+    figure("Pending", count(pending), pending > 0 && share(pending / decisions)),
+    figure("Expected reward now", rewardFormat(reward).value(expected_reward)),
+    figure("Active arms", count(active), active < arms.length && `of ${count(arms.length)}`),
+  ];
+}

@@ -1,0 +1,28 @@
+// Headline numbers, as the items of a description list.
+
+import { h } from "../dom.js";
+import { count, signed, signedPercent, UNKNOWN } from "../format.js";
+
+export function figure(title, value, aside, note) {
+  return h(
+    "div.figure",
+    {},
+    h("dt", {}, title),
+    h("dd.value", {}, value, h("small", {}, aside)),
+    note && h("dd.note", {}, note),
+  );
+}
+
+/** `whyUnknown` stands in for the interval while there is no gain to show. */
+export function gainFigure(title, gain, whyUnknown) {
+  if (gain?.total == null) return figure(title, UNKNOWN, null, whyUnknown);
+  const { total, low, high, relative, left_out } = gain;
+  const doubt = low <= 0 && high >= 0 ? ", so it could be chance" : "";
+  const omission = left_out ? ` It leaves out ${count(left_out)} whose gain cannot be told.` : "";
+  return figure(
+    title,
+    h("span", { class: low > 0 ? "good" : high < 0 && "bad" }, signed(total)),
+    relative !== null && signedPercent(relative),
+    `Between ${signed(low)} and ${signed(high)}${doubt}.${omission}`,
+  );
+}

@@ -1,0 +1,116 @@
+// An experiment's settings, and changes to them, in words.
+
+import { duration, setting, percent, plural, quoted } from "./format.js";
+
+export const POLICY_NAMES = {
+  med: "MED",
+  thompson: "Thompson",
+  epsilon_greedy: "Epsilon-greedy",
+  ucb1: "UCB1",
+  race: "Race",
+};
+
+const PLAIN = { min_probability: 0, prove: false };
+
+/** What someone can want from an experiment, and the policy that serves it. */
+export const GOALS = {
+  prove: {
+    label: "Earn, and prove it",
+    hint: "Favours the best arm, and keeps trying the others until they are beaten.",
+    policy: { name: "med", ...PLAIN, prove: true },
+  },
+  earn: {
+    label: "Earn the most",
+    hint: "Leaves weak arms as early as it can. It may never name a winner.",
+    policy: { name: "med", ...PLAIN },
+  },
+  race: {
+    label: "Find the winner fastest",
+    hint: "Spends the traffic on telling the arms apart, whatever that earns.",
+    policy: { name: "race", ...PLAIN },
+  },
+  even: {
+    label: "Split evenly",
+    hint: "A plain A/B test.",
+    policy: { name: "epsilon_greedy", ...PLAIN, epsilon: 1, halve_after: null },
+  },
+};
+
+export function goalOf(policy) {
+  const isMet = ([field, value]) => (policy[field] || null) === (value || null);
+  return Object.keys(GOALS).find((goal) => Object.entries(GOALS[goal].policy).every(isMet));
+}
+
+export function policyName(policy) {
+  const method = POLICY_NAMES[policy.name] ?? policy.name;
+  return GOALS[goalOf(policy)]?.label ?? (policy.epsilon ? `${method} ${percent(policy.epsilon)}` : method);
+}
+
+export function policyFacts(policy) {
+  return [
+    policyName(policy),
+    policy.min_probability > 0 && `Floor ${percent(policy.min_probability)}`,
+    policy.prove && !goalOf(policy) && "Proving",
+    policy.half_life_seconds && `Half-life ${duration(policy.half_life_seconds)}`,
+  ].filter(Boolean);
+}
+
+export function rewardRange({ min, max }) {
+  if (min === null) return max === null ? "any number" : `up to ${setting(max)}`;
+  return max === null ? `${setting(min)} or more` : `${setting(min)} to ${setting(max)}`;
+}
+
+export function ending({ on_winner, after_seconds, after_decisions }) {
+  return [
+    on_winner && "on a winner",
+    after_seconds && `after ${duration(after_seconds)}`,
+    after_decisions && `after ${plural(after_decisions, "decision")}`,
+  ]
+    .filter(Boolean)
+    .join(" or ");
+}
+
+const ENDED = {
+  on_winner: "Ended on a winner",
+  after_seconds: "Ended as its time was up",
+  after_decisions: "Ended at its number of decisions",
+};
+const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${setting(value)}`);
+
+const REWARD_CHANGES = {
+  min: (min) => setTo("the lowest reward", min, "Removed the lowest reward"),
+  max: (max) => setTo("the highest reward", max, "Removed the highest reward"),
+  cap: (cap) => setTo("the cap", cap, "Removed the cap"),
+  window_seconds: (seconds) => `Set the window to ${duration(seconds)}`,
+};
+const CHANGES = {
+  created: ({ arms }) => `Created with ${plural(arms.length, "arm")}`,
+  ended: (reason) => ENDED[reason],
+  pinned_arm: (name, label) => (name === null ? "Unpinned" : `Pinned ${quoted(label(name))}`),
+  policy: (policy) => `Set the policy to ${policyFacts(policy).join(", ")}`,
+  reward: (reward) => phrases(REWARD_CHANGES, reward),
+  end: (end) => (end ? `Set it to end ${ending(end)}` : "Removed the ending"),
+  keep_seconds: (seconds) => `Set the log to be kept ${seconds ? `for ${duration(seconds)}` : "for ever"}`,
+  public: (isPublic) => (isPublic ? "Opened it to public keys" : "Closed it to public keys"),
+  description: () => "Changed the description",
+};
+const ARM_CHANGES = {
+  added: (_, arm) => `Added ${arm}`,
+  removed: (_, arm) => `Deleted ${arm}`,
+  active: (isActive, arm) => `${isActive ? "Activated" : "Deactivated"} ${arm}`,
+  payload: (_, arm) => `Changed the payload of ${arm}`,
+  features: (_, arm) => `Changed the features of ${arm}`,
+};
+
+function phrases(table, change, detail) {
+  return Object.keys(table).flatMap((name) => (name in change ? table[name](change[name], detail) : []));
+}
+
+/** A revision's `change`. `label` shortens an arm's name. */
+export function changeInWords(change, label) {
+  const parts =
+    "arm" in change
+      ? phrases(ARM_CHANGES, change, quoted(label(change.arm)))
+      : phrases(CHANGES, change, label);
+  return parts.join(" · ");
+}

@@ -1,0 +1,36 @@
+"""An nginx that puts TLS, HTTP/2 and a path prefix in front of another server, as the manual advises."""
+
+import subprocess
+from contextlib import contextmanager
+
+from tests.deployment.nginx import MAIN
+from tests.support.programs import accepts_connections, free_port, require, wait_until
+
+CERTIFY = (
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -keyout key -out cert"
+)
+SITE = """
+server {{
+    listen 127.0.0.1:{port} ssl http2;
+    ssl_certificate cert;
+    ssl_certificate_key key;
+    proxy_http_version 1.1;
+    proxy_max_temp_file_size 0;
+    location /bandit/ {{ proxy_pass {target}/; }}
+}}
+"""
+
+
+@contextmanager
+def tls_in_front_of(target, folder):
+    """Yields the URL that stands for `target`. Its certificate is signed by itself."""
+    port = free_port()
+    subprocess.run([require("openssl"), *CERTIFY.split()], cwd=folder, check=True, capture_output=True)
+    (folder / "polyarm.conf").write_text(SITE.format(port=port, target=target))
+    (folder / "nginx.conf").write_text(f"master_process off;{MAIN}")
+    with subprocess.Popen([require("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
+        try:
+            wait_until(lambda: accepts_connections(port), "nginx")
+            yield f"https://127.0.0.1:{port}/bandit"
+        finally:
+            process.terminate()
