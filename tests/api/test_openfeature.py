@@ -86,6 +86,22 @@ def test_an_evaluation_is_a_select(create):
     assert experiment.log("context") == [{"device": "ios"}]
 
 
+def test_the_reason_is_static_just_while_an_arm_is_pinned(create):
+    experiment = create(policy={"name": "ucb1"})
+    arm = evaluate(experiment, targetingKey="ann")["variant"]
+    for pinned, reason in [(None, "SPLIT"), (arm, "STATIC"), (None, "SPLIT")]:
+        experiment.change(pinned_arm=pinned)
+        assert [evaluate(experiment, targetingKey=key)["reason"] for key in ("ann", None)] == [reason] * 2
+        bulk = experiment.http.post(FLAGS, json={"context": {"experiments": [experiment.id]}})
+        assert ok(bulk)["flags"][0]["reason"] == reason
+
+
+def test_a_pinned_arm_keeps_its_payload_in_every_call(create):
+    experiment = create([{"name": "a", "payload": 7}, "b"], pinned_arm="a")
+    assert evaluate(experiment)["value"] == experiment.select()["payload"] == 7
+    assert experiment.select_many(1)[0]["payload"] == 7
+
+
 @pytest.mark.parametrize(
     ("attributes", "context"),
     [

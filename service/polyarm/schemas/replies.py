@@ -30,6 +30,11 @@ class Decision:
 
 
 @dataclass(slots=True)
+class PinnedDecision(Decision):
+    """Given while an arm is pinned. Its probability cannot tell that, and OpenFeature asks."""
+
+
+@dataclass(slots=True)
 class RankedDecision(Decision):
     position: int  # from 1
 

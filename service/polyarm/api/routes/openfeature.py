@@ -25,7 +25,7 @@ from polyarm.schemas.ofrep import (
     FlagMetadata,
     Flags,
 )
-from polyarm.schemas.replies import Decision
+from polyarm.schemas.replies import Decision, PinnedDecision
 
 router = guarded_router("OpenFeature")
 router.responses = {}  # its failures have a form of their own
@@ -105,4 +105,6 @@ async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest)
 def _evaluated(id: str, decision: Decision) -> Evaluated:
     value = decision.arm if decision.payload is None else decision.payload
     metadata = FlagMetadata(cast(str, decision.decision_id))
-    return Evaluated(id, value, decision.arm, "SPLIT", metadata)
+    return Evaluated(
+        id, value, decision.arm, "STATIC" if type(decision) is PinnedDecision else "SPLIT", metadata
+    )

@@ -180,7 +180,7 @@ def _attach_payloads(
     wanted: dict[tuple[int, int], list[Decision]] = {}
     for (id, _), result in zip(items, results, strict=True):
         for decision in (
-            (result,) if type(result) is Decision else result.decisions if type(result) is Ranking else ()
+            (result,) if isinstance(result, Decision) else result.decisions if type(result) is Ranking else ()
         ):
             state = ledgers[id].state
             if state.arms[arm := state.numbers[decision.arm]].has_payload:

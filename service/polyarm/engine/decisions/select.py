@@ -22,7 +22,7 @@ from polyarm.engine.state import State
 from polyarm.errors import ApiError
 from polyarm.fields import NO_KEY
 from polyarm.schemas.decisions import SelectRequest, Visit
-from polyarm.schemas.replies import Decision
+from polyarm.schemas.replies import Decision, PinnedDecision
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,8 @@ class Selector:
         state = self._state
         offer = state.candidates if request.eligible is None else offer_for(state, request, self.bookmaker)
         decision, repeated = self.choose(request, offer)
-        return Decision(decision.id, state.arms[decision.arm].name, None, decision.probability, repeated)
+        reply = Decision if state.definition.pinned_arm is None else PinnedDecision
+        return reply(decision.id, state.arms[decision.arm].name, None, decision.probability, repeated)
 
     def choose(self, visit: Visit, offer: tuple[int, ...]) -> tuple[DecisionRow, bool]:
         """The visitor's decision among these arms, and whether it had been made before."""
