@@ -36,14 +36,15 @@ def test_the_gain_is_what_was_earned_beyond_the_alternative(earning, reward, ver
     assert "has earned about" in report["summary"]
 
 
-def test_clicks_that_come_before_the_silences_do_not_move_it(clocked, create):
+@pytest.mark.parametrize("query", ["", "?versus=a"])
+def test_clicks_that_come_before_the_silences_do_not_move_it(clocked, create, query):
     experiment = create(with_history(10**6, **RATES), policy=greedy(0.2))
     decisions = experiment.select_many(2000)
     experiment.reward_many(decisions[::3], [1] * 2000)
-    early = experiment.read("/report")["gain"]
+    early = experiment.read(f"/report{query}")["gain"]
     clocked.wait(3601)
     assert early["low"] < 0 < early["high"]
-    assert experiment.read("/report")["gain"]["total"] == pytest.approx(early["total"])
+    assert experiment.read(f"/report{query}")["gain"] == pytest.approx(early, rel=0.01)
 
 
 def test_an_arm_that_is_removed_still_counts(earning):

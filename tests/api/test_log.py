@@ -10,7 +10,9 @@ import pytest
 
 from tests.api.driver import UNBOUNDED, refused
 
-FIELDS = "decision_id key arm probability eligible decided_at outcome reward rewarded_at events"
+FIELDS = (
+    "decision_id key arm probability eligible decided_at outcome reward rewarded_at events context position"
+)
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "csv"])
 
 
@@ -19,7 +21,7 @@ def download(experiment, format, **query):
 
 
 def rows_of(experiment, format, **query):
-    text = download(experiment, format, **query).raise_for_status().text
+    text = download(experiment, format, **query).raise_for_status().content.decode("utf-8-sig")
     if format == "csv":
         return list(csv.DictReader(io.StringIO(text)))
     return [json.loads(line) for line in io.StringIO(text)]
@@ -51,7 +53,7 @@ def test_an_entry_tells_the_whole_decision(clocked, create):
         "eligible": ["a", "b"],
         "outcome": "rewarded",
         "reward": 0.5,
-        "events": None,
+        **dict.fromkeys(["events", "context", "position"]),
     }
 
 

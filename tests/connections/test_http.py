@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 import pytest
 
 from polyarm import limits
-from polyarm.api.routes import results
+from polyarm.api import exports
 from tests.api.driver import Experiment, ok, refused
 from tests.connections.wire import Wire, request
 from tests.support.programs import wait_until
@@ -137,7 +137,7 @@ def test_a_caller_who_has_finished_sending_gets_every_reply(service, experiment)
 def test_an_export_that_fails_does_not_pass_for_whole(nearby, monkeypatch, caplog, version):
     experiment = Experiment.create(nearby.http)
     experiment.select()
-    monkeypatch.setattr(results, "_as_csv", lambda page: 1 / 0)
+    monkeypatch.setattr(exports, "_csv_rows", lambda page: 1 / 0)
     with Wire(nearby) as wire, pytest.raises(Exception, match=r"IncompleteRead|reset"):
         wire.ask(request("GET", f"{experiment.path}/decisions.csv", version=version))
     assert "ZeroDivisionError" in caplog.text

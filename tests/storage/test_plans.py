@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from polyarm.storage import catalog, statements
+from polyarm.storage import catalog, models, statements
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
 from polyarm.storage.rows import DecisionRow
@@ -16,6 +16,10 @@ QUERIES = {
     "by key": lambda session: session.lookup(statements.BY_KEY, [(1, "user-9000"), (1, "nobody")]),
     "between": lambda session: session.lookup(statements.BETWEEN, [(1, 10_000, 10_010)]),
     "newest pending": lambda session: session.lookup(statements.NEWEST_PENDING, [(1, 0, 2)]),
+    "changed": lambda session: session.lookup(statements.CHANGED, [(1, 10_000, 10_010)]),
+    "sampled": lambda session: session.lookup(models.SAMPLED, [(1, 5), (1, 15_000)]),
+    "new for the sample": lambda session: session.lookup(models.NEW, [(1, 10_000, 10_010, 0.0, 1e9, 1e9)]),
+    "changed for it": lambda session: session.lookup(models.CHANGED, [(1, 10_000, 10_010, None, 1e9, 1e9)]),
     "with key": lambda session: catalog.with_keys(session, {"user-9000", "nobody"}),
 }
 
@@ -40,13 +44,17 @@ def filled(request, new_database):
     with closing(Database(url)) as database:
         migrate(database)
         with database.writing() as session:
-            experiment = catalog.insert_experiment(session, "shop", 0, "{}")
+            experiment = catalog.insert_experiment(
+                session, "shop", 0, definition="{}", searched="", pinned=False
+            )
             rows = [
                 DecisionRow(1, n, n, n, 1, 0, 0.5, None, f"user-{n}", n, "pending" if n < 10 else "rewarded")
                 for n in range(1, DECISIONS)
             ]
             changes = statements.Changes()
-            changes.add(experiment, rows)
+            for row in rows:
+                row.change = row.number
+            changes.add(experiment, rows, [(1, row.number, "{}") for row in rows])
             changes.save(session)
     return url
 

@@ -86,27 +86,22 @@ def against_even_split(period: Index, sums: TiltedSums[Array], divergence: float
 
 
 def against_one_arm(
-    period: Index, offer: Index, own: Flags, offered: Flags, sums: TiltedSums[Array], plain: Evidence
+    period: Index, offer: Index, rivals: Index, own: Flags, sums: TiltedSums[Array], plain: Evidence
 ) -> Tally:
-    """`own` marks the arm's cells, and `offered` those whose decisions it was on offer in."""
+    """`own` marks the arm's cells. `rivals` is how many arms a cell was drawn among, or 0 if not that one."""
     count, total = _counted(sums, plain.rules)
-    usual = _baselines(period, count, total)
-    # While anything is pending, a period has its rewards but not its silences.
-    offered = offered & (np.bincount(period, sums.pending)[period] == 0)
-    credits, weights = sums.credits * offered, sums.weights * (offered & own)
-    surplus = (sums.credit_total - usual * sums.credits) * offered
-    own_surplus = (sums.weighted_total - usual * sums.weights) * (offered & own)
-    own_squares = (sums.weighted_squares - 2 * usual * sums.weighted_total + usual**2 * sums.weights) * (
-        offered & own
-    )
-    scatter = own_squares * (ratio(sums.squared_weights, sums.weights) - 1)
+    usual, offered, arms = _baselines(period, count, total), rivals > 0, rivals * own
+    # Its decisions weigh 1 over their chance, which follows from their tilts against an even split.
+    weights = arms * (count - sums.tilts)
+    squared_weights = arms**2 * (count - 2 * sums.tilts + sums.squared_tilts)
+    gain = (total - usual * count) * offered - arms * (total - sums.tilted_total) + usual * weights
+    squares = sums.weighted_squares - 2 * usual * sums.weighted_total + usual**2 * sums.weights
+    squares += (weights - sums.weights) * ((plain.rules.default or 0) - usual) ** 2  # of the pending
+    scatter = squares * (arms > 0) * (ratio(squared_weights, weights) - 1)
     # Its chance is known only where it was drawn. If it was starved, its weights fall short of the visitors.
-    short = np.bincount(numbered(period, offer), credits - weights)
-    promised = (sums.squared_weights * (offered & own)).sum() - weights.sum()
-    divergence = max(promised, float(short @ short), float(short.sum()) ** 2 / 9)
-    return Tally(
-        (surplus - own_surplus).sum(), scatter.sum(), divergence, _variance(plain), count.sum(), total.sum()
-    )
+    short = np.bincount(numbered(period, offer), count * offered - weights)
+    divergence = max((squared_weights - weights).sum(), float(short @ short), float(short.sum()) ** 2 / 9)
+    return Tally(gain.sum(), scatter.sum(), divergence, _variance(plain), count.sum(), total.sum())
 
 
 def interval(tallies: Sequence[Tally], rules: Rules) -> tuple[float, float] | None:

@@ -17,13 +17,13 @@ SETS_PER_PERIOD, MOST_ARMS_IN_PAIRS = 32, 60
 # Flags for an arm that had no rival. A stand-in is for a returning visitor, and teaches nothing of its arm.
 ALONE, PINNED, STAND_IN, FIRST_SET = 1 << 32, 1 << 33, 1 << 34, 1 << 35
 FIRST_PAIR, _ARM_BITS = 1 << 44, 21
-_SIZES = 1 << 10
+SIZES = 1 << 10  # a set modulo this is how many arms it has
 _NO_SEED = 1 << 64  # that an experiment can have, so pairs are independent of its draws
 
 
 def of_set(arms: tuple[int, ...]) -> int:
     return (
-        FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest()) * _SIZES + len(arms)
+        FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest()) * SIZES + len(arms)
     )
 
 
@@ -58,7 +58,7 @@ def tilt(decision: DecisionRow) -> float:
     choices = decision.choices or MIXED
     if ALONE <= choices < FIRST_SET or choices >= POSITION_STEP or not decision.probability:
         return 0.0
-    arms = decision.eligible.count(",") + 1 if decision.eligible else choices % _SIZES
+    arms = decision.eligible.count(",") + 1 if decision.eligible else choices % SIZES
     return 1 - 1 / (arms * decision.probability)
 
 

@@ -71,6 +71,7 @@ class State:
         self.mean_delay = self.rules.mean_delay(self.row.total_delay, self.row.rewards)
         self.seeks_verdict = definition.policy.seeks_verdict
         self.numbers = {arm.name: number for number, arm in self.arms.items()}
+        self.has_payloads = any(arm.has_payload for arm in self.arms.values())
         self.columns = {number: column for column, number in enumerate(self.arms)}
         self.active = tuple(number for number, arm in self.arms.items() if arm.active)
         pinned = definition.pinned_arm

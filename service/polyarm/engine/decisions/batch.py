@@ -177,14 +177,15 @@ def _selectors(visits: list[tuple[Recalled, Visit]], random: Random) -> dict[Rec
 def _attach_payloads(
     session: Session, ledgers: dict[str, Ledger], items: list[Item], results: list[Result | None]
 ) -> None:
+    if not (with_payloads := {id for id, ledger in ledgers.items() if ledger.state.has_payloads}):
+        return
     wanted: dict[tuple[int, int], list[Decision]] = {}
     for (id, _), result in zip(items, results, strict=True):
-        for decision in (
-            (result,) if isinstance(result, Decision) else result.decisions if type(result) is Ranking else ()
-        ):
+        if id in with_payloads and isinstance(result, Decision | Ranking):
             state = ledgers[id].state
-            if state.arms[arm := state.numbers[decision.arm]].has_payload:
-                wanted.setdefault((state.row.serial, arm), []).append(decision)
+            for decision in result.decisions if isinstance(result, Ranking) else [result]:
+                if state.arms[arm := state.numbers[decision.arm]].has_payload:
+                    wanted.setdefault((state.row.serial, arm), []).append(decision)
     for place, text in statements.load_payloads(session, list(wanted)).items():
         payload = from_json(text)
         for decision in wanted[place]:

@@ -122,7 +122,7 @@ def _outlooks(session: Session, states: list[State], now: int) -> Iterator[tuple
 
 def _as_json(session: Session, state: State, outlook: Outlook) -> ExperimentJson:
     attached = {}
-    if state.row.fitted is not None or any(arm.has_payload for arm in state.arms.values()):
+    if state.row.fitted is not None or state.has_payloads:
         attached = {
             arm: texts for arm, *texts in session.lookup(statements.ATTACHMENTS, [(state.row.serial,)])
         }

@@ -11,7 +11,7 @@ from polyarm.bandits.gain import Tally, TiltedSums
 from polyarm.bandits.stats import Rules
 from polyarm.bandits.values import Array
 from polyarm.engine.cells import periods_of, read_sums
-from polyarm.engine.choices import FIRST_PAIR, FIRST_SET
+from polyarm.engine.choices import FIRST_PAIR, FIRST_SET, SIZES
 from polyarm.engine.reader import Reader
 from polyarm.engine.state import State, state_of
 from polyarm.engine.weighing import evidence_on
@@ -40,7 +40,8 @@ def tally_of(state: State, stored: Array, versus: int | None, now: int) -> Tally
         return None
     own = arms == versus
     its_sets = [*choices[own], *([state.choices_among(state.active)] if versus in state.active else [])]
-    return gain.against_one_arm(period, choices, own, in_sets & np.isin(choices, its_sets), sums, plain)
+    rivals = np.where(in_sets & np.isin(choices, its_sets), choices % SIZES, 0)
+    return gain.against_one_arm(period, choices, rivals, own, sums, plain)
 
 
 def gain_of(tallies: list[Tally], rules: Rules, versus: str | None) -> Gain | None:
