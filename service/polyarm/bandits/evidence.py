@@ -1,7 +1,7 @@
 """What a policy is told about the arms. In every array the last axis is the arm."""
 
 from dataclasses import dataclass, replace
-from types import EllipsisType
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from polyarm.bandits.stats import ArmStats, Rules
 from polyarm.bandits.values import Array, Flags, only_if, ratio
 
 NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
+LEAD = 1e-6  # in deviations: how far a leader's prediction is kept above the bottom of the range
 
 
 @dataclass(slots=True)
@@ -79,34 +80,43 @@ class Evidence:
         return weight
 
 
-@dataclass
 class Prediction(Evidence):
-    """What a contextual model expects, with a row for each visitor. The counts are the experiment's."""
+    """What a contextual model expects, with a row for each visitor. The counts are the experiment's.
 
-    score: Array  # the estimate in deviations of one reward, and not held to the range
-    doubt: Array  # the variance of the score
-    familiarity: Array  # the share of an arm's rewards that bear on this visitor
+    A score is in deviations of one reward from their mean. Its doubt is its variance.
+    """
 
-    @classmethod
-    def of(cls, plain: Evidence, estimate: Array, score: Array, doubt: Array, familiarity: Array) -> Self:
-        behind = plain.rules, plain.overdue, plain._stats, plain._now, plain._analysis, plain._arms
-        return cls(estimate, *behind, score, doubt, familiarity)
+    def __init__(
+        self, plain: Evidence, score: Array, doubt: Array, usual_doubt: Array, mean: float, deviation: float
+    ) -> None:
+        self.rules, self.overdue, self._stats = plain.rules, plain.overdue, plain._stats
+        self._now, self._analysis, self._arms = plain._now, plain._analysis, plain._arms
+        self.score, self.doubt, self._usual_doubt, self._units = score, doubt, usual_doubt, (mean, deviation)
+
+    @cached_property
+    def estimate(self) -> Array:  # type: ignore[override]
+        """A score can leave the range. Moving the whole row back into it keeps its leader in the lead."""
+        (mean, deviation), low, top = self._units, self.rules.low, self.rules.top
+        estimate = mean + deviation * self.score
+        best = estimate.max(axis=-1, keepdims=True)
+        estimate += np.minimum(np.maximum(best, low + LEAD * deviation), top) - best
+        return np.minimum(np.maximum(estimate, low), top)
 
     @property
     def exposure(self) -> Array:
-        return super().exposure * self.familiarity
+        """Only a part of it bears on an unusual visitor."""
+        return super().exposure * self._usual_doubt / self.doubt
 
     def among(self, arms: list[int]) -> Self:
-        narrowed = self._part((..., arms))
+        score, doubt = self.score.take(arms, axis=-1), self.doubt.take(arms, axis=-1)
+        narrowed = type(self)(self, score, doubt, self._usual_doubt.take(arms), *self._units)
         narrowed._arms = arms
         return narrowed
 
     def row(self, visitor: int) -> Self:
         """One visitor's, still with a first axis."""
-        return self._part(slice(visitor, visitor + 1))
-
-    def _part(self, at: slice | tuple[EllipsisType, list[int]]) -> Self:
-        return self.of(self, self.estimate[at], self.score[at], self.doubt[at], self.familiarity[at])
+        one = slice(visitor, visitor + 1)
+        return type(self)(self, self.score[one], self.doubt[one], self._usual_doubt, *self._units)
 
 
 def weigh(

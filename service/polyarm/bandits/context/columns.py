@@ -62,6 +62,7 @@ class Encoder:
         number = {field: line for line, field in enumerate(self.knots)}
         self._wave_numbers = np.array([number[column.field] for column in waves], int)
         self._waves = np.array([column.wave for column in waves], np.float32)[:, None]
+        self._turns = np.pi * self._waves
         line = {column: line for line, column in enumerate(bands + waves, start=1)}
         self._first = np.array([0, *(line[term[0]] for term in terms)])
         self._products = np.array([at for at, term in enumerate(terms, start=1) if len(term) > 1], int)
@@ -83,8 +84,8 @@ class Encoder:
 
     def encode(self, contexts: Sequence[Context | None]) -> Array:
         """The axes (line, context)."""
-        blank = [not context for context in contexts]
-        return self._terms(self.reader.grid(contexts), np.array(blank) if any(blank) else None)
+        blank = None if all(contexts) else np.array([not context for context in contexts])
+        return self._terms(self.reader.grid(contexts), blank)
 
     def encode_table(self, table: Table) -> Array:
         return self._terms(table.grid(self.reader.inputs), table.blank)
@@ -111,7 +112,7 @@ class Encoder:
             ranks = [
                 np.interp(line, *knots) for line, knots in zip(numbers, self.knots.values(), strict=True)
             ]
-            angles = np.array(ranks, np.float32).take(self._wave_numbers, axis=0) * (np.pi * self._waves)
+            angles = np.array(ranks, np.float32).take(self._wave_numbers, axis=0) * self._turns
             present = (numbers <= LARGEST).take(self._wave_numbers, axis=0)
             columns[bands:] = np.where(present, np.cos(angles) / self._waves, 0)
         return columns

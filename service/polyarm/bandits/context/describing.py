@@ -11,6 +11,7 @@ from polyarm.bandits.context.table import LARGEST, Context, Table
 from polyarm.bandits.values import Array, Flags
 
 SPLITTING_FIELDS, DEPTH, MOST_ARMS, MOST_SEGMENTS = 6, 3, 30, 6
+LOOKAHEAD = 48  # questions
 LEAST_SHARE = 0.01  # of the visitors, in a segment
 LEAST_GAIN = 0.05  # of all that the context gains, for a field or a split to be worth telling
 THRESHOLDS = np.arange(1, 16) / 16
@@ -25,21 +26,29 @@ class Question:
     no: str
     holds: Flags
 
+    @property
+    def sides(self) -> tuple[tuple[str, Flags], tuple[str, Flags]]:
+        return (self.yes, self.holds), (self.no, ~self.holds)
+
 
 @dataclass(frozen=True)
 class Segment:
     answers: tuple[tuple[Question, bool], ...]
     members: Flags
 
-    @property
-    def when(self) -> str:
-        """An answer that follows from a later one about the same field is left out."""
-        sides = [(q.field, q.yes if yes else q.no, q.holds == yes) for q, yes in self.answers]
-        return " and ".join(
-            f"{field} {words}"
-            for at, (field, words, side) in enumerate(sides)
-            if not any(other == field and side[within].all() for other, _, within in sides[at + 1 :])
-        )
+    def when(self, questions: list[Question]) -> str:
+        fields = dict.fromkeys(question.field for question, _ in self.answers)
+        return " and ".join(f"{field} {words}" for field in fields for words in self._about(field, questions))
+
+    def _about(self, field: str, questions: list[Question]) -> list[str]:
+        """The answers on one field, as a single one if there is one that says the same."""
+        given = [question.sides[not yes] for question, yes in self.answers if question.field == field]
+        together = np.all([holds for _, holds in given], axis=0)
+        asked = [question for question in questions if question.field == field]
+        for words, holds in [*(q.sides[0] for q in asked), *given]:
+            if np.array_equal(holds, together):
+                return [words]
+        return [words for words, _ in given]
 
 
 def describe(
@@ -68,31 +77,45 @@ def describe(
     everyone = Segment((), np.full(len(scores), True))
     while len(segments := _split(everyone, questions, scores, least * len(scores))) > MOST_SEGMENTS:
         least = 2 * least + 1e-12
-    found = [(s.when, float(s.members.mean()), int(numbers[(s.members @ scores).argmax()])) for s in segments]
+    found = [
+        (s.when(questions), float(s.members.mean()), int(numbers[(s.members @ scores).argmax()]))
+        for s in segments
+    ]
     fields = [(field, losses[field] * model.deviation) for field in named]
     return fields, sorted(found, key=lambda segment: -segment[1]) if len(found) > 1 else []
 
 
 def _split(segment: Segment, questions: list[Question], scores: Array, least: float) -> list[Segment]:
-    """A split may pay only through those below it, so the tree is grown in full and then cut back."""
-    members = segment.members
-    if len(segment.answers) == DEPTH or not questions:
+    """The tree is grown in full, and then cut back to the splits that gain at least `least` each."""
+    members, levels = segment.members, DEPTH - len(segment.answers)
+    if not (levels and questions):
         return [segment]
     holds, within = np.array([question.holds[members] for question in questions], float), scores[members]
-    count, yes, total = holds.sum(axis=1), holds @ within, within.sum(axis=0)
-    possible = np.minimum(count, len(within) - count) >= LEAST_SHARE * len(scores)
-    if not possible.any():
+    count, total = holds.sum(axis=1), within.sum(axis=0)
+    possible = np.flatnonzero(np.minimum(count, len(within) - count) >= LEAST_SHARE * len(scores))
+    if not len(possible):
         return [segment]
-    gain = yes.max(axis=1) + (total - yes).max(axis=1) - total.max()
-    if gain[possible].max() <= least:  # then take the question that moves the arms furthest apart
-        gain = (yes - count[:, None] * total / len(within)).var(axis=1) / (count * (len(within) - count) + 1)
-    question = questions[np.where(possible, gain, -np.inf).argmax()]
+    question = questions[possible[_best_question(holds[possible], within, least if levels > 1 else np.inf)]]
     sides = [
         Segment((*segment.answers, (question, a)), members & (question.holds == a)) for a in (True, False)
     ]
     parts = [part for side in sides for part in _split(side, questions, scores, least)]
     gained = sum((part.members @ scores).max() for part in parts) - total.max()
     return parts if gained > least * (len(parts) - 1) else [segment]
+
+
+def _best_question(holds: Array, scores: Array, least: float) -> int:
+    """A question may pay only together with the next, so each is judged with its best successors."""
+    yes, total = holds @ scores, scores.sum(axis=0)
+    alone = yes.max(axis=1) + (total - yes).max(axis=1)
+    tried = np.argsort(-alone, kind="stable")[:LOOKAHEAD]
+    holds, yes = holds[tried], yes[tried]
+    both = np.stack([(holds * arm) @ holds.T for arm in scores.T], axis=-1)  # (first, second, arm)
+    earned = np.zeros(len(tried))
+    for side, with_second in (yes, both), (total - yes, yes - both):
+        split = with_second.max(axis=-1) + (side[:, None] - with_second).max(axis=-1)
+        earned += np.maximum(side.max(axis=-1), split.max(axis=-1) - least)
+    return int(tried[earned.argmax()])
 
 
 def _questions(model: Model, visitors: Table, field: str) -> Iterator[Question]:

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from polyarm.bandits.context.columns import Candidates, Encoder, Term
 from polyarm.bandits.context.describing import describe
 from polyarm.bandits.context.design import Design, Rows
-from polyarm.bandits.context.learning import Learner
+from polyarm.bandits.context.learning import Groups, Learner
 from polyarm.bandits.context.model import Memory, Model
 from polyarm.bandits.context.regression import Posterior
-from polyarm.bandits.context.search import carried_over, finer_terms, strongest
+from polyarm.bandits.context.search import carried_over, revised, strongest
 from polyarm.bandits.context.table import Context, Table, common_inputs
 from polyarm.bandits.stats import Rules
 from polyarm.bandits.values import Array
@@ -24,11 +25,10 @@ SEARCH_GROWTH, COLD_GROWTH = 1.25, 2.0
 WAVES, FEWEST_VISITORS = 4, 5
 FEATURE_WAVES, FEWEST_ARMS, MOST_FEATURES = 2, 2, 24
 MOST_FINER = 16
-MATTERS = 0.0  # log-odds
-NEGLIGIBLE = 1e-3  # the share of all doubt that a term may be dropped with
-EXPLORE = 0.5
-BASE = 1.0
-ROUNDS = 1
+WARM_ROUNDS, COLD_ROUNDS = 2, 5
+# Log-odds. Serving by context is the best way to find out whether it matters, so that starts on a hint.
+ODDS_TO_SERVE, ODDS_TO_TELL = -0.8, 2.0
+NEGLIGIBLE_EFFECT = 0.005  # in deviations of one reward
 
 
 def next_fit(decisions: int) -> int:
@@ -64,11 +64,13 @@ def fit_table(
         if design is None:
             return None
         memory = previous.memory if previous else Memory()
-        model, telling = _learn(design, features, arm_encoder, width, memory, int(rows.number.max()))
+        arms = arm_encoder.encode(list(features.values())).T
+        lesson = _learn(design, arm_encoder, arms, width, memory, int(rows.number.max()))
+        model = _model(design, lesson, arm_encoder, list(features))
         if not all(np.isfinite(values).all() for values in (model.shared, model.own, model.doubts)):
             raise FloatingPointError("the fit is not finite")
-        if telling and (serving := {arm: features[arm] for arm in active if arm in features}):
-            model.fields, model.segments = describe(model, serving, design.typical, telling)
+        if lesson.telling and (serving := {arm: features[arm] for arm in active if arm in features}):
+            model.fields, model.segments = describe(model, serving, design.typical, lesson.telling)
         return model
 
 
@@ -84,64 +86,58 @@ def _feature_encoder(features: list[Context | None]) -> Encoder:
     return Encoder.centred_on(table, terms, candidates.knots)
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    encoder: Encoder
+    posterior: Posterior
+    doubts: Array
+    memory: Memory
+    matters: bool
+    telling: set[str]  # the fields that there is good reason to believe in
+
+
 def _learn(
-    design: Design,
-    features: dict[int, Context | None],
-    arm_encoder: Encoder,
-    width: int,
-    memory: Memory,
-    decisions: int,
-) -> tuple[Model, set[str]]:
-    """The model, and the fields that there is reason to believe in."""
-    arms = arm_encoder.encode(list(features.values())).T
+    design: Design, features: Encoder, arms: Array, width: int, memory: Memory, decisions: int
+) -> _Lesson:
+    """A fit usually starts close to its answer, and the finer terms that it finds can wait for the next."""
     candidates = Candidates.of(design.typical, FEWEST_VISITORS, WAVES)
     room = min(MOST_FINER, width // 4)
-    finer = carried_over(memory.finer, candidates, design.typical)[:room]
     columns = strongest(design, candidates, width - room)
-    # A fit usually starts close to its answer, and what it finds for finer terms can wait for the next.
-    cold = not memory.decisions <= decisions <= COLD_GROWTH * memory.decisions
-    for last in (False, True) if cold else (True,):
+    finer = carried_over(memory.finer, candidates, design.typical)[:room]
+    cold = not memory.searched_at <= decisions <= COLD_GROWTH * memory.searched_at
+    for searches in (True, False) if cold else (decisions >= SEARCH_GROWTH * memory.searched_at,):
         encoder = Encoder.centred_on(design.typical, columns + finer, candidates.knots)
-        learner = Learner(design, encoder, arm_encoder, arms, memory)
-        for _ in range(4 if cold else ROUNDS):
-            learner.improve(learner.regress())
-        posterior = learner.regress()
-        learner.improve(posterior)
-        memory = Memory(decisions, memory.searched_at, learner.noise, learner.scales, finer)
-        if not last or (not cold and decisions >= SEARCH_GROWTH * memory.searched_at):
-            worth = learner.worth(posterior)[len(columns) :]
-            proven = [finer[at] for at in np.argsort(-worth) if worth[at] > 0]
-            found = finer_terms(design, encoder, posterior)[: max(room - len(proven), room // 4)]
-            finer = list(dict.fromkeys(proven[: room - len(found)] + found))
-            memory = replace(memory, searched_at=decisions, finer=finer)
+        learner = Learner(design, encoder, features, arms, memory)
+        posterior, doubts = learner.learn(COLD_ROUNDS if cold else WARM_ROUNDS)
+        if searches:
+            finer = revised(design, encoder, posterior, finer, room)
+        memory = Memory(decisions if searches else memory.searched_at, finer, *learner.remembered())
 
-    doubts = _doubts(learner, posterior)
-    own = np.vstack([posterior.own.mean, np.zeros(len(learner.own_scale))])
-    shared = posterior.shared.mean[:, : own.shape[1]]
-    matters = max(learner.context_odds, learner.feature_odds) > MATTERS
-    model = Model(
-        matters,
-        design.mean,
-        design.deviation,
-        encoder,
-        arm_encoder,
-        list(features),
-        shared,
-        own,
-        doubts,
-        memory,
+    matters = learner.context_odds > ODDS_TO_SERVE or learner.feature_odds > ODDS_TO_SERVE
+    believed = (learner.term_odds > ODDS_TO_TELL) & (learner.context_odds > ODDS_TO_TELL)
+    telling = {column.field for term in compress(encoder.terms, believed) for column in term}
+    return _Lesson(encoder, posterior, doubts, memory, matters, telling)
+
+
+def _model(design: Design, lesson: _Lesson, features: Encoder, arms: list[int]) -> Model:
+    """Fields that hardly move any arm's score are left out, so that serving need not read them."""
+    encoder, posterior, doubts = lesson.encoder, lesson.posterior, lesson.doubts.copy()
+    lines = 1 + len(encoder.terms)
+    squares = (encoder.encode_table(design.typical.take(slice(0, None, 4))) ** 2).sum(axis=1)
+    squares /= max(squares[0], 1)
+    group = Groups.of(encoder.terms, []).of_line
+    effect = (posterior.coefficients[:, :lines] ** 2 * squares) @ np.eye(group.max() + 1)[group]
+    kept = (effect.max(axis=0)[group] > NEGLIGIBLE_EFFECT**2) | (group == 0)
+    doubts[:, 0] += doubts[:, ~kept] @ squares[~kept]
+    return Model(
+        matters=lesson.matters,
+        mean=design.mean,
+        deviation=design.deviation,
+        visitors=Encoder.centred_on(design.typical, list(compress(encoder.terms, kept[1:])), encoder.knots),
+        features=features,
+        arms=arms,
+        shared=posterior.shared.mean[:, :lines][:, kept],
+        own=np.vstack([posterior.own.mean, np.zeros(lines)])[:, kept],
+        doubts=doubts[:, kept],
+        memory=lesson.memory,
     )
-    telling = set()
-    if learner.context_odds > MATTERS:
-        odds = learner.odds[1:].max(axis=0)[learner.groups.of_line[1:]]
-        telling = {c.field for term, each in zip(encoder.terms, odds, strict=False) if each > 1 for c in term}
-    return model, telling
-
-
-def _doubts(learner: Learner, posterior: Posterior) -> Array:
-    scale = learner.own_scale
-    doubts = EXPLORE * np.vstack([posterior.alone, scale**2])
-    count = np.append(learner.sums.xx[:, 0, 0], 0) / learner.noise
-    doubts[:, 0] += (1 - EXPLORE) / (count + scale[0] ** -2)
-    doubts[:, 0] += np.append(posterior.confounded, posterior.confounded.max())
-    return doubts * BASE

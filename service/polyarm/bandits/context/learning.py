@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,16 +10,14 @@ from polyarm.bandits.context.columns import Encoder, Term
 from polyarm.bandits.context.design import Design
 from polyarm.bandits.context.model import Memory
 from polyarm.bandits.context.regression import Belief, Posterior, Sums, regress
-from polyarm.bandits.context.scales import GRID, rescale, support
+from polyarm.bandits.context.scales import GRID, chances_of_scales, likelihoods, odds_of_any, odds_of_effect
 from polyarm.bandits.values import Array, Flags, Index, ratio
 
-FIRST_SCALE, MEAN_SCALE, OFFSET_SCALE = 0.05, 1.0, 0.3
-LEAST_NOISE = 0.25
-ODDS_AGAINST = 4.0  # that context matters, before any rewards
-FINER_DOUBT = 6.0  # a finer term was picked from hundreds, so this much of its log-odds is luck
-DISPERSION = 1.0
-DAMPING = 0.5
-ONES, STEPS, OFFSETS = "ones", "steps", "offsets"
+FIRST_SCALE, MEAN_SCALE, LEAST_STEP_SCALE, LEAST_OFFSET_SCALE = 0.05, 1.0, 0.02, 0.3
+LEAST_NOISE = 0.25  # or a model that has been right so far would stop exploring
+LUCK_OF_FINER = 6.0  # a finer term was picked from hundreds, so this much of its log-odds is luck
+ONES, OFFSETS = "ones", "offsets"
+OWN, BY_FEATURES = slice(-1, None), slice(1, -1)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Groups:
     is_finer: Flags
 
     @classmethod
-    def of(cls, terms: list[Term], levels: list[str]) -> "Groups":
+    def of(cls, terms: list[Term], levels: list[str]) -> Self:
         lines = [ONES, *(json.dumps([(c.field, c.is_band) for c in term]) for term in terms), *levels]
         number = {name: at for at, name in enumerate(dict.fromkeys(lines))}
         of_line = np.array([number[name] for name in lines])
@@ -40,90 +39,117 @@ class Groups:
 
 
 class Learner:
-    """Scales have the axes (kind, group of lines). Kinds are the groups of features, then the arms' own."""
+    """Scales and odds have the axes (kind of effect, group of lines).
+
+    The first kind is what all arms share. Then comes one for each of their features, and last their own.
+    """
 
     def __init__(
         self, design: Design, visitors: Encoder, features: Encoder, arms: Array, memory: Memory
     ) -> None:
-        self.sums, self._arms, self._busiest = design.sums(visitors), arms, design.busiest
-        levels = [STEPS] * len(design.steps) + [OFFSETS] * len(design.offsets)
-        self.groups, self.kinds = Groups.of(visitors.terms, levels), Groups.of(features.terms, [])
-        self._owned = self.groups.of_line[: 1 + len(visitors.terms)]
-        self._keys = [[f"{kind} {name}" for name in self.groups.names] for kind in (*self.kinds.names, "own")]
-        self._scales = np.array([[memory.scales.get(key, FIRST_SCALE) for key in row] for row in self._keys])
-        self.odds = np.zeros(self._scales.shape)  # the logarithms, for each scale's being more than 0
-        self._fields = slice(1, self._owned.max() + 1)
-        self._dispersion = _dispersion(self.sums)
-        self.noise = memory.noise
-        self._fix_scales()
-
-    @property
-    def scales(self) -> dict[str, float]:
-        pairs = zip(np.ravel(self._keys).tolist(), self._scales.ravel().tolist(), strict=True)
-        return {key: float(f"{scale:.3g}") for key, scale in pairs if scale}
-
-    @property
-    def own_scale(self) -> Array:
-        scale: Array = self._scales[-1, self._owned]
-        return scale
-
-    @property
-    def shared_scale(self) -> Array:
-        return self._scales[np.ix_(self.kinds.of_line, self.groups.of_line)]
+        """`arms` has each arm's lines of features."""
+        self._sums, self._arms, self._busiest = design.sums(visitors), arms, design.busiest
+        # Each step has a scale of its own, as one large jump is likelier than many middling ones.
+        levels = [f"step {n}" for n in range(len(design.steps))] + [OFFSETS] * len(design.offsets)
+        self._groups, self._kinds = Groups.of(visitors.terms, levels), Groups.of(features.terms, [])
+        self._owned = self._groups.of_line[: 1 + len(visitors.terms)]
+        self._fields = slice(1, self._owned.max() + 1)  # the groups that come from the context
+        self._dispersion, self._noise = _dispersion(self._sums)[:, : len(self._owned)], memory.noise
+        kinds = [*self._kinds.names, "own"]
+        self._keys = [f"{kind} {name}" for kind in kinds for name in self._groups.names]
+        scales = [memory.scales.get(key, FIRST_SCALE) for key in self._keys]
+        self._scales = self._bounded(np.reshape(scales, (len(kinds), -1)))
+        self._odds = self._odds_against_no_context()
 
     @property
     def context_odds(self) -> float:
         """The log-odds that arms differ in what the context does to them."""
-        return max(self._gate(self.odds[-1, self._fields]), self._gate(self.odds[1:-1, self._fields]))
+        return max(odds_of_any(self._odds[kinds, self._fields]) for kinds in (OWN, BY_FEATURES))
 
     @property
     def feature_odds(self) -> float:
-        return self._gate(self.odds[1:-1, 0])
+        """The log-odds that an arm's features say how good it is."""
+        return odds_of_any(self._odds[BY_FEATURES, 0])
 
-    def regress(self) -> Posterior:
-        return regress(self.sums, self._arms, self.own_scale, self.shared_scale, self.noise, self._busiest)
+    @property
+    def term_odds(self) -> Array:
+        """For each term, the log-odds that its group has a bearing on which arm is best."""
+        odds: Array = self._odds[1:].max(axis=0)[self._owned[1:]]
+        return odds
 
-    def improve(self, posterior: Posterior) -> None:
-        """Move the scales towards what the posterior calls for."""
-        scales, fields, owned = self._scales.copy(), self._fields, len(self._owned)
-        found = rescale(posterior.own, self.own_scale, self._owned, self._dispersion[:, :owned])
-        scales[-1, : fields.stop], self.odds[-1, : fields.stop] = found
-        for kind in range(len(self.kinds.names)):
-            at = self.kinds.of_line == kind, slice(owned if kind else None)
-            belief = Belief(posterior.shared.mean[at], posterior.shared.variance[at])
-            scale, odds = rescale(belief, self.shared_scale[at], self.groups.of_line[at[1]], 1.0)
-            scales[kind, : len(scale)], self.odds[kind, : len(scale)] = scale, odds
-        self.odds -= (
-            FINER_DOUBT * self.groups.is_finer * (self.odds > 0) * np.minimum(self.odds / FINER_DOUBT, 1)
-        )
+    def learn(self, rounds: int) -> tuple[Posterior, Array]:
+        """The last round's posterior, and the doubts that go with it."""
+        for _ in range(rounds):
+            posterior = self._regress(self._scales)
+            likelihood = self._likelihoods(posterior, self._scales)
+            own = chances_of_scales(likelihood[-1, : self._fields.stop], alike=self._fields)
+            scales = chances_of_scales(likelihood) @ GRID
+            scales[-1, : self._fields.stop] = own @ GRID
+            # Most contexts have no bearing on which arm is best, so the fields are also doubted together.
+            for kinds in OWN, BY_FEATURES:
+                chance = (1 + np.tanh(odds_of_any(self._odds[kinds, self._fields]) / 2)) / 2
+                scales[kinds, self._fields] *= np.sqrt(chance)
+            self._scales = self._bounded(np.sqrt(self._scales * scales))
+            self._noise = min(max(posterior.residual, LEAST_NOISE), 1)
+        return posterior, self._doubts(posterior, np.sqrt(own @ GRID**2)[self._owned])
 
-        # Most contexts have no bearing on which arm is best, so the fields are also doubted all together.
-        for kinds in slice(1, -1), slice(-1, None):
-            chance = (1 + np.tanh(self._gate(self.odds[kinds, fields]) / 2)) / 2
-            scales[kinds, fields] *= np.sqrt(chance)
-        self._scales = self._scales**DAMPING * np.maximum(scales, GRID[0]) ** (1 - DAMPING)
-        self.noise = posterior.noise = min(max(posterior.noise, LEAST_NOISE), 1)
-        self._fix_scales()
+    def remembered(self) -> tuple[float, dict[str, float]]:
+        """The noise and the scales, for the next fit."""
+        pairs = zip(self._keys, self._scales.ravel().tolist(), strict=True)
+        return self._noise, {key: float(f"{scale:.3g}") for key, scale in pairs if scale}
 
-    def worth(self, posterior: Posterior) -> Array:
-        """For each term, the log-likelihood that it adds."""
-        own = posterior.own
-        precision = np.maximum(1 / own.variance - self.own_scale**-2, 0)
-        worth: Array = support(precision, own.mean / own.variance, self.own_scale).sum(axis=0)[1:]
-        return worth
+    def _doubts(self, posterior: Posterior, wide_scale: Array) -> Array:
+        """What each line adds to the variance of an arm's score. The last row is for an arm without rows.
 
-    def _fix_scales(self) -> None:
-        self._scales[0, 0] = MEAN_SCALE
-        self._scales[1:, self._fields.stop :] = 0
-        if OFFSETS in self.groups.names:
-            self._scales[0, -1] = max(self._scales[0, -1], OFFSET_SCALE)
+        Fields are doubted more than their likeliest scale says, or one that matters for a neglected arm
+        would never be found. That is only half counted, since exploring pays off for other visitors too.
+        """
+        wide_scale = np.maximum(wide_scale, posterior.own_scale)
+        known = np.maximum(1 / posterior.alone - posterior.own_scale**-2, 0)
+        doubts: Array = 1 / (np.vstack([known, np.zeros(len(wide_scale))]) + wide_scale**-2) / 2
+        count = np.append(self._sums.xx[:, 0, 0], 0) / posterior.noise
+        doubts[:, 0] += 1 / (count + wide_scale[0] ** -2) / 2
+        doubts[:, 0] += np.append(posterior.confounded, posterior.confounded.max())
+        return doubts
 
-    @staticmethod
-    def _gate(odds: Array) -> float:
-        """Either all of the fields have some effect, or one has."""
-        return float(max(odds.sum(), odds.max()) - np.log(ODDS_AGAINST)) if odds.size else -np.inf
+    def _odds_against_no_context(self) -> Array:
+        """Fields that say the same would hide each other in the full regression."""
+        scales = self._scales.copy()
+        scales[1:, self._fields] = GRID[0]
+        # One arm's lead is the others' lag, so among n arms there are only n - 1 facts.
+        arms = max(int(np.count_nonzero(self._sums.xx[:, 0, 0])), 2)
+        odds = odds_of_effect(self._likelihoods(self._regress(scales), scales, echo=arms / (arms - 1)))
+        odds -= self._groups.is_finer * odds.clip(0, LUCK_OF_FINER)
+        return odds
+
+    def _regress(self, scales: Array) -> Posterior:
+        shared = scales[np.ix_(self._kinds.of_line, self._groups.of_line)]
+        return regress(self._sums, self._arms, scales[-1, self._owned], shared, self._noise, self._busiest)
+
+    def _likelihoods(self, posterior: Posterior, scales: Array, echo: float = 1.0) -> Array:
+        found, shared = np.zeros((*scales.shape, len(GRID))), posterior.shared
+        own = likelihoods(posterior.own, posterior.own_scale, self._owned, self._dispersion, echo)
+        found[-1, : len(own)] = own
+        for kind in range(len(self._kinds.names)):
+            groups = self._owned if kind else self._groups.of_line
+            at = self._kinds.of_line == kind, slice(len(groups))
+            each = likelihoods(Belief(shared.mean[at], shared.variance[at]), scales[kind, groups], groups)
+            found[kind, : len(each)] = each
+        return found
+
+    def _bounded(self, scales: Array) -> Array:
+        np.maximum(scales, GRID[0], out=scales)
+        scales[0, 0] = MEAN_SCALE
+        levels = scales[:, self._fields.stop :]
+        levels[0], levels[1:] = np.maximum(levels[0], LEAST_STEP_SCALE), 0  # they are the same for all arms
+        if OFFSETS in self._groups.names:
+            scales[0, -1] = max(scales[0, -1], LEAST_OFFSET_SCALE)
+        return scales
 
 
 def _dispersion(sums: Sums) -> Array:
-    """How much noisier than usual each arm's rewards are where each line is large."""
-    return np.maximum(ratio(sums.xxyy, np.diagonal(sums.xx, axis1=1, axis2=2)), 1) ** DISPERSION
+    """Rare or large rewards are more easily bunched by luck than normal ones. This is by how much.
+
+    The likelihood ratio of a skewed reward has the usual variance plus a third of the excess seen.
+    """
+    return 1 + np.maximum(ratio(sums.xxyy, np.diagonal(sums.xx, axis1=1, axis2=2)) - 1, 0) / 3

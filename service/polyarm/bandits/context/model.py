@@ -12,18 +12,15 @@ from polyarm.bandits.context.table import Context
 from polyarm.bandits.evidence import Evidence, Prediction
 from polyarm.bandits.values import Array
 
-LEAD = 1e-6  # in deviations: how far the best estimate is kept above the bottom of the range
-
 
 @dataclass
 class Memory:
     """What the next fit starts from."""
 
-    decisions: int = 0
-    searched_at: int = 0
+    searched_at: int = 0  # the number of decisions when finer terms were last looked for
+    finer: list[Term] = field(default_factory=list)
     noise: float = 1.0
     scales: dict[str, float] = field(default_factory=dict)
-    finer: list[Term] = field(default_factory=list)
 
 
 @dataclass
@@ -55,7 +52,7 @@ class Model:
 
     def to_json(self) -> str:
         plain = vars(self) | {name: getattr(self, name).to_plain() for name in ("visitors", "features")}
-        plain |= {name: getattr(self, name).tolist() for name in ("shared", "own", "doubts")}
+        plain |= {name: _rounded(getattr(self, name)) for name in ("shared", "own", "doubts")}
         return json.dumps(plain | {"memory": vars(self.memory)}, separators=(",", ":"), allow_nan=False)
 
     @classmethod
@@ -79,12 +76,10 @@ class Predictor:
 
     def evidence(self, contexts: Sequence[Context | None], plain: Evidence) -> Prediction:
         """A row for each context. `plain` is the experiment's ordinary evidence, with one row."""
-        model, rules = self.model, plain.rules
-        lines = model.visitors.encode(contexts).T
-        score, doubt = lines @ self.coefficients, (lines * lines) @ self.doubts
-        estimate = model.mean + model.deviation * score
-        # A line can leave the range. Moving a whole row back into it keeps its leader in the lead.
-        best = estimate.max(axis=1, keepdims=True)
-        estimate += np.minimum(np.maximum(best, rules.low + LEAD * model.deviation), rules.top) - best
-        estimate = np.minimum(np.maximum(estimate, rules.low), rules.top)
-        return Prediction.of(plain, estimate, score, doubt, self.doubts[0] / doubt)
+        lines = self.model.visitors.encode(contexts).T
+        score, doubt = lines.dot(self.coefficients), np.square(lines).dot(self.doubts)
+        return Prediction(plain, score, doubt, self.doubts[0], self.model.mean, self.model.deviation)
+
+
+def _rounded(rows: Array) -> list[list[float]]:
+    return [[float(f"{value:.6g}") for value in row] for row in rows.tolist()]

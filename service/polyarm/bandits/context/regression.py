@@ -29,14 +29,16 @@ class Belief:
     variance: Array
 
 
-@dataclass
+@dataclass(frozen=True)
 class Posterior:
     shared: Belief  # the axes (feature, line)
     own: Belief  # the axes (arm, line), without the levels
     alone: Array  # the variance of `own` if `shared` were known
     confounded: Array  # the variance that `shared` adds to each arm's lead over the reference arm
     coefficients: Array  # the axes (arm, line)
-    noise: float  # the variance of the rewards about their predictions
+    residual: float  # the variance of the rewards about their predictions
+    noise: float  # the one that was assumed
+    own_scale: Array
 
 
 def regress(
@@ -69,15 +71,15 @@ def regress(
     leaning = (features[:, :, None] * (np.eye(1, lines) - absorbed[:, 0])[:, None]).reshape(arms, -1)
     leaning -= leaning[reference].copy()
     error = sums.yy.sum() - (coefficients * (2 * sums.xy - np.matvec(sums.xx, coefficients))).sum()
-    freedom = (1 - own_variance / own_scale**2).sum() + len(used)
-    freedom -= (covariance.diagonal()[used] / shared_scale.ravel()[used] ** 2).sum()
     return Posterior(
         shared=Belief(shared, covariance.diagonal().reshape(kinds, lines)),
         own=Belief(own, own_variance),
         alone=alone_variance,
         confounded=np.maximum(np.vecdot(leaning @ covariance, leaning), 0),
         coefficients=coefficients,
-        noise=float((error + 1) / (max(sums.xx[:, 0, 0].sum() - freedom, 0) + 1)),
+        noise=noise,
+        own_scale=own_scale,
+        residual=float((error + 1) / (sums.xx[:, 0, 0].sum() + 1)),
     )
 
 

@@ -5,8 +5,10 @@ import numpy as np
 from polyarm.bandits.context.regression import Belief
 from polyarm.bandits.values import Array, Index, as_shares
 
-GRID = 2.0 ** np.arange(-12, 4)  # in deviations of one reward
+GRID = 2.0 ** np.arange(-12, 4)  # the scales to choose from, in deviations of one reward
 PRIOR = as_shares(np.minimum(1, (8 * GRID) ** -2))
+PRIOR_FIELDS = 2  # how many fields that prior is worth, beside those that there are
+ODDS_AGAINST = 4.0  # that any of them matters, before there are rewards
 
 
 def support(precision: Array, pull: Array, scale: Array | float) -> Array:
@@ -19,16 +21,36 @@ def support(precision: Array, pull: Array, scale: Array | float) -> Array:
     return gain
 
 
-def rescale(belief: Belief, scale: Array, group: Index, dispersion: Array | float) -> tuple[Array, Array]:
-    """Each group's scale, and the log of the odds that the rewards give to its having any effect.
+def likelihoods(
+    belief: Belief, scale: Array, group: Index, dispersion: Array | float = 1.0, echo: float = 1.0
+) -> Array:
+    """Log-likelihoods with the axes (group of lines, grid), from a belief that was found with these scales.
 
-    The other arguments have the shape of the belief, or broadcast to it.
+    `echo` is how many times over each fact shows in the belief.
     """
     precision = np.maximum(1 / belief.variance - scale**-2, 0) / dispersion
     pull = belief.mean / belief.variance / dispersion
-    each = support(precision[..., None], pull[..., None], GRID).reshape(-1, len(group), len(GRID)).sum(axis=0)
-    likelihood = np.zeros((group.max() + 1, len(GRID)))
-    np.add.at(likelihood, group, each)
-    peak = likelihood.max(axis=1, keepdims=True)
-    weights = PRIOR * np.exp(likelihood - peak)
-    return np.sqrt(as_shares(weights) @ GRID**2), peak[:, 0] + np.log(weights.sum(axis=1))
+    by_line = support(precision[..., None], pull[..., None], GRID * np.sqrt(echo)).sum(axis=0) / echo
+    by_group: Array = np.zeros((group.max() + 1, len(GRID)))
+    np.add.at(by_group, group, by_line)
+    return by_group
+
+
+def odds_of_effect(likelihood: Array) -> Array:
+    """For each group, the logarithm of how much likelier the rewards are if it has an effect."""
+    odds: Array = np.logaddexp.reduce(likelihood + np.log(PRIOR), axis=-1)
+    return odds
+
+
+def odds_of_any(odds: Array) -> float:
+    """The log-odds that some fields matter: either all of them have an effect, or one has."""
+    return float(max(odds.sum(), odds.max()) - np.log(ODDS_AGAINST)) if odds.size else -np.inf
+
+
+def chances_of_scales(likelihood: Array, alike: slice = slice(0)) -> Array:
+    """Each group's posterior over the grid. Those that are `alike` learn their prior from each other."""
+    relative = np.exp(likelihood - likelihood.max(axis=-1, keepdims=True))
+    chances = as_shares(relative * PRIOR)
+    for _ in range(10 if len(relative[alike]) else 0):
+        chances[alike] = as_shares(relative[alike] * (PRIOR_FIELDS * PRIOR + chances[alike].sum(axis=0)))
+    return chances

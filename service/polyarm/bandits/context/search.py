@@ -45,7 +45,19 @@ def strongest(design: Design, candidates: Candidates, most: int) -> list[Term]:
     return [terms[at] for at in np.sort(np.argsort(-score, kind="stable")[:most])]
 
 
-def finer_terms(design: Design, encoder: Encoder, posterior: Posterior) -> list[Term]:
+def revised(
+    design: Design, encoder: Encoder, posterior: Posterior, finer: list[Term], room: int
+) -> list[Term]:
+    """The encoder's last terms are the `finer` ones. Keep those that have proved useful, and add new ones."""
+    own, scale = posterior.own, posterior.own_scale
+    precision = np.maximum(1 / own.variance - scale**-2, 0)
+    worth = support(precision, own.mean / own.variance, scale).sum(axis=0)[len(scale) - len(finer) :]
+    proven = [finer[at] for at in np.argsort(-worth) if worth[at] > 0]
+    found = _called_for(design, encoder, posterior)[: max(room - len(proven), room // 4)]
+    return list(dict.fromkeys(proven[: room - len(found)] + found))
+
+
+def _called_for(design: Design, encoder: Encoder, posterior: Posterior) -> list[Term]:
     """Products of two columns, and bands of a number, that explain more of the residuals than luck would."""
     single = [at for at, term in enumerate(encoder.terms) if len(term) == 1]
     columns, lines_of_columns = [encoder.terms[at][0] for at in single], np.array(single, int) + 1

@@ -9,6 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ LARGEST = 1e307  # a number past this is as good as infinite, and counts as miss
 NO_NUMBER = 1e308
 MOST_FIELDS, TEXTS_PER_FIELD, LONGEST_TEXT = 600, 24, 300
 SURVEYED_ROWS, SURVEYED_BYTES = 10_000, 2_000_000
+READ_AT_ONCE = 100
 
 
 class Reader:
@@ -35,15 +37,18 @@ class Reader:
             texts[field][text] = slot
         self._fields = {field: (slots.pop(None, None), slots) for field, slots in texts.items()}
 
-    def read(self, contexts: Iterable[Context | None]) -> tuple["array[int]", "array[int]", "array[float]"]:
-        """Where each context's entries end, after a first 0, and the slot and value of every entry."""
-        ends, slots, values, known = array("q", [0]), array("H"), array("d"), self._fields
+    def read(self, contexts: Iterable[Context | None]) -> tuple[list[int], list[int], list[float]]:
+        """Where each context's entries end, and the slot and value of every entry."""
+        ends: list[int] = []
+        slots: list[int] = []
+        values: list[float] = []
+        fields = self._fields
         for context in contexts:
             for field, value in context.items() if context else ():
-                if value is None or field not in known:
+                if field not in fields or value is None:
                     continue
-                own, texts = known[field]
-                if type(value) is float or type(value) is int:
+                own, texts = fields[field]
+                if (kind := type(value)) is float or kind is int:
                     if own is not None and -LARGEST <= value <= LARGEST:
                         slots.append(own)
                         values.append(value)
@@ -51,7 +56,7 @@ class Reader:
                 if own is not None:
                     slots.append(own)
                     values.append(NO_NUMBER)
-                for text in texts_of(value):
+                for text in (value,) if kind is str else texts_of(value):
                     if text in texts:
                         slots.append(texts[text])
                         values.append(NO_NUMBER)
@@ -61,8 +66,12 @@ class Reader:
     def grid(self, contexts: Sequence[Context | None]) -> Array:
         """The axes (input, context), with NaN for what is missing."""
         ends, slots, values = self.read(contexts)
-        grid = np.full((len(self.inputs), len(contexts)), np.nan)
-        grid[slots, np.arange(len(contexts)).repeat(np.diff(ends)) if len(contexts) > 1 else 0] = values
+        grid = np.empty((len(self.inputs), len(contexts)))
+        grid.fill(np.nan)
+        if len(contexts) == 1:
+            grid.put(slots, np.array(values, float))
+        else:
+            grid[slots, np.searchsorted(ends, np.arange(len(slots)), "right")] = values
         return grid
 
 
@@ -87,20 +96,24 @@ class Table:
 
     @classmethod
     def parse(cls, texts: Sequence[str | None]) -> Self:
-        """From JSON, with one context in memory at a time."""
+        """From JSON, with only a few contexts in memory at a time."""
         return cls.of(_parsed(texts), common_inputs(_parsed(_survey(texts))))
 
     @classmethod
     def of(cls, contexts: Iterable[Context | None], inputs: list[Input]) -> Self:
-        blank = []
-
-        def noting_blanks() -> Iterator[Context | None]:
-            for context in contexts:
-                blank.append(not context)
-                yield context
-
-        ends, slots, values = map(np.asarray, Reader(inputs).read(noting_blanks()))
-        return cls(inputs, np.array(blank, bool), ends[:-1], ends[1:], slots, values)
+        reader, blank = Reader(inputs), []
+        ends, slots, values = array("q", [0]), array("H"), array("d")  # these grow without being copied
+        remaining = iter(contexts)
+        while some := list(islice(remaining, READ_AT_ONCE)):
+            blank += [not context for context in some]
+            new_ends, new_slots, new_values = reader.read(some)
+            ends.fromlist([end + len(slots) for end in new_ends])
+            slots.fromlist(new_slots)
+            values.fromlist(new_values)
+        edges = np.asarray(ends)
+        return cls(
+            inputs, np.array(blank, bool), edges[:-1], edges[1:], np.asarray(slots), np.asarray(values)
+        )
 
     def __len__(self) -> int:
         return len(self.blank)
