@@ -176,6 +176,11 @@ def test_a_slip_in_the_rules_is_named(rule, message):
         evaluate(log(1000), Rules([rule, {"arm": "a"}]))
 
 
+def test_a_field_that_comes_only_later_is_no_slip():
+    rows = [replace(row, context=None) for row in log()] + log()
+    assert evaluate(rows, Rules([{"when": {"device": None}, "arm": "c"}, {"arm": "a"}])).notes == []
+
+
 def test_a_value_that_simply_never_came_is_noted():
     found = evaluate(log(), Rules([{"when": {"device": "tv"}, "arm": "c"}, *BEST]))
     assert found.notes == ["Rule 1: no decision has 'device' as 'tv'."]

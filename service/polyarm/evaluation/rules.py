@@ -87,12 +87,12 @@ class Proofreader:
         self._fields: set[str] = set()
 
     def read(self, context: Mapping[str, Any]) -> None:
-        if self._unmet and len(self._fields) < MOST_WORDS_KEPT:
+        if len(self._fields) < MOST_WORDS_KEPT:
             self._fields.update(context)
         for field, seen in self._values.items():
             value = context.get(field)
             for item in value if isinstance(value, list) else [value]:
-                if self._unmet and not (isinstance(item, dict | list) or item in seen):
+                if not (isinstance(item, dict | list) or item in seen):
                     self._unmet = [
                         each for each in self._unmet if each[1] != field or not _meets(item, each[2])
                     ]
