@@ -186,6 +186,14 @@ def test_the_log_by_key_and_the_change_feed(client, id):
     assert (changed.decision_id, changed.reward) == (first.decision_id, 1)
 
 
+def test_a_public_key_rewards_without_a_receipt(connect, start_service):
+    url = start_service(admin_keys="secret", public_keys="seen").url
+    admin, public = connect(url, "secret"), connect(url, "seen")
+    admin.create_experiment("cta", ["red"], public=True)
+    assert public.reward("cta", 1, decision_id=public.select("cta").decision_id) is None
+    assert admin.get_experiment("cta").arms[0].n == 1
+
+
 def test_operations(client):
     client.check_health()
     client.check_ready()

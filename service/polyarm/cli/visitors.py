@@ -84,9 +84,10 @@ def reward(
         receipt = client.reward(
             id, value, decision_id=decision_id or ..., key=key, arm=arm, event=event, replace=replace
         )
-    assert receipt
     if as_json:
         print_json(receipt)
+    elif receipt is None:  # a public key gets none
+        typer.echo("Counted.")
     else:
         done = "Already counted" if receipt.duplicate else "Counted"
         typer.echo(f"{done}. The decision {receipt.decision_id} has a total of {receipt.total:,.15g}.")

@@ -9,7 +9,7 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
 import httpx
 
 from polyarm.client.exchange import Service, Steps
-from polyarm.client.wire import arm_path, decode, experiment_path, with_plain_numbers
+from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, with_plain_numbers
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 from polyarm.fields import is_placeholder
 from polyarm.schemas.replies import (
@@ -139,6 +139,7 @@ class Calls:
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
         Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
+        With a public key the reward counts, but there is no receipt either.
         """
         target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
         if not target:
@@ -153,7 +154,7 @@ class Calls:
             repeatable=_counts_once(body),
             timeout=timeout,
         )
-        return decode(Receipt, response.content)
+        return decode_receipt(response.content)
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -13,7 +14,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN
-from polyarm.schemas.replies import Problem
+from polyarm.schemas.replies import Problem, Receipt
 
 T = TypeVar("T")
 
@@ -73,6 +74,21 @@ def decode(shape: type[T], content: bytes) -> T:
     except ValidationError as error:
         raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
     return value
+
+
+@dataclass(slots=True)
+class _Acknowledgement:
+    decision_id: str
+    duplicate: bool
+
+
+def decode_receipt(content: bytes) -> Receipt | None:
+    """None for the reply to a public key, which holds no statistics."""
+    try:
+        return decode(Receipt, content)
+    except PolyarmError:
+        decode(_Acknowledgement, content)
+        return None
 
 
 def refusal(response: httpx.Response) -> ApiError:
