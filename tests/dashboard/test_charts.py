@@ -54,6 +54,7 @@ def is_painted(page, which, start, end):
 
 def hover(page, which, fraction):
     area = chart(page, which).locator(".u-over")
+    area.hover()  # which waits until the chart has its size
     area.hover(position={"x": fraction * area.bounding_box()["width"], "y": 50})
 
 

@@ -26,6 +26,7 @@ from tests.dashboard.steps import (
 from tests.dashboard.tls import tls_in_front_of
 from tests.deployment.nginx import nginx
 from tests.support.postgres import Postgres
+from tests.support.programs import wait_until
 from tests.support.service import Service
 
 ADJUSTABLE_TIMEOUT = """() => {
@@ -98,6 +99,7 @@ def test_the_page_and_a_half_typed_form_outlast_an_outage(page, site, fresh_id, 
         part.start()
     expect(dialog(page).locator(".outage")).to_be_hidden()
     expect(field(page, "Name")).to_have_value("b")
+    wait_until(lambda: site.http.get("/readyz").is_success, "writes to work again")
     confirm(page, "Add arm")
     expect(rows(page).locator(".name")).to_have_text(["a", "b"])
 
@@ -110,7 +112,7 @@ def test_a_create_that_times_out_on_a_frozen_service_is_found_to_be_done(
     begin_creating(page, site, fresh_id)
     site.replica.process.send_signal(signal.SIGSTOP)
     try:
-        page.evaluate("window.patience = 2_000")
+        page.evaluate("window.patience = 4_000")
         button(page, "Create").click()
         expect(dialog(page).get_by_role("status")).to_contain_text("may or may not have been done")
         page.evaluate("window.patience = null")

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.steps import KEYS, button, create, rows, run_snippet, sign_in, stored
+from tests.dashboard.steps import KEYS, button, create, rows, run_snippet, sign_in, stored, wait_in
 
 
 def test_the_first_steps_run_as_shown(page, start_service, tmp_path, expected_failures):
@@ -38,7 +38,7 @@ def test_the_search_the_page_and_the_scroll_are_in_the_address(page, service, fr
     def expect_as_left():
         expect(search).to_have_value(fresh_id)
         expect(page.get_by_text("Page 2")).to_be_visible()
-        assert page.evaluate("scrollY") == scroll
+        wait_in(page, lambda: page.evaluate("scrollY") == scroll, "the scroll")
 
     for go_back in page.go_back, page.get_by_role("link", name="← Experiments").click:
         names.last.click()

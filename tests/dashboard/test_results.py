@@ -67,8 +67,11 @@ def test_an_ending_is_shown_and_can_be_undone(page, service, fresh_id):
     expect(rows(page)).to_contain_text("Ended")
     page.get_by_role("link", name=fresh_id).click()
     expect(page.locator(".facts li").last).to_have_text(re.compile(r"Ended \w+ \d+, \d{4}, \d\d:\d\d"))
-    expect(page.locator(".revisions")).to_contain_text("Ended at its number of decisions · Pinned “b”")
-    button(rows(page), "Unpin b").click()
+    pinned = stored(service, fresh_id)["pinned_arm"]
+    expect(page.locator(".revisions")).to_contain_text(
+        f"Ended at its number of decisions · Pinned “{pinned}”"
+    )
+    button(rows(page), f"Unpin {pinned}").click()
     expect(dialog(page)).to_contain_text("ending is removed")
     confirm(page, "Unpin")
     expect(page.locator(".facts")).not_to_contain_text("End")

@@ -21,7 +21,7 @@ export const GOALS = {
   },
   earn: {
     label: "Earn the most",
-    hint: "Leaves weak arms as early as it can. It may never name a winner.",
+    hint: "Leaves weak arms as early as it can. It may never name a winner, or tell its gain.",
     policy: { name: "med", ...PLAIN },
   },
   race: {

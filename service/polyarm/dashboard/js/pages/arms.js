@@ -118,7 +118,7 @@ function columns({ experiment, report, controls }, shown) {
     },
     {
       title: "Traffic now",
-      hint: "The arm's chance in the next select.",
+      hint: "The arm's chance in the next select, if that has no context.",
       kind: "traffic",
       cell: ({ probability }) => [bar(probability), h("small", {}, chance(probability))],
     },

@@ -53,7 +53,7 @@ export function experimentPage(id, { canEdit, refreshNow }) {
     );
     palette.assign(experiment);
     update(head, heading(experiment, controls));
-    update(figures, totals(experiment));
+    update(figures, totals(experiment, report));
     for (const card of cards) card.show({ experiment, report, periods, revisions, controls, palette, label });
     snippets.show(usageSnippets(experiment));
   }
@@ -105,14 +105,14 @@ function heading(experiment, controls) {
   ];
 }
 
-function totals({ arms, reward, expected_reward }) {
+function totals({ arms, reward, expected_reward }, { context }) {
   const decisions = sum(arms, (arm) => arm.selections);
   const pending = sum(arms, (arm) => arm.pending);
   const active = arms.filter((arm) => arm.active).length;
   return [
     figure("Decisions", count(decisions)),
     figure("Pending", count(pending), pending > 0 && share(pending / decisions)),
-    figure("Expected reward now", rewardFormat(reward).value(expected_reward)),
+    figure("Expected reward now", rewardFormat(reward).value(expected_reward), context && "without context"),
     figure("Active arms", count(active), active < arms.length && `of ${count(arms.length)}`),
   ];
 }
