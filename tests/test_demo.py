@@ -39,6 +39,18 @@ def test_it_finds_the_best_arm_whatever_its_user_does_to_the_other_experiments(d
     wait_until(has_learned, "the best arm to lead, and the added one to be clicked")
 
 
+def test_it_finds_which_arm_is_best_for_whom(demo):
+    process, http = demo
+    path = process.stdout.readline().strip().partition("#")[2]
+
+    def has_learned():
+        found = http.get(f"{path}/report").json()["context"] or {"fields": [], "segments": []}
+        fields = {field["name"] for field in found["fields"]}
+        return {"device", "returning"} <= fields and len({each["best"] for each in found["segments"]}) == 3
+
+    wait_until(has_learned, "each arm to have its visitors", seconds=180)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_it_leaves_nothing_behind(demo, tmp_path, stop):
     process, _ = demo

@@ -38,6 +38,19 @@ def test_a_realistic_scenario_is_played_to_the_engine(story, steps):
     assert [policy["regret"] > 0 for policy in summary["policies"]] == [True, True]
 
 
+def test_the_context_scenario_shows_what_context_earns(tmp_path):
+    options = ["context", "--runs", 1, "--seed", 1, "--policy", "epsilon_greedy"]
+    summary = json.loads(simulate(*options, "--steps", 4000, "--refresh-every", 1000, "--json"))
+    knowing, blind = summary["policies"]
+    assert (knowing["context"], blind["context"]) == (True, False)
+    assert knowing["final_optimal_share"] > 0.7 > blind["final_optimal_share"]
+    assert summary["recommended"] == {"name": "epsilon_greedy"}
+
+    output = simulate(*options, "--steps", 1, "--plot", plot := tmp_path / "plot.svg")
+    assert "Context changed the mean reward of epsilon_greedy by 0.000" in output
+    assert "epsilon_greedy without context" in plot.read_text()
+
+
 def test_it_starts_a_private_service_and_leaves_nothing(tmp_path):
     command = [*POLYARM, "simulate", *SMALL, "--json"]
     environment = clean_environment(api_key="for-another-service") | {"TMPDIR": str(tmp_path)}
@@ -102,6 +115,9 @@ def test_rates_come_from_a_file_whose_name_stays_text(tmp_path):
     from_rates = simulate("--arms", "0.1,0.8", "--offline", "--seed", 1, *SMALL)
     assert from_file == from_rates.replace("your arms", file.name)
     assert file.name in plot.read_text()
+    file.write_text("Subject,Delivered,Opened\nA,1000,100\nB,500,400\n")
+    columns = ["--columns", "Subject,Delivered,Opened"]
+    assert simulate("--from", file, *columns, "--offline", "--seed", 1, *SMALL) == from_file
 
 
 @pytest.mark.parametrize(
@@ -112,6 +128,7 @@ def test_rates_come_from_a_file_whose_name_stays_text(tmp_path):
         (["--arms", ",".join(["0.5"] * 1001)], "at most 1,000"),
         (["slots", "--arms", "0.5"], "only one of"),
         (["--from", "absent.csv"], "absent.csv"),
+        (["--columns", "a,b,c"], "goes with --from"),
         (["--policy", "ucb"], "must be one of .*ucb1"),
         (["--policy", "med:epsilon=0.1"], "epsilon: there is no such field"),
         (["--policy", "epsilon_greedy:epsilon=2"], "epsilon: .* less than or equal to 1"),

@@ -1,9 +1,10 @@
 """`polyarm demo`: a throwaway service with simulated visitors."""
 
+import random
 import signal
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,11 +16,19 @@ RATES = {
     "hero-image": {"Product": 0.10, "People": 0.11},
     "welcome-email": {"Short": 0.32, "Personal": 0.40, "Checklist": 0.25},
     "signup-button": {"Start for free": 0.34, "Sign up": 0.13, "Get started": 0.19, "Try it now": 0.07},
+    "home-offer": {"Free delivery": 0.15, "Get the app": 0.10, "Loyalty points": 0.12},
+}
+# Here selects send a context, and an arm has another rate among the visitors that it suits.
+PERSONALISED = "home-offer"
+SUITS: dict[str, tuple[str, dict[str, object], float]] = {
+    "Get the app": ("new visitors on phones", {"device": "phone", "returning": False}, 0.45),
+    "Loyalty points": ("returning visitors", {"returning": True}, 0.40),
 }
 POLICIES: dict[str, dict[str, object]] = {
     "hero-image": {"name": "epsilon_greedy"},
     "welcome-email": {"name": "med", "min_probability": 0.05},
     "signup-button": {"name": "thompson", "min_probability": 0.08},
+    "home-offer": {"name": "med", "min_probability": 0.05},
 }
 FEATURED = "signup-button"
 ADDED_ARM_RATE = 0.5
@@ -41,12 +50,12 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a fre
             client.create_experiment(
                 experiment,
                 list(rates),
-                description="Simulated visitors. True click rates: "
-                + ", ".join(f"{arm} {rate:.0%}" for arm, rate in rates.items()),
+                description=_describe(experiment),
                 policy=POLICIES[experiment],
                 reward={"window_seconds": WINDOW_SECONDS},
             )
         typer.echo(f"Watch it learn at {url}/#/experiments/{FEATURED}")
+        typer.echo(f"See it find which arm is best for whom at {url}/#/experiments/{PERSONALISED}")
         typer.echo("Press Ctrl-C to stop. The demo ends by itself after an hour, and keeps nothing.")
         end = time.monotonic() + LONGEST_SECONDS
         while time.monotonic() < end:
@@ -54,18 +63,45 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a fre
             time.sleep(TICK_SECONDS)
 
 
+def _describe(experiment: str) -> str:
+    rates = ", ".join(f"{arm} {rate:.0%}" for arm, rate in RATES[experiment].items())
+    suits = SUITS if experiment == PERSONALISED else {}
+    exceptions = "".join(f" Among {who}, {arm} has {rate:.0%}." for arm, (who, _, rate) in suits.items())
+    return f"Simulated visitors. True click rates: {rates}.{exceptions}"
+
+
+def _visit(experiment: str) -> dict[str, Any]:
+    if experiment != PERSONALISED:
+        return {"experiment": experiment}
+    context = {
+        "device": random.choice(["phone", "desktop"]),
+        "returning": random.random() < 0.3,
+        "source": random.choice(["search", "social", "email"]),
+        "cart": round(random.expovariate(1 / 40), 2),
+    }
+    return {"experiment": experiment, "context": context}
+
+
+def _rate(visit: dict[str, Any], arm: str) -> float:
+    if "context" in visit and arm in SUITS:
+        _, traits, rate = SUITS[arm]
+        if traits.items() <= visit["context"].items():
+            return rate
+    return RATES[visit["experiment"]].get(arm, ADDED_ARM_RATE)
+
+
 def _send_visitors(client: "Client") -> None:
     """Show an arm to some visitors of each experiment and, like a real site, report only their clicks."""
     from polyarm.schemas.replies import Decision
     from polyarm.simulator import SlotArm
 
-    visits = [*RATES] * VISITORS_PER_TICK
-    decisions = client.select_batch([{"experiment": experiment} for experiment in visits])
+    visits = [_visit(experiment) for experiment in [*RATES] * VISITORS_PER_TICK]
+    decisions = client.select_batch(visits)
     clicks = [
-        {"experiment": experiment, "decision_id": decision.decision_id, "reward": 1}
-        for experiment, decision in zip(visits, decisions, strict=True)
+        {"experiment": visit["experiment"], "decision_id": decision.decision_id, "reward": 1}
+        for visit, decision in zip(visits, decisions, strict=True)
         if isinstance(decision, Decision)  # it is not, once the user has deleted the experiment
-        and SlotArm(RATES[experiment].get(decision.arm, ADDED_ARM_RATE)).draw()
+        and SlotArm(_rate(visit, decision.arm)).draw()
     ]
     if clicks:
         client.reward_batch(clicks)

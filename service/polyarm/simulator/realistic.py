@@ -19,6 +19,7 @@ from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange,
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.stories import Story, arms_in
+from polyarm.simulator.visitors import Visitors
 from polyarm.simulator.world import World, worlds
 from polyarm.storage.database import Database
 from polyarm.storage.migrate import migrate
@@ -100,20 +101,32 @@ class Run:
             closed += [arm for arm in served if random.random() > story.in_stock]
         return Visit(user, key, is_member, [arm for arm in served if arm not in closed] or served)
 
+    def _people(self, count: int) -> tuple[Sequence[dict[str, Any] | None], list[list[float]]]:
+        """The contexts that so many visitors send, and each arm's rate for each of them."""
+        story, values = self._story, np.tile(self._world.values[:, 0], (count, 1))
+        contexts: Sequence[dict[str, Any] | None] = [None] * count
+        if story.taste != 1 or story.sends_context:
+            visitors = Visitors(count, self._world.random)
+            values[np.arange(count), visitors.device] *= story.taste
+            if story.sends_context:
+                contexts = visitors.contexts(0, count)
+        return contexts, values.tolist()
+
     async def _serve(self, engine: Engine, visits: list[Visit], hour: float) -> None:
         story, world, now = self._story, self._world, self.seconds
         lists = bool(story.sold_out or story.members or story.in_stock < 1)
-        decisions = await send(
-            engine,
-            [SelectRequest(key=visit.key, eligible=visit.eligible if lists else None) for visit in visits],
-        )
+        contexts, values = self._people(len(visits))
+        selects = [
+            SelectRequest(key=visit.key, eligible=visit.eligible if lists else None, context=context)
+            for visit, context in zip(visits, contexts, strict=True)
+        ]
+        decisions = await send(engine, selects)
         logins = [{"key": visit.key, "as": visit.user} for visit in visits if visit.key != visit.user]
         await engine.alias([AliasRequest.model_validate(login) for login in logins])
 
-        values = world.values[:, 0].tolist()
         level = story.level(hour) * np.where([visit.is_member for visit in visits], story.member_factor, 1)
-        rates = level * [values[int(decision.arm)] for decision in decisions]
-        best = level * [max(values[arm] for arm in visit.eligible) for visit in visits]
+        rates = level * [values[at][int(decision.arm)] for at, decision in enumerate(decisions)]
+        best = level * [max(values[at][arm] for arm in visit.eligible) for at, visit in enumerate(visits)]
         successes = world.random.random(len(visits)) < rates
         for at in successes.nonzero()[0]:
             number = next(self._numbers)

@@ -56,6 +56,14 @@ class Scenario:
         whole, rest = divmod(self.steps, self.refresh_every)
         return chain(repeat(self.refresh_every, whole), repeat(rest, rest > 0))
 
+    @property
+    def sends_context(self) -> bool:
+        return bool(self.story and self.story.sends_context)
+
+    def without_context(self) -> "Scenario":
+        """The same visitors, of whom the service is told nothing."""
+        return replace(self, story=self.story and replace(self.story, sends_context=False))
+
     def define(self, policy: Policy | dict[str, Any]) -> Definition:
         """An experiment's settings for this scenario, checked as the service would check them."""
         reward = {
@@ -149,5 +157,10 @@ MAILING = replace(
     refresh_every=10_000,
     traffic=Traffic(rate=10_000 / 86_400, only_successes=True),
 )
+CONTEXT = replace(
+    told("context", [0.1, 0.1, 0.1], Story(taste=3, sends_context=True), hours=20, each_hour=250),
+    runs=3,
+    policies=("med",),
+)
 
-SCENARIOS = {each.name: each for each in (SLOTS, TESTBED, DRIFT, CLICKS, SALE, PIN, SHOP, MAILING)}
+SCENARIOS = {each.name: each for each in (SLOTS, TESTBED, DRIFT, CLICKS, SALE, PIN, SHOP, MAILING, CONTEXT)}

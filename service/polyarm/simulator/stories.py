@@ -44,6 +44,8 @@ class Story:
     logins: float = 0.0  # the share of visits that begin under an anonymous key
     orders: bool = False  # each success is an event that is sent by key, so a visitor can have many
     late_files: bool = False  # each batch's rewards are loaded just after the next batch
+    taste: float = 1.0  # multiplies the rate of each of the first three arms on a device of its own
+    sends_context: bool = False
 
     @property
     def has_keys(self) -> bool:

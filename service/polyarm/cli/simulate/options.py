@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from polyarm.cli.policy_text import Columns
+
 MOST_RUNS = 100_000
 MOST_STEPS = 10_000_000
 MOST_DECISIONS_TOGETHER = 100_000
@@ -16,7 +18,7 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 
 def simulate(
     scenario: Annotated[
-        Literal["slots", "testbed", "drift", "clicks", "sale", "pin", "shop", "mailing"] | None,
+        Literal["slots", "testbed", "drift", "clicks", "sale", "pin", "shop", "mailing", "context"] | None,
         typer.Argument(help="slots by default"),
     ] = None,
     arms: Annotated[str | None, _option("P,P,...", "Arms that pay 1 with these chances")] = None,
@@ -24,6 +26,7 @@ def simulate(
         Path | None,
         _option("FILE", "Arms with the click rates in a CSV of arm, impressions, clicks", "--from"),
     ] = None,
+    columns: Columns = None,
     policy: Annotated[
         list[str] | None,
         _option(
@@ -57,15 +60,15 @@ def simulate(
 
     It drives a real service over HTTP: the one at --url, or a private one that it starts and removes.
     The clicks scenario, a half-life, --rate, --delay, --window and --only-successes need a simulated
-    clock, so they imply --offline. So do sale, pin, shop and mailing, which play a week or so of realistic
-    traffic to the service's own engine.
+    clock, so they imply --offline. So do sale, pin, shop, mailing and context, which play realistic
+    traffic to the service's own engine. The last shows what each policy gains from knowing its visitors.
     """
     from polyarm.cli.simulate import output
     from polyarm.cli.simulate.plan import choose_scenario, make_plan
     from polyarm.cli.simulate.run import run
 
     plan = make_plan(
-        choose_scenario(scenario, arms, source),
+        choose_scenario(scenario, arms, source, columns),
         size={"runs": runs, "steps": steps, "refresh_every": refresh_every},
         traffic={"rate": rate, "delay": delay, "window": window, "only_successes": only_successes},
         policies=policy,

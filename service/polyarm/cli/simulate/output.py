@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from polyarm.bandits.values import Array
 from polyarm.cli.policy_text import parse_policy
-from polyarm.cli.simulate.plan import Plan
+from polyarm.cli.simulate.plan import Entrant, Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
 from polyarm.simulator.results import Result, margin
@@ -24,16 +24,21 @@ LOAD = (
 )
 
 
-def print_json(plan: Plan, results: dict[str, Result], load: Load | None) -> None:
+def print_json(plan: Plan, results: dict[Entrant, Result], load: Load | None) -> None:
     summary = {
-        "policies": [{"policy": text, **result.figures()} for text, result in results.items()],
-        "recommended": parse_policy(_least_regret(results)),
+        "policies": [_describe(plan, entrant) | result.figures() for entrant, result in results.items()],
+        "recommended": parse_policy(_least_regret(results).policy),
         "seed": plan.seed,
     }
     typer.echo(json.dumps(summary | (load.figures() if load else {}), indent=2))
 
 
-def print_table(plan: Plan, results: dict[str, Result], load: Load | None) -> None:
+def _describe(plan: Plan, entrant: Entrant) -> dict[str, object]:
+    context = {"context": not entrant.withholds_context} if plan.scenario.sends_context else {}
+    return {"policy": entrant.policy, **context}
+
+
+def print_table(plan: Plan, results: dict[Entrant, Result], load: Load | None) -> None:
     headings = ["mean\nreward", "final\nreward", "final\noptimal", "regret", "regret\np99"]
     table = Table(
         Column("policy", overflow="fold"),
@@ -42,9 +47,9 @@ def print_table(plan: Plan, results: dict[str, Result], load: Load | None) -> No
         pad_edge=False,
         collapse_padding=True,
     )
-    for text, result in results.items():
+    for entrant, result in results.items():
         table.add_row(
-            text,
+            str(entrant),
             _with_margin(result.mean_reward),
             _with_margin(result.final_reward),
             f"{result.final_optimal_share.mean():.0%}",
@@ -70,20 +75,32 @@ def _with_margin(by_run: Array) -> str:
     return f"{by_run.mean():,.{digits}f} ±{error:,.{digits}f}"
 
 
-def _advice(results: dict[str, Result]) -> str:
+def _advice(results: dict[Entrant, Result]) -> str:
     best = _least_regret(results)
-    lines = []
+    lines = [
+        _worth_of_context(entrant.policy, results[Entrant(entrant.policy)], result)
+        for entrant, result in results.items()
+        if entrant.withholds_context
+    ]
     if len(results) > 1:
         lines.append(f"The least regret came from {best}.")
-    if close := [text for text in results if text != best and not results[best].clearly_beats(results[text])]:
+    if close := [
+        str(each) for each in results if each != best and not results[best].clearly_beats(results[each])
+    ]:
         lines.append(f"Its lead over {' and '.join(close)} is within sampling error; try more --runs.")
-    policy = parse_policy(best)
+    policy = parse_policy(best.policy)
     needs = ", and its reward.default to null" if policy.get("step_size") else ""
     return "\n".join([*lines, f"To use it, set an experiment's policy to this{needs}:", json.dumps(policy)])
 
 
-def _least_regret(results: dict[str, Result]) -> str:
-    return min(results, key=lambda text: results[text].regret.mean())
+def _worth_of_context(policy: str, knowing: Result, blind: Result) -> str:
+    gain = knowing.mean_reward - blind.mean_reward
+    share = f" ({gain.mean() / blind.mean_reward.mean():+.0%})" if blind.mean_reward.any() else ""
+    return f"Context changed the mean reward of {policy} by {_with_margin(gain)}{share}."
+
+
+def _least_regret(results: dict[Entrant, Result]) -> Entrant:
+    return min(results, key=lambda entrant: results[entrant].regret.mean())
 
 
 def _title(plan: Plan) -> str:
@@ -103,10 +120,10 @@ def check_plot_file(path: Path) -> None:
         raise PolyarmError(f"--plot: there is no folder {path.parent}")
 
 
-def save_plot(plan: Plan, results: dict[str, Result], path: Path) -> None:
+def save_plot(plan: Plan, results: dict[Entrant, Result], path: Path) -> None:
     from polyarm.simulator.plots import plot  # matplotlib is slow to import
 
     try:
-        plot(results, _title(plan), path)
+        plot({str(entrant): result for entrant, result in results.items()}, _title(plan), path)
     except OSError as error:
         raise PolyarmError(f"cannot write {path}: {error.strerror}") from None

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -17,6 +17,16 @@ from polyarm.simulator import SlotArm
 from polyarm.simulator.scenarios import SCENARIOS, Scenario, Traffic, with_rates
 
 
+class Entrant(NamedTuple):
+    """One row of the results."""
+
+    policy: str  # as it was typed
+    withholds_context: bool = False
+
+    def __str__(self) -> str:
+        return self.policy + " without context" * self.withholds_context
+
+
 @dataclass(frozen=True)
 class Plan:
     scenario: Scenario
@@ -25,15 +35,23 @@ class Plan:
     offline: bool
     url: str | None
 
+    @property
+    def entrants(self) -> list[Entrant]:
+        """Where visitors have a context, each policy also plays without it."""
+        ways = [False, True] if self.scenario.sends_context else [False]
+        return [Entrant(policy, withholds) for policy in self.definitions for withholds in ways]
 
-def choose_scenario(name: str | None, arms: str | None, source: Path | None) -> Scenario:
+
+def choose_scenario(name: str | None, arms: str | None, source: Path | None, columns: str | None) -> Scenario:
+    if columns is not None and source is None:
+        raise PolyarmError("--columns goes with --from FILE")
     if sum(choice is not None for choice in (name, arms, source)) > 1:
         raise PolyarmError("give only one of a scenario, --arms and --from")
     if arms is not None:
         rates = _read_rates(arms)
         return with_rates("your arms", rates)
     if source is not None:
-        past = read_past_results(source)
+        past = read_past_results(source, columns)
         if unseen := [result.arm for result in past if not result.impressions]:
             raise PolyarmError(f"{source}: {unseen[0]!r} has no impressions, so it has no rate to simulate")
         return with_rates(source.name, [result.clicks / result.impressions for result in past])
