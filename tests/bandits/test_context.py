@@ -330,6 +330,14 @@ def test_the_one_field_that_matters_is_found_among_hundreds():
     assert [name for name, _ in fitted(rows_of(wide, arm, reward)).fields] == ["device"]
 
 
+def test_hundreds_of_useless_fields_do_not_seem_to_matter():
+    random = np.random.default_rng(0)
+    contexts = [
+        {f"f{n}": v for n, v in enumerate(row)} for row in random.integers(100, size=(1500, 400)).tolist()
+    ]
+    assert not fitted(rows_of(contexts, random.integers(5, size=1500), random.random(1500) < 0.2)).matters
+
+
 def test_the_regression_is_the_exact_posterior():
     random, arms, owned = np.random.default_rng(0), 3, 2
     x, y, arm = random.normal(size=(60, 3)), random.normal(size=60), np.arange(60) % arms

@@ -80,7 +80,7 @@ class Design:
         if not deviation:
             return None
         number, visitors = rows.number[used], weight * np.maximum(rows.probability[used], min(rows.bound, 1))
-        steps = number > np.quantile(number, STEPS[:: 1 if levels >= 2 * len(STEPS) else 2])[:, None]
+        steps = _steps(number, arm, STEPS[:: 1 if levels >= 2 * len(STEPS) else 2])
         offsets = _offsets(kinds, min(levels - len(steps), MOST_OFFSETS))
         busiest = int(np.bincount(arm, visitors * (number >= np.quantile(number, 0.9))).argmax())
         typical = table.take(_resample(np.flatnonzero(~table.blank), visitors))
@@ -129,6 +129,15 @@ def _as_if_first(
     )
     seen = np.maximum(attention(count, total / unit), LEAST_WEIGHT)[position - 1]
     return default + gain / seen, weight * seen
+
+
+def _steps(number: Index, arm: Index, shares: Array) -> Flags:
+    """Which rows come after each step. Where an arm has joined, the nearest step is moved to that moment."""
+    edges, firsts = np.quantile(number, shares), np.sort(number[np.diff(arm, prepend=-1) > 0])
+    joined = firsts[firsts > edges[0] / 2 + firsts[0] / 2]
+    edges[np.abs(edges - joined[:, None]).argmin(axis=1)] = joined
+    after: Flags = number >= edges[:, None]
+    return after
 
 
 def _offsets(kinds: list[Index], most: int) -> Flags:

@@ -103,11 +103,12 @@ def _learn(
     candidates = Candidates.of(design.typical, FEWEST_VISITORS, WAVES)
     room = min(MOST_FINER, width // 4)
     columns = strongest(design, candidates, width - room)
+    luck = math.log(len(candidates.columns) / len(columns)) if columns else 0.0
     finer = carried_over(memory.finer, candidates, design.typical)[:room]
     cold = not memory.searched_at <= decisions <= COLD_GROWTH * memory.searched_at
     for searches in (True, False) if cold else (decisions >= SEARCH_GROWTH * memory.searched_at,):
         encoder = Encoder.centred_on(design.typical, columns + finer, candidates.knots)
-        learner = Learner(design, encoder, features, arms, memory)
+        learner = Learner(design, encoder, features, arms, memory, luck)
         posterior, doubts = learner.learn(COLD_ROUNDS if cold else WARM_ROUNDS)
         if searches:
             finer = revised(design, encoder, posterior, finer, room)

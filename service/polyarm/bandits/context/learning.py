@@ -45,9 +45,9 @@ class Learner:
     """
 
     def __init__(
-        self, design: Design, visitors: Encoder, features: Encoder, arms: Array, memory: Memory
+        self, design: Design, visitors: Encoder, features: Encoder, arms: Array, memory: Memory, luck: float
     ) -> None:
-        """`arms` has each arm's lines of features."""
+        """`arms` has each arm's lines of features. `luck` is the log-odds a field owes to being picked."""
         self._sums, self._arms, self._busiest = design.sums(visitors), arms, design.busiest
         # Each step has a scale of its own, as one large jump is likelier than many middling ones.
         levels = [f"step {n}" for n in range(len(design.steps))] + [OFFSETS] * len(design.offsets)
@@ -60,6 +60,7 @@ class Learner:
         scales = [memory.scales.get(key, FIRST_SCALE) for key in self._keys]
         self._scales = self._bounded(np.reshape(scales, (len(kinds), -1)))
         self._odds = self._odds_against_no_context()
+        self._odds[:, self._fields] -= luck
 
     @property
     def context_odds(self) -> float:

@@ -9,6 +9,7 @@ GRID = 2.0 ** np.arange(-12, 4)  # the scales to choose from, in deviations of o
 PRIOR = as_shares(np.minimum(1, (8 * GRID) ** -2))
 PRIOR_FIELDS = 2  # how many fields that prior is worth, beside those that there are
 ODDS_AGAINST = 4.0  # that any of them matters, before there are rewards
+USUAL_FIELDS = 30  # among more, one is likelier to stand out by luck
 
 
 def support(precision: Array, pull: Array, scale: Array | float) -> Array:
@@ -44,7 +45,10 @@ def odds_of_effect(likelihood: Array) -> Array:
 
 def odds_of_any(odds: Array) -> float:
     """The log-odds that some fields matter: either all of them have an effect, or one has."""
-    return float(max(odds.sum(), odds.max()) - np.log(ODDS_AGAINST)) if odds.size else -np.inf
+    if not odds.size:
+        return -np.inf
+    best_of_many = odds.max() - np.log(max(odds.size / USUAL_FIELDS, 1))
+    return float(max(odds.sum(), best_of_many) - np.log(ODDS_AGAINST))
 
 
 def chances_of_scales(likelihood: Array, alike: slice = slice(0)) -> Array:
