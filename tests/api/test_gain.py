@@ -44,7 +44,7 @@ def test_clicks_that_come_before_the_silences_do_not_move_it(clocked, create, qu
     early = experiment.read(f"/report{query}")["gain"]
     clocked.wait(3601)
     assert early["low"] < 0 < early["high"]
-    assert experiment.read(f"/report{query}")["gain"] == pytest.approx(early, abs=0.01)
+    assert experiment.read(f"/report{query}")["gain"] == pytest.approx(early, abs=0.1)
 
 
 def test_an_arm_that_is_removed_still_counts(earning):

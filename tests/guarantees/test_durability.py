@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from polyarm.schemas.decisions import SelectRequest
-from polyarm.storage.session import Session
+from polyarm.storage.postgres import PostgresSession
+from polyarm.storage.sqlite import SqliteSession
 from tests.support.engine import with_engine
 from tests.support.load import Load
 from tests.support.programs import wait_until
@@ -62,7 +63,8 @@ def test_the_writer_syncs_postgres_whatever_its_default(new_database, connect, c
 
 
 def test_the_writer_answers_only_after_its_commit(database_url, monkeypatch):
-    reached, released, end = threading.Event(), threading.Event(), Session.end
+    kind = SqliteSession if database_url.startswith("sqlite") else PostgresSession
+    reached, released, end = threading.Event(), threading.Event(), kind.end
 
     def held_up(session, statement):
         if threading.current_thread().name.startswith("polyarm-writer"):
@@ -71,7 +73,7 @@ def test_the_writer_answers_only_after_its_commit(database_url, monkeypatch):
         end(session, statement)
 
     async def scenario(engine):
-        monkeypatch.setattr(Session, "end", held_up)
+        monkeypatch.setattr(kind, "end", held_up)
         answer = engine.writer.serve([("shop", SelectRequest())])
         assert await asyncio.to_thread(reached.wait, 30)
         done, _ = await asyncio.wait([answer], timeout=0.2)
@@ -98,7 +100,7 @@ def commits_held(shop, new_database, connect):
 
 
 def committing_backend(connection):
-    held = "SELECT pid FROM pg_stat_activity WHERE query = 'COMMIT' AND wait_event = 'advisory'"
+    held = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'advisory'"
     return wait_until(lambda: connection.execute(held).fetchone(), "a commit to be held up")[0]
 
 

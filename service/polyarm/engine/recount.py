@@ -22,7 +22,7 @@ from polyarm.storage.session import Session
 
 
 def advance(session: Session, ledger: Ledger, progress: Recount, chunk: int) -> None:
-    serial, recalled, ledger.changed = ledger.state.row.serial, Recalled(ledger, {}), True
+    serial, recalled, ledger.changed = ledger.state.row.serial, Recalled(ledger), True
     if progress.through < (trimmed := ledger.state.life.trimmed):
         _start_from_checkpoint(session, ledger, progress)
         progress.through = trimmed

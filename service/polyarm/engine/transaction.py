@@ -152,10 +152,13 @@ class Store:
         self._random = random
         self._cache = FIFOCache[int, State](CACHED_ARMS, getsizeof=lambda state: len(state.arms) + 5)
 
-    def commit(self, work: Callable[[Transaction], T]) -> T:
+    def commit(self, work: Callable[[Transaction], T], locks: Collection[str] = ()) -> T:
+        """`locks` are the experiments that the work will lock, if that is known."""
         transaction = None
         try:
-            with self._database.writing() as session:
+            with self._database.writing(
+                statements.about(statements.LOCK, locks) if locks else None
+            ) as session:
                 transaction = Transaction(session, self._cache, self._random)
                 result = work(transaction)
                 transaction.save()

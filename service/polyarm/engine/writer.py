@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -206,7 +206,7 @@ class Writer:
 
     def _serve(self, items: list[Item]) -> list[Result | None]:
         try:
-            return self._commit(partial(serve_batch, items))
+            return self._commit(partial(serve_batch, items), {id for id, _ in items})
         except ApiError as outage:
             return [ApiError(outage.code, outage.detail) for _ in items]
         except Exception:
@@ -216,12 +216,12 @@ class Writer:
             logger.exception("A select or reward failed")
             return [ApiError("internal_error", FAILED)]
 
-    def _commit(self, work: Callable[[Transaction], T]) -> T:
+    def _commit(self, work: Callable[[Transaction], T], locks: Collection[str] = ()) -> T:
         try:
             try:
-                return self._store.commit(work)
+                return self._store.commit(work, locks)
             except DatabaseDownError:  # most often a stale connection, which has now been dropped
-                return self._store.commit(work)
+                return self._store.commit(work, locks)
         except DATABASE_FAILURES as failure:
             raise answer_to(failure) from None
 

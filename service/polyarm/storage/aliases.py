@@ -1,14 +1,12 @@
 """The statements that link keys into visitors. A key that has no row is a visitor by itself."""
 
-from collections import defaultdict
-from collections.abc import Collection
-
 from sqlalchemy import delete
 
 from polyarm.storage.session import Lookup, Session, Upsert
 from polyarm.storage.tables import visitor_keys
 
-_LINKED = Lookup(
+# For a key that has an alias, each of its visitor's keys.
+LINKED = Lookup(
     "SELECT asked.key, linked.key AS other FROM visitor_keys asked "
     "JOIN visitor_keys linked USING (visitor) WHERE asked.key = ?",
     ("text",),
@@ -16,17 +14,9 @@ _LINKED = Lookup(
 _LINK = Upsert(visitor_keys, replace=["visitor"])
 
 
-def linked(session: Session, keys: Collection[str]) -> dict[str, list[str]]:
-    """For each of these keys that has an alias, all of its visitor's."""
-    found = defaultdict(list)
-    for key, other in session.lookup(_LINKED, [(key,) for key in keys]):
-        found[key].append(other)
-    return dict(found)
-
-
 def keys_of(session: Session, *keys: str) -> set[str]:
     """These keys, and all that are linked to them."""
-    return set(keys).union(*linked(session, keys).values())
+    return {*keys, *(other for _, other in session.lookup(LINKED, [(key,) for key in keys]))}
 
 
 def link(session: Session, keys: set[str]) -> None:

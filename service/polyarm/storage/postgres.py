@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
 from pydantic_core import to_json
-from sqlalchemy import URL, create_engine, event
+from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine, event
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import DataRefusedError, StatementRefusedError
-from polyarm.storage.session import Backend, Clock, Lookup, Row, Session, Upsert
+from polyarm.storage.session import Backend, Clock, Lookup, Question, Row, Session, Upsert
 from polyarm.storage.tables import VERSION_TABLE
+
+Statement: TypeAlias = tuple[str, list[str]]  # SQL, and its parameters
 
 MIGRATION_LOCK = int.from_bytes(b"polyarm")
 ALIAS_LOCK = MIGRATION_LOCK + 1
@@ -134,6 +137,16 @@ def _lookup_sql(query: Lookup) -> str:
 
 
 @cache
+def _if_free(query: Lookup) -> Lookup:
+    return replace(query, lock="if free")
+
+
+def _asking(question: Question) -> Statement:
+    query, wanted = question
+    return _lookup_sql(query), [to_json(wanted).decode()]
+
+
+@cache
 def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
     """A name that follows from the statement, and the statement."""
     steps = []
@@ -148,27 +161,50 @@ def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
 class PostgresSession(Session):
     """Rows travel as one JSON parameter, which is much quicker to write than an array for each column."""
 
+    def __init__(self, connection: Connection, clock: Clock | None) -> None:
+        super().__init__(connection, clock)
+        self._unsent: list[Statement] = []
+        self._answered: tuple[Question, list[Row]] | None = None
+
+    def execute(self, statement: Executable, rows: list[dict[str, Any]] | None = None) -> CursorResult[Any]:
+        self._send()
+        return super().execute(statement, rows)
+
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        if not wanted:
-            return []
-        rows: list[Row] = self.cursor.execute(_lookup_sql(query), [to_json(wanted).decode()]).fetchall()
-        return rows
+        answered, self._answered = self._answered, None
+        if answered and answered[0] == (query, wanted):
+            return answered[1]
+        return self.lookup_together((query, wanted))[0]
+
+    def lookup_together(self, *questions: Question) -> list[list[Row]]:
+        asked = [_asking(question) for question in questions if question[1]]
+        answers = iter(self._send(*asked) if asked else ())
+        return [next(answers) if wanted else [] for _, wanted in questions]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
             # Planning this costs more than running it, and it has only one plan however the tables grow.
             name, sql = _upsert_sql(tuple(given))
             if name not in self._prepared:
-                self.cursor.execute(f"PREPARE {name} AS {sql}")
+                self._unsent.append((f"PREPARE {name} AS {sql}", []))
                 self._prepared.append(name)
-            self.cursor.execute(f"EXECUTE {name}({', '.join(['%s'] * len(given))})", list(given.values()))
+            self._unsent.append((f"EXECUTE {name}({', '.join(['%s'] * len(given))})", list(given.values())))
 
     def begin_reading(self) -> str | None:
-        return self._begin(BEGIN_READING)[0]
+        revision: str | None = self._begin(BEGIN_READING)[0][0]
+        return revision
 
-    def begin_writing(self) -> str | None:
-        revision, prepared, _ = self._begin(BEGIN_WRITING)
-        self._prepared: list[str] = prepared.split()
+    def begin_writing(self, lock: Question | None = None) -> str | None:
+        # Only locks that are free go with the start, as a wait there could not be told from a silent server.
+        attempt = [_asking((_if_free(lock[0]), lock[1]))] if lock else []
+        began, *found = self._begin(BEGIN_WRITING, *attempt)
+        revision: str | None = began[0]
+        self._prepared: list[str] = began[2].split()
+        if lock and len(found[0]) == len(lock[1]):
+            self._answered = lock, found[0]
+        elif lock and found[0]:  # to wait for the rest while holding these could deadlock
+            self.end("ROLLBACK")
+            return self.begin_writing()
         return revision
 
     def begin_migrating(self) -> None:
@@ -183,19 +219,34 @@ class PostgresSession(Session):
         self.cursor.execute(f"LOCK {VERSION_TABLE} IN ACCESS EXCLUSIVE MODE")
 
     def lock_aliases(self) -> None:
-        self.cursor.execute(f"SELECT pg_advisory_xact_lock({ALIAS_LOCK})")
+        self._unsent.append((f"SELECT pg_advisory_xact_lock({ALIAS_LOCK})", []))
 
     def allow_slow_statements(self) -> None:
         self.cursor.connection.patient = True
 
     def end(self, statement: Literal["COMMIT", "ROLLBACK"]) -> None:
-        super().end(statement)
+        if statement == "ROLLBACK":
+            self._unsent = []
+        self._unsent.append((statement, []))
+        self._send()
         self.cursor.connection.patient = False
 
-    def _begin(self, statements: str) -> tuple[str | None, *Row]:
-        revision, began_at, *rest = self.cursor.execute(statements).set_result(-1).fetchone()
-        self._clock_offset: int = began_at - time.monotonic_ns() // 1000
-        return revision, *rest
+    def _begin(self, statements: str, *queries: Statement) -> list[Any]:
+        """The row that the statements end with, and then the rows of each query."""
+        self._unsent, self._answered = [], None
+        [began], *found = self._send((statements, []), *queries)
+        self._clock_offset: int = began[1] - time.monotonic_ns() // 1000
+        return [began, *found]
+
+    def _send(self, *queries: Statement) -> list[list[Row]]:
+        """Send what is waiting and these queries as one message, and return the rows of each query."""
+        statements, self._unsent = [*self._unsent, *queries], []
+        if statements:
+            self.cursor.execute(
+                ";".join(sql for sql, _ in statements),
+                [value for _, values in statements for value in values],
+            )
+        return [self.cursor.set_result(at).fetchall() for at in range(-len(queries), 0)]
 
     def _database_time(self) -> int:
         """The server's time at the start, and what has passed since: a wait for a lock may lie between."""

@@ -22,6 +22,9 @@ class Lookup:
     lock: Literal["wait", "if free"] | None = None
 
 
+Question: TypeAlias = tuple[Lookup, Sequence[Row]]
+
+
 @dataclass(frozen=True, eq=False)
 class Upsert:
     """Inserts whole rows. A row that exists has the columns `replace` replaced and `add` added to."""
@@ -59,16 +62,24 @@ class Session(ABC):
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
         """The rows that the query finds for each set of values, in the order of the sets."""
 
+    def lookup_together(self, *questions: Question) -> list[list[Row]]:
+        """What `lookup` finds for each, in one round trip."""
+        return [self.lookup(*question) for question in questions]
+
     @abstractmethod
-    def upsert(self, changes: dict[Upsert, list[Row]]) -> None: ...
+    def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
+        """It may wait to go with the next statement, or the commit, and so fail there."""
 
     @abstractmethod
     def begin_reading(self) -> str | None:
         """Begin a transaction that sees one snapshot, and return the schema's revision."""
 
     @abstractmethod
-    def begin_writing(self) -> str | None:
-        """Begin a transaction whose commit is synced to disk, and return the schema's revision."""
+    def begin_writing(self, lock: Question | None = None) -> str | None:
+        """Begin a transaction whose commit is synced to disk, and return the schema's revision.
+
+        If it will start with a look-up that locks a row for each set of values, that may be sent along.
+        """
 
     @abstractmethod
     def begin_migrating(self) -> None:

@@ -14,7 +14,7 @@ from polyarm.bandits.gain import TiltedSums
 from polyarm.bandits.stats import ArmStats
 from polyarm.storage import tables
 from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow, Life
-from polyarm.storage.session import Lookup, Row, Session, Upsert
+from polyarm.storage.session import Lookup, Question, Row, Session, Upsert
 
 
 def columns_of(table: Table, row_type: Any, key: Sequence[str] = ()) -> list[str]:
@@ -107,9 +107,14 @@ class StoredExperiment(NamedTuple):
     life: Life
 
 
+def about(query: Lookup, ids: Iterable[str]) -> Question:
+    """Locks are taken in one order, so none deadlock."""
+    return query, [(id,) for id in sorted(ids) if "\0" not in id]
+
+
 def find_experiments(session: Session, query: Lookup, ids: Iterable[str]) -> list[tuple[str, int, int]]:
-    """The id, serial and version of those that exist. Locks are taken in one order, so none deadlock."""
-    return session.lookup(query, [(id,) for id in sorted(ids) if "\0" not in id])
+    """The id, serial and version of those that exist."""
+    return session.lookup(*about(query, ids))
 
 
 def load_experiments(

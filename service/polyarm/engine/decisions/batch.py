@@ -1,7 +1,6 @@
 """Selects, ranks and rewards that share a transaction, served with a fixed number of statements."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
 from random import Random
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from polyarm.engine.context.serving import personal_of
 from polyarm.engine.decisions.odds import bookmaker_for, odds_of
 from polyarm.engine.decisions.rank import rank
 from polyarm.engine.decisions.recalled import Recalled
+from polyarm.engine.decisions.recalling import recall
 from polyarm.engine.decisions.reward import reward
 from polyarm.engine.decisions.select import Selector
 from polyarm.engine.ledger import Ledger
@@ -20,9 +20,8 @@ from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, Traffic, Visit
 from polyarm.schemas.replies import Decision, Ranking, Receipt
-from polyarm.storage import aliases, statements
-from polyarm.storage.rows import number_in
-from polyarm.storage.session import Lookup, Row, Session
+from polyarm.storage import statements
+from polyarm.storage.session import Session
 
 Item: TypeAlias = tuple[str, SelectRequest | RankRequest | RewardRequest]
 Result: TypeAlias = Decision | Ranking | Receipt | ApiError
@@ -46,13 +45,9 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | No
     ledgers = transaction.lock({id: None for id, _ in items}, enough_arms=ARMS_LOADED_PER_COMMIT)
     ledgers = {id: ledger for id, ledger in ledgers.items() if id not in transaction.postponed}
     session, random = transaction.session, transaction.random
-    linked = aliases.linked(session, {request.key for id, request in items if request.key and id in ledgers})
-    visitors = {key: min(keys) for keys in linked.values() for key in keys}
-    recalled = {
-        id: Recalled(ledger, visitors, personal_of(session, ledger.state)) for id, ledger in ledgers.items()
-    }
+    recalled = {id: Recalled(ledger, personal_of(session, ledger.state)) for id, ledger in ledgers.items()}
     admitted, visits, rewards = _admit(items, recalled)
-    _recall(session, recalled.values(), linked, visits, rewards)
+    recall(session, recalled.values(), visits, rewards)
     selectors = _selectors(visits, random)
 
     results: list[Result | None] = []
@@ -108,51 +103,6 @@ def _turned_away(id: str, request: Traffic, transaction: Transaction) -> ApiErro
     if request.is_public and not (ledger and ledger.state.definition.public):
         return no_such_experiment(id)
     return None if ledger else transaction.refusal(id)
-
-
-def _recall(
-    session: Session,
-    recalled: Iterable[Recalled],
-    linked: dict[str, list[str]],
-    visits: list[tuple[Recalled, Visit]],
-    rewards: list[tuple[Recalled, RewardRequest]],
-) -> None:
-    """Load the decisions that the requests name, and those that their rewards may be credited to."""
-    by_serial = {known.serial: known for known in recalled}
-    credited: set[Row] = set()
-
-    def load(query: Lookup, wanted: Iterable[Row]) -> None:
-        for decision in statements.load_decisions(session, query, sorted(wanted)):
-            known = by_serial[decision.experiment]
-            if decision.number <= known.ledger.state.life.trimmed:  # it only waits to be erased
-                continue
-            known.learn(decision)
-            if decision.credits_to:
-                credited.update((decision.experiment, number) for number in from_json(decision.credits_to))
-
-    load(
-        statements.BY_NUMBER,
-        {(known.serial, number_in(request.decision_id)) for known, request in rewards if request.decision_id},
-    )
-    keyed = {(known.serial, request.key) for known, request in visits + rewards if request.key}
-    load(statements.BY_KEY, {(serial, each) for serial, key in keyed for each in linked.get(key, [key])})
-    arms = Counter(
-        (known, known.ledger.state.numbers.get(request.arm))
-        for known, request in rewards
-        if request.arm and not request.key
-    )
-    # Rewards by id or key may settle some of an arm's newest decisions first, so fetch that many more.
-    load(
-        statements.NEWEST_PENDING,
-        [
-            (known.serial, arm, count + sum(decision.arm == arm for decision in known.by_number.values()))
-            for (known, arm), count in arms.items()
-            if arm is not None
-        ],
-    )
-    load(
-        statements.BY_NUMBER, [(serial, n) for serial, n in credited if n not in by_serial[serial].by_number]
-    )
 
 
 def _selectors(visits: list[tuple[Recalled, Visit]], random: Random) -> dict[Recalled, Selector]:

@@ -16,26 +16,13 @@ _number = attrgetter("number")
 class Recalled:
     """Each is held once, so every request sees what the ones before it did. Lists are oldest first."""
 
-    __slots__ = (
-        "_by_visitor",
-        "_pending",
-        "_ranked",
-        "_sorted",
-        "_visitors",
-        "by_number",
-        "ledger",
-        "personal",
-        "serial",
-    )
-
-    def __init__(self, ledger: Ledger, visitors: dict[str, str], personal: Personal | None = None) -> None:
-        """`visitors` has the key that a visitor goes by, for each key that has an alias."""
-        self.ledger, self.serial = ledger, ledger.state.row.serial
+    def __init__(self, ledger: Ledger, personal: Personal | None = None) -> None:
+        self.ledger, self.serial, self.trimmed = ledger, ledger.state.row.serial, ledger.state.life.trimmed
         self.personal = personal
         self.by_number: dict[int, DecisionRow] = {}
         self._pending: dict[int, list[DecisionRow]] = defaultdict(list)
         self._sorted = 0
-        self._visitors = visitors
+        self.visitors: dict[str, str] = {}  # the key that a visitor goes by, for each key that has an alias
         self._by_visitor: dict[str, list[DecisionRow]] = {}
         self._ranked: dict[str, list[DecisionRow]] = {}
 
@@ -44,7 +31,7 @@ class Recalled:
             self.by_number[decision.number] = decision
             if (key := decision.key) is not None:
                 shelf = self._ranked if decision.position and decision.position > 1 else self._by_visitor
-                insort(shelf.setdefault(self._visitors.get(key, key), []), decision, key=_number)
+                insort(shelf.setdefault(self.visitors.get(key, key), []), decision, key=_number)
 
     def newest_pending(self, arm: int) -> DecisionRow | None:
         """Rewards by arm are rare, so only they pay for sorting the decisions by arm."""
@@ -57,11 +44,11 @@ class Recalled:
 
     def held_by(self, key: str | None) -> Sequence[DecisionRow]:
         """The decisions of the key's visitor, apart from the lower positions of lists."""
-        return () if key is None else self._by_visitor.get(self._visitors.get(key, key), ())
+        return () if key is None else self._by_visitor.get(self.visitors.get(key, key), ())
 
     def ranked_for(self, key: str | None) -> Sequence[DecisionRow]:
         """Those in the lower positions."""
-        return self._ranked.get(self._visitors.get(key, key), ()) if key else ()
+        return self._ranked.get(self.visitors.get(key, key), ()) if key else ()
 
     def of_arm(self, key: str | None, arm: int) -> Sequence[DecisionRow]:
         """Those of either kind that showed this arm."""

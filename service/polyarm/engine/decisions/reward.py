@@ -96,7 +96,7 @@ def _target(recalled: Recalled, request: RewardRequest, random: Random) -> Decis
         if decision and decision.id == request.decision_id:
             return decision
         detail = "This experiment has no such decision_id; use one from its select."
-        if 0 < number_in(request.decision_id) <= recalled.ledger.state.life.trimmed:
+        if 0 < number_in(request.decision_id) <= recalled.trimmed:
             detail = "This decision is older than the experiment's keep_seconds, and has left the log."
     elif request.key and (held := _held(recalled, request)):
         return held[0] if len(held) == 1 else _of_visitor(recalled.ledger.state, held, request)

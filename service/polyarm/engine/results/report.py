@@ -37,7 +37,7 @@ def report_on(session: Session, state: State, versus: str | None = None) -> Repo
     tally = tally_of(state, stored, rival, now)
     report.gain = gain_of([tally], state.rules, versus) if tally and not tally.is_starved else None
     if state.row.decisions:
-        report.summary += f" {on_gain(report.gain, tally, versus)}"
+        report.summary = f"{report.summary} {on_gain(report.gain, tally, versus)}".rstrip()
     return report
 
 

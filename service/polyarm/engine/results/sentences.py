@@ -27,6 +27,8 @@ def duration(seconds: float) -> str:
 
 def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
     other = "an even split" if versus is None else f"always showing {quoted(versus)}"
+    if gain and abs(gain.total) < 1e-9 * (gain.high - gain.low):  # it has been no different
+        return ""
     if gain:
         amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
         interval = f"between {figure(gain.low)} and {figure(gain.high)}"
