@@ -106,7 +106,18 @@ def test_the_report_says_who_likes_what_and_advises_no_pin(clocked, create):
     assert report["winner"] == "a"
     assert "depends on the visitor" in report["summary"]
     assert "pin it" not in report["summary"]
+    assert report["risk"] is None
     assert experiment.read()["ended_at"] is None
+
+
+def test_the_findings_outlast_the_log(clocked, learned):
+    before = learned.read("/report")["context"]
+    learned.change(keep_seconds=10_000)
+    for _ in range(6):
+        clocked.wait(3601)
+    assert learned.log() == []
+    after = learned.read("/report")["context"]
+    assert [field["name"] for field in after["fields"]] == [field["name"] for field in before["fields"]] != []
 
 
 def test_a_useless_context_leaves_the_plain_estimates_in_use(clocked, create):

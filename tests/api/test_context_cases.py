@@ -186,7 +186,7 @@ def test_visitors_who_return_under_a_pin_leave_equal_arms_equal(clocked, site, f
     assert site.experiment.read("/report")["winner"] is None
 
 
-def test_a_typo_that_is_replaced_does_no_lasting_harm(clocked, site):
+def test_a_typo_that_is_replaced_is_as_if_never_sent(clocked, site):
     site = site({"a": (0.5, 0.2), "b": (0.2, 0.5)}, policy=greedy(0.5), reward=REVENUE)
     mistyped = site.live(3, reward=7)[:1]
     site.pay(mistyped, 1.8e12, replace=True)
@@ -194,7 +194,6 @@ def test_a_typo_that_is_replaced_does_no_lasting_harm(clocked, site):
     site.pay(mistyped, 7, replace=True)
     clocked.wait(60)
     assert site.favourites() == ["a", "b"]
-    site.live(1, size=30, reward=7)
     assert site.preview("ios", "estimate") == pytest.approx({"a": 3.5, "b": 1.4}, abs=0.7)
 
 
@@ -245,5 +244,5 @@ def test_a_cap_keeps_one_huge_order_from_deciding(clocked, site, cap):
     site.experiment.change(reward={"cap": 20})
     clocked.wait(60)
     assert site.favourites() == ["a", "b"]
-    site.live(1, size=30, reward=10)
+    clocked.wait(60)
     assert site.preview("ios", "estimate") == pytest.approx({"a": 5, "b": 2}, abs=1)

@@ -110,3 +110,18 @@ def test_a_winner_risks_nothing_and_an_untried_rival_leaves_the_risk_unknown(cre
     assert experiment.read("/report").items() >= {"winner": "b", "leader": "b", "risk": 0}.items()
     experiment.add_arm("c")
     assert experiment.read("/report").items() >= {"winner": None, "leader": "b", "risk": None}.items()
+
+
+@pytest.mark.parametrize("others", [1, 40])
+def test_an_arm_that_was_on_offer_but_starved_gives_no_gain(create, others):
+    experiment = create([*with_history(a=0.5), *range(others), *with_history(b=0.1)], policy=greedy())
+    experiment.run(1000, {"a": 0.5}, eligible=["a", "b"])
+    assert experiment.read("/report?versus=b")["gain"] is None
+
+
+def test_pinned_traffic_does_not_dilute_the_relative_gain(earning):
+    experiment = earning()
+    before = experiment.read("/report")["gain"]["relative"]
+    experiment.change(pinned_arm="b")
+    experiment.run(2000, RATES)
+    assert experiment.read("/report")["gain"]["relative"] == pytest.approx(before)

@@ -90,6 +90,7 @@ class TestEnding:
         assert experiment.select(key="k", eligible=["a", "c"])["probability"] == 1
         assert experiment.select(key="k", eligible=["a", "c"])["repeated"]
         assert experiment.select(key="k")["arm"] == "b"
+        assert {experiment.rank(2, eligible=["a", "c"])[0]["probability"] for _ in range(3)} == {1}
 
     def test_it_happens_once_the_service_is_back(self, database_url):
         service = ClockedService(database_url)

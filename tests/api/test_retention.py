@@ -193,6 +193,24 @@ class TestFeed:
         assert prompt.poll() == Mirror(api, experiment.id).poll() == 0
         refused(api.get(f"{experiment.path}/changes.jsonl?cursor={slow.cursor}"), "cursor_expired", "too old")
 
+    def test_a_change_to_a_row_that_is_long_overdue_is_still_seen(self, api, clocked, create, fresh_id):
+        experiment = create(reward={"window_seconds": 60})
+        late, _ = experiment.select(), experiment.select(key=fresh_id)
+        clocked.wait(10_000)
+        (mirror := Mirror(api, experiment.id)).poll()
+        experiment.reward(1, late)
+        experiment.change(keep_seconds=600)
+        clocked.wait(1)
+        assert mirror.poll() == 1
+        clocked.wait(590)
+        api.post("/forget", json={"key": fresh_id})
+        clocked.wait(300)
+        mirror.poll()
+        assert [(row["reward"], row["key"]) for row in mirror.log] == [(1, None), (0, None)]
+        for _ in range(2):
+            clocked.wait(600)
+        assert on_disk(clocked, experiment, "decisions") == 0
+
     def test_a_cursor_from_elsewhere_is_refused(self, api, create):
         experiment = create()
         experiment.select()

@@ -101,7 +101,9 @@ def against_one_arm(
     # Its chance is known only where it was drawn. If it was starved, its weights fall short of the visitors.
     short = np.bincount(numbered(period, offer), count * offered - weights)
     divergence = max((squared_weights - weights).sum(), float(short @ short), float(short.sum()) ** 2 / 9)
-    return Tally(gain.sum(), scatter.sum(), divergence, _variance(plain), count.sum(), total.sum())
+    return Tally(
+        gain.sum(), scatter.sum(), divergence, _variance(plain), count[offered].sum(), total[offered].sum()
+    )
 
 
 def interval(tallies: Sequence[Tally], rules: Rules) -> tuple[float, float] | None:

@@ -1,6 +1,7 @@
 """What a decision was chosen from, as one number. Decisions with the same number met like visitors.
 
-A set of arms is a hash and their count. An arm that had no rival is its own number, with flags that say why.
+A set of arms is a bit for each, or a hash if they are too many, and their count.
+An arm that had no rival is its own number, with flags that say why.
 A lower position of a ranked list has the choices of the first, and a step more for each arm above it.
 All are below 2 ** 53, and so exact as floats.
 """
@@ -9,6 +10,7 @@ from hashlib import blake2b
 
 from polyarm.bandits.cells import MIXED, POSITION_STEP
 from polyarm.bandits.draw import seeded_uniform
+from polyarm.bandits.values import Flags, Index
 from polyarm.storage.rows import DecisionRow
 
 # Past so many sets in a period, decisions are compared in pairs of arms, if there are few enough arms.
@@ -18,13 +20,28 @@ SETS_PER_PERIOD, MOST_ARMS_IN_PAIRS = 32, 60
 ALONE, PINNED, STAND_IN, FIRST_SET = 1 << 32, 1 << 33, 1 << 34, 1 << 35
 FIRST_PAIR, _ARM_BITS = 1 << 44, 21
 SIZES = 1 << 10  # a set modulo this is how many arms it has
+_SET_BITS = 32
 _NO_SEED = 1 << 64  # that an experiment can have, so pairs are independent of its draws
 
 
 def of_set(arms: tuple[int, ...]) -> int:
-    return (
-        FIRST_SET + int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest()) * SIZES + len(arms)
-    )
+    if max(arms, default=0) < _SET_BITS:
+        members = sum(1 << arm for arm in arms)
+    else:
+        members = 1 << _SET_BITS | int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest())
+    return FIRST_SET + members * SIZES + len(arms)
+
+
+def membership(choices: Index, arm: int) -> tuple[Flags, Flags]:
+    """Whether each is a set that tells its arms, and whether it tells of this one."""
+    members = (choices - FIRST_SET) // SIZES
+    tells = (members >= 0) & (members < 1 << _SET_BITS)
+    return tells, tells & (members >> min(arm, _SET_BITS) & 1 > 0)
+
+
+def were_drawn(choices: Index) -> Flags:
+    """Whether each had rivals, in whichever position."""
+    return (choices < ALONE) | (choices >= FIRST_SET)
 
 
 def below(first: int | None, position: int) -> int:

@@ -42,3 +42,8 @@ def chances(state: State, evidence: Evidence, eligible: Sequence[int]) -> Array:
     if len(eligible) < len(state.arms):
         evidence = evidence.among([state.columns[arm] for arm in eligible])
     return state.definition.policy.probabilities(evidence)
+
+
+def highest(state: State, evidence: Evidence, arms: Sequence[int]) -> int:
+    """The one with the highest estimate, in the evidence's first row."""
+    return max(arms, key=lambda arm: evidence.estimate[0, state.columns[arm]])

@@ -174,7 +174,7 @@ class Writer:
             size += waiting.size
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         metrics.batch_size.observe(len(items))
-        self._last_batch_size, self._last_batch_at = len(items), time.monotonic()
+        self._last_batch_size, self._last_batch_at = size, time.monotonic()
         end, unfinished = 0, []
         any_postponed = not all(results)
         for waiting in self._running:

@@ -152,7 +152,11 @@ def load_decisions(session: Session, query: Lookup, wanted: Sequence[Row]) -> li
 
 
 def load_contexts(session: Session, serial: int, numbers: Iterable[int]) -> dict[int, str]:
-    return dict(session.lookup(CONTEXT, [(serial, number) for number in numbers]))
+    """By number. A stored number stands for the context of that decision, higher in the same list."""
+    stored: dict[int, str] = dict(session.lookup(CONTEXT, [(serial, number) for number in numbers]))
+    holders = {number: int(text) for number, text in stored.items() if text[0] != "{"}
+    stored |= session.lookup(CONTEXT, [(serial, number) for number in {*holders.values()} - stored.keys()])
+    return {number: text for number in stored if (text := stored.get(holders.get(number, number)))}
 
 
 class Changes:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from polyarm.bandits.context.fitting import fit
 from polyarm.bandits.context.model import Model
+from polyarm.bandits.values import ratio
 from polyarm.engine.context.sample import Bookmark, Sample
 from polyarm.engine.context.serving import features_of
 from polyarm.engine.state import State, state_of
@@ -20,13 +21,14 @@ from polyarm.storage import models, statements
 from polyarm.storage.database import Database
 
 NICENESS = 5
+NEAR = 1.5
 
 
 class Order(BaseModel):
     database_url: str
     serial: int
     now: int
-    afresh: bool  # without what the last fit left, which may be why this one failed before
+    afresh: bool  # not from the last model, which may be why the fit has just failed
 
 
 class Fit(BaseModel):
@@ -50,13 +52,15 @@ def fit_experiment(database: Database, order: Order) -> Fit:
         if not isinstance(state := state_of(stored), State):
             raise state
         features = features_of(session, state)
-        previous = None if order.afresh else models.load_model(session, order.serial)
-        packed = None if order.afresh else models.load_sample(session, order.serial)
-    sample = Sample(database, state, order.now)
-    bookmark = sample.catch_up(Bookmark.unpack(packed) if packed else None)
-    model = fit(
-        sample.rows(), features, state.rules, state.active, Model.from_json(previous) if previous else None
-    )
+        previous, packed = models.load_model(session, order.serial), models.load_sample(session, order.serial)
+    sample, last = Sample(database, state, order.now), Bookmark.unpack(packed) if packed else None
+    bookmark, rows = sample.catch_up(last), sample.rows()
+    mean = ratio(float(rows.weight @ rows.reward), float(rows.weight.sum()))
+    bookmark.scatter = float(rows.weight @ (rows.reward - mean) ** 2)
+    # A file of rewards, a new cap or a mended typo can leave the last model's scales far off.
+    is_near = last is not None and last.scatter / NEAR <= bookmark.scatter <= last.scatter * NEAR
+    start = Model.from_json(previous) if previous and is_near and not order.afresh else None
+    model = fit(rows, features, state.rules, state.active, start)
     return Fit(
         model=model.to_json() if model else None,
         matters=bool(model and model.matters),

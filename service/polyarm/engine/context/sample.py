@@ -15,7 +15,7 @@ from polyarm.bandits.cells import POSITION_STEP
 from polyarm.bandits.context.fitting import SAMPLE_SIZE, Rows
 from polyarm.bandits.context.sampling import Cutoffs, thin
 from polyarm.bandits.values import Array
-from polyarm.engine.choices import ALONE, FIRST_PAIR, FIRST_SET
+from polyarm.engine.choices import FIRST_PAIR, were_drawn
 from polyarm.engine.clock import SECOND
 from polyarm.engine.events import total
 from polyarm.engine.state import State
@@ -44,6 +44,7 @@ class Bookmark:
     changes: int = 0
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
     steps: list[int] = field(default_factory=list)  # from each of its decisions' numbers to the next
+    scatter: float = 0.0  # of its rewards, as they were weighed
 
     def pack(self) -> bytes:
         return zlib.compress(_BOOKMARK.dump_json(self), 1)
@@ -127,9 +128,8 @@ class Sample:
         """Keep as many as there is room for. Of one that comes twice, the first."""
         state, rules = self._state, self._state.rules
         candidates = candidates[np.unique(candidates["number"], return_index=True)[1]]
-        had_rivals = (candidates["choices"] < ALONE) | (candidates["choices"] >= FIRST_SET)
         exists = (candidates["number"] > state.life.trimmed) & np.isin(candidates["arm"], list(state.arms))
-        candidates, room = candidates[had_rivals & exists], SAMPLE_SIZE
+        candidates, room = candidates[were_drawn(candidates["choices"]) & exists], SAMPLE_SIZE
         is_default = np.isnan(candidates["reward"]) | (candidates["reward"] == rules.default)
         uniform, decided_at = (candidates["token"] + 0.5) / 2**TOKEN_BITS, candidates["decided_at"] / SECOND
         while True:

@@ -36,11 +36,11 @@ def features_of(session: Session, state: State) -> dict[int, Context | None]:
 
 
 def findings_of(session: Session, state: State) -> ContextFindings | None:
-    if state.row.fitted is None or not models.has_contexts(session, state.row.serial):
+    if state.row.fitted is None:
         return None
-    if not (personal := personal_of(session, state)):
-        return ContextFindings([], [])
-    model = personal.predictor.model
+    personal = personal_of(session, state)
+    if not (personal and (model := personal.predictor.model).fields):
+        return ContextFindings([], []) if models.has_contexts(session, state.row.serial) else None
     return ContextFindings(
         [ContextField(*field) for field in model.fields],
         [

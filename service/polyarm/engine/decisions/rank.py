@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from polyarm.engine import choices
 from polyarm.engine.decisions import returning
-from polyarm.engine.decisions.select import Selector, eligible_arms, no_arm_left
+from polyarm.engine.decisions.select import Selector, eligible_arms, no_arm_left, offer_for
 from polyarm.schemas.decisions import RankRequest
 from polyarm.schemas.replies import RankedDecision, Ranking
 from polyarm.storage.rows import DecisionRow
@@ -16,10 +16,14 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
     recalled, state = selector.recalled, selector.recalled.ledger.state
     if not (arms := eligible_arms(state, request)):
         raise no_arm_left(None)
-    has_pin = state.definition.pinned_arm is not None and state.candidates[0] in arms
-    first, repeated = selector.choose(request, state.candidates if has_pin else arms)
+    # A select is refused if it leaves out an arm that an operator has pinned. A list just does without.
+    lacks_pin = state.life.ended_at is None and state.candidates[0] not in arms
+    first, repeated = selector.choose(
+        request, arms if lacks_pin else offer_for(state, request, selector.bookmaker)
+    )
     if not repeated:
         first.position = 1
+    holder = None if repeated else first.number
     listed, count = [(first, repeated)], min(request.count, len(arms))
     left = [arm for arm in arms if arm != first.arm]
     kept = _kept(recalled.ranked_for(request.key), left, count)
@@ -28,6 +32,8 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
         if not (decision := kept.get(position)):
             decision = selector.draw(request, tuple(left), logged, choices.below(first.choices, position))
             decision.position = position
+            selector.keep_context(request, decision, holder)
+            holder = holder or decision.number
             recalled.learn(decision)
             left.remove(decision.arm)
         listed.append((decision, position in kept))

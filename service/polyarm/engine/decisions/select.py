@@ -19,6 +19,7 @@ from polyarm.engine.decisions import returning
 from polyarm.engine.decisions.odds import Bookmaker
 from polyarm.engine.decisions.recalled import Recalled
 from polyarm.engine.state import State
+from polyarm.engine.weighing import highest
 from polyarm.errors import ApiError
 from polyarm.fields import NO_KEY
 from polyarm.schemas.decisions import SelectRequest, Visit
@@ -64,6 +65,7 @@ class Selector:
             visit, offer, logged, returning.as_counted(among, credits_to) if credits_to else among
         )
         decision.credits_to = credits_to
+        self.keep_context(visit, decision)
         self.recalled.learn(decision)
         return decision, False
 
@@ -77,11 +79,13 @@ class Selector:
         )
         if among < POSITION_STEP:
             row.divergence += odds.divergence
-        if visit.context:
-            ledger.contexts.append(
-                (row.serial, decision.number, to_json(visit.context, inf_nan_mode="null").decode())
-            )
         return decision
+
+    def keep_context(self, visit: Visit, decision: DecisionRow, holder: int | None = None) -> None:
+        """A list stores it once. Its other decisions store the number of the one that is its `holder`."""
+        if visit.context:
+            text = to_json(holder or visit.context, inf_nan_mode="null").decode()
+            self.recalled.ledger.contexts.append((decision.experiment, decision.number, text))
 
     def _describe(self, offer: tuple[int, ...]) -> tuple[str, int]:
         """The offer as it is logged, and as choices."""
@@ -107,8 +111,7 @@ def offer_for(state: State, visit: Visit, bookmaker: Bookmaker) -> tuple[int, ..
     if state.candidates[0] in arms:
         return state.candidates
     if state.life.ended_at is not None and arms:  # nobody chose this pin, so it must not break a caller
-        estimates = bookmaker.evidence(visit).estimate[0]
-        return (max(arms, key=lambda arm: estimates[state.columns[arm]]),)
+        return (highest(state, bookmaker.evidence(visit), arms),)
     raise no_arm_left(None if state.life.ended_at else pinned)
 
 

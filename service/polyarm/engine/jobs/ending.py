@@ -14,7 +14,7 @@ from polyarm.engine.results.report import report_on
 from polyarm.engine.results.sentences import differs_by_segment
 from polyarm.engine.state import State
 from polyarm.engine.transaction import Transaction
-from polyarm.engine.weighing import evidence_on
+from polyarm.engine.weighing import evidence_on, highest
 from polyarm.schemas.experiments import End
 from polyarm.storage import alarms
 from polyarm.storage.alarms import Alarm
@@ -46,12 +46,9 @@ class Look:
     def at(cls, id: str, session: Session) -> Self:
         state, now = find_state(session, id), session.now()
         report = report_on(session, state)
-        estimates = evidence_on([state], now).estimate[0]
-        highest = max(state.active, key=lambda arm: estimates[state.columns[arm]])
+        likeliest = state.arms[highest(state, evidence_on([state], now), state.active)].name
         winner = None if differs_by_segment(report.context) else report.winner
-        return cls(
-            state, now, winner, state.definition.pinned_arm or report.leader or state.arms[highest].name
-        )
+        return cls(state, now, winner, state.definition.pinned_arm or report.leader or likeliest)
 
 
 def act(look: Look, transaction: Transaction, ledger: Ledger) -> None:

@@ -1,11 +1,13 @@
 """Taking old decisions out of the log, a chunk at a time.
 
-A decision is first trimmed: it is counted into the checkpoint, and no request finds it any more. Then it is
-erased. Between the two it cannot change, so those who follow the feed have time to see how it ended.
+A decision is first trimmed: it is counted into the checkpoint, and no request finds it any more. It is erased
+once it has been trimmed and unchanged for a grace, so that those who follow the feed can see how it ended.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import takewhile
+
+from pydantic import BaseModel
 
 from polyarm.engine.clock import SECOND
 from polyarm.engine.ledger import Books, Ledger
@@ -20,6 +22,19 @@ LONGEST_GRACE = 3600 * SECOND  # for the feed; no longer than the decisions were
 SHORTEST_PAUSE, LONGEST_PAUSE = SECOND // 2, 60 * SECOND
 
 
+class Mark(BaseModel):
+    """How far trimming and the feed had come at some moment."""
+
+    at: int = 0
+    trimmed: int = 0
+    feed: int = 0
+
+
+class Marks(BaseModel):
+    ripe: Mark = Mark()  # at least a grace ago, so what lies within it may be erased
+    next: Mark = Mark()
+
+
 def retain(chunk: int, transaction: Transaction, ledger: Ledger) -> bool:
     """Whether there is more to do at once."""
     session, state, now = transaction.session, ledger.state, ledger.now
@@ -27,32 +42,43 @@ def retain(chunk: int, transaction: Transaction, ledger: Ledger) -> bool:
     if seconds is None and life.erased == life.trimmed:
         alarms.set_alarm(session, row.serial, "trim", None)
         return False
-    keep, before = round((seconds or 0) * SECOND), (life.trimmed, life.erased)
+    keep, before = round((seconds or 0) * SECOND), replace(life)
     if seconds is not None and not state.recount:  # which starts from the checkpoint
-        _trim(
-            session,
-            ledger,
-            _oldest(
-                session, row.serial, life.trimmed, min(life.trimmed + chunk, row.closed_through), now - keep
-            ),
-        )
-    grace = 0 if row.feed is None else min(keep, LONGEST_GRACE)
-    held = holds.earliest(session, row.serial, now)
-    last = min(life.erased + chunk, life.trimmed, life.trimmed if held is None else held)
-    if erased := _oldest(session, row.serial, life.erased, last, now - keep - grace):
-        catalog.erase_decisions(session, row.serial, life.erased, erased[-1].number)
-        life.erased = erased[-1].number
-        life.erased_change = max(life.erased_change, *(decision.change or 0 for decision in erased))
+        last = min(life.trimmed + chunk, row.closed_through)
+        _trim(session, ledger, _oldest(session, row.serial, life.trimmed, last, now - keep))
+    marks = _marks(session, ledger, grace=0 if row.feed is None else min(keep, LONGEST_GRACE))
+    _erase(session, ledger, marks.ripe, chunk)
 
-    if done := max(life.trimmed - before[0], life.erased - before[1]):
+    if life != before:
         ledger.changed = True
         catalog.update_definition(session, row.serial, **asdict(life))
-    if done < chunk:
-        pause = min(max(keep // 100, SHORTEST_PAUSE), LONGEST_PAUSE)
-        alarms.set_alarm(
-            session, row.serial, "trim", Alarm(max(now + pause, _next_due(session, ledger, keep)))
-        )
-    return done >= chunk
+    has_more = max(life.trimmed - before.trimmed, life.erased - before.erased) >= chunk
+    pause = min(max(keep // 100, SHORTEST_PAUSE), LONGEST_PAUSE)
+    due_at = now if has_more else max(now + pause, _next_due(session, ledger, keep))
+    alarms.set_alarm(session, row.serial, "trim", Alarm(due_at, note=marks.model_dump_json()))
+    return has_more
+
+
+def _marks(session: Session, ledger: Ledger, grace: int) -> Marks:
+    row, life = ledger.state.row, ledger.state.life
+    marks = Marks.model_validate_json(alarms.note(session, row.serial, "trim") or "{}")
+    present = Mark(at=ledger.now, trimmed=life.trimmed, feed=row.feed or 0)
+    if not grace:
+        return Marks(ripe=present, next=present)
+    if marks.next.at + grace <= ledger.now:
+        return Marks(ripe=marks.next, next=present)
+    return marks if marks.next.trimmed > life.erased else Marks(ripe=marks.ripe, next=present)
+
+
+def _erase(session: Session, ledger: Ledger, ripe: Mark, chunk: int) -> None:
+    serial, life = ledger.state.row.serial, ledger.state.life
+    held = holds.earliest(session, serial, ledger.now)
+    last = min(life.erased + chunk, ripe.trimmed, ripe.trimmed if held is None else held)
+    decisions = statements.load_decisions(session, statements.BETWEEN, [(serial, life.erased, last)])
+    if erased := list(takewhile(lambda decision: (decision.change or 0) <= ripe.feed, decisions)):
+        catalog.erase_decisions(session, serial, life.erased, erased[-1].number)
+        life.erased = erased[-1].number
+        life.erased_change = max(life.erased_change, *(decision.change or 0 for decision in erased))
 
 
 def _oldest(session: Session, serial: int, after: int, through: int, until: int) -> list[DecisionRow]:

@@ -37,7 +37,8 @@ async def open_feed(
         await writer.run(partial(_start_feed, id))
         log = await reader.run(open_log)
     seen, latest = _parse(log.state, cursor), _latest(log.state)
-    if await pager.protect(log.state, sum(latest) - sum(seen)):
+    position = 0 if seen.changes < latest.changes else seen.decisions  # a change may be to any row
+    if await pager.protect(log.state, sum(latest) - sum(seen), position):
         log = await reader.run(open_log)
         seen, latest = _parse(log.state, cursor), _latest(log.state)
 

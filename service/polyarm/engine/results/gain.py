@@ -6,12 +6,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from polyarm.bandits import gain
-from polyarm.bandits.cells import MIXED, POSITION_STEP
+from polyarm.bandits.cells import POSITION_STEP
 from polyarm.bandits.gain import Tally, TiltedSums
 from polyarm.bandits.stats import Rules
 from polyarm.bandits.values import Array
 from polyarm.engine.cells import periods_of, read_sums
-from polyarm.engine.choices import FIRST_PAIR, FIRST_SET, SIZES
+from polyarm.engine.choices import FIRST_PAIR, FIRST_SET, SIZES, membership, were_drawn
 from polyarm.engine.reader import Reader
 from polyarm.engine.state import State, state_of
 from polyarm.engine.weighing import evidence_on
@@ -29,19 +29,20 @@ _tallies = LRUCache[tuple[int, int, str | None], tuple[Rules, Tally | None]](max
 
 def tally_of(state: State, stored: Array, versus: int | None, now: int) -> Tally | None:
     """None if the sums do not tell where the arm `versus` was on offer."""
+    choices = stored[1].astype(np.int64)
+    stored = stored[:, were_drawn(choices) & (choices < POSITION_STEP)]
     (named, choices, arms), sums = stored[:3].astype(np.int64), TiltedSums(*stored[3:])
     period, _ = periods_of(named, sums.selections)
     plain = evidence_on([state], now, plain=True)
     if versus is None:
         return gain.against_even_split(period, sums, state.row.divergence, plain)
-    in_sets = (choices >= FIRST_SET) & (choices < FIRST_PAIR)
-    untold = (choices == MIXED) | ((choices >= FIRST_PAIR) & (choices < POSITION_STEP))
-    if sums.selections[untold].sum() > UNTOLD_SHARE * sums.selections[in_sets].sum():
-        return None
-    own = arms == versus
+    own, (is_told, offered) = arms == versus, membership(choices, versus)
+    # A hash tells nothing, but the arm is in the sets that it was drawn from, and in that of all active arms.
     its_sets = [*choices[own], *([state.choices_among(state.active)] if versus in state.active else [])]
-    rivals = np.where(in_sets & np.isin(choices, its_sets), choices % SIZES, 0)
-    return gain.against_one_arm(period, choices, rivals, own, sums, plain)
+    offered |= (choices >= FIRST_SET) & (choices < FIRST_PAIR) & np.isin(choices, its_sets)
+    if sums.selections[~(is_told | offered)].sum() > UNTOLD_SHARE * sums.selections.sum():
+        return None
+    return gain.against_one_arm(period, choices, np.where(offered, choices % SIZES, 0), own, sums, plain)
 
 
 def gain_of(tallies: list[Tally], rules: Rules, versus: str | None) -> Gain | None:

@@ -69,7 +69,7 @@ async def open_log(
     """Pages of the decisions that exist now. An unknown experiment or cursor is refused before the first."""
     pager, find_start = Pager(reader, writer, id), partial(_find_start, id, after)
     log, start = await reader.run(find_start)
-    if key is None and await pager.protect(log.state, log.state.row.decisions - start):
+    if key is None and await pager.protect(log.state, log.state.row.decisions - start, start):
         log, start = await reader.run(find_start)
 
     async def pages() -> AsyncIterator[list[LoggedDecision]]:

@@ -32,10 +32,10 @@ class Pager:
         self._token = secrets.randbits(62)
         self._held_at: float | None = None
 
-    async def protect(self, state: State, rows: int) -> bool:
+    async def protect(self, state: State, rows: int, position: int) -> bool:
         """Hold the log if retention could reach it. If so, it may have moved meanwhile: look again."""
         if rows > IDLE_CHUNK or (rows and state.definition.keep_seconds):
-            await self._hold(0)
+            await self._hold(position)
         return self._held_at is not None
 
     async def pages(

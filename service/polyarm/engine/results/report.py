@@ -10,7 +10,7 @@ from polyarm.engine.cells import cells_of, contending, read_sums
 from polyarm.engine.context.serving import findings_of
 from polyarm.engine.experiments.views import find_state
 from polyarm.engine.results.gain import gain_of, tally_of
-from polyarm.engine.results.sentences import on_gain
+from polyarm.engine.results.sentences import differs_by_segment, on_gain
 from polyarm.engine.results.summary import Summary
 from polyarm.engine.state import State
 from polyarm.schemas.experiments import Definition, rules_of
@@ -56,7 +56,8 @@ def build_report(
     columns = (findings.value.tolist(), findings.low.tolist(), findings.high.tolist())
     arms = [ReportArm(name, *map(_known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]
     leader = None if arms[findings.leader].value is None else names[findings.leader]
-    risk = None if leader is None else _known(findings.risk(contending, rules))
+    # Where the best arm differs between visitors, shipping any one costs more than the arms' means show.
+    risk = None if leader is None or differs_by_segment(context) else _known(findings.risk(contending, rules))
     summary = Summary(cells, samples, findings, names, active, contending, definition, risk, context)
     return Report(leader if findings.decided else None, summary.text(), arms, leader, risk, context=context)
 

@@ -34,7 +34,7 @@ def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
         interval = f"between {figure(gain.low)} and {figure(gain.high)}"
         return f"The experiment has earned about {amount} than {other} ({interval})."
     if tally is None:
-        return f"With so many eligible lists, the gain over {other} takes polyarm evaluate."
+        return f"The gain over {other} takes polyarm evaluate: only the log tells where it was on offer."
     if tally.is_starved:
         arm = "some arm" if versus is None else "it"
         return (
@@ -53,4 +53,5 @@ def on_segments(context: ContextFindings) -> str:
     first = context.segments[0]
     second = next(segment for segment in context.segments if segment.best != first.best)
     where = [f"{quoted(each.best)} where {DIRECTION_CONTROLS.sub('', each.when)}" for each in (first, second)]
-    return f"The best arm depends on the visitor: {where[0]}, and {where[1]}."
+    others = ", among others" if len(context.segments) > len(where) else ""
+    return f"The best arm depends on the visitor: {where[0]}, and {where[1]}{others}."

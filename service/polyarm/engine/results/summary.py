@@ -112,7 +112,7 @@ class Summary:
         )
 
     def _stake(self) -> str:
-        if self.risk is None or differs_by_segment(self.context):
+        if self.risk is None:
             return ""
         (scale, unit), value = self._unit, self.findings.value[self._leader]
         is_little = 0 < self.risk < LITTLE * value and self.definition.reward.range[0] >= 0
