@@ -68,20 +68,16 @@ class Upkeep:
                 await self._attempt(f"Rewinding {id!r}", self._writer.run(partial(rewind, id)))
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
                 for id in await self._close(due[start : start + EXPERIMENTS_PER_JOB]):
-                    more |= await self._work_off(id)
+                    more |= await _work_off(partial(self._close, [id]))
             if deleted is not None:
-                more |= bool(
-                    await self._attempt("Purging", self._writer.run(partial(_purge, self._writer.chunk)))
-                )
+                purge = partial(_purge, self._writer.chunk)
+                more |= bool(await self._attempt("Purging", self._writer.run(purge)))
             for id, _ in to_trim:
-                more |= bool(await self._attempt(f"Trimming {id!r}", self._trim(id)))
+                more |= await _work_off(partial(self._trim, id))
 
-    async def _trim(self, id: str) -> bool:
-        """Like `_work_off`."""
-        for _ in range(JOBS_IN_A_ROW):
-            if not await self._writer.change(id, partial(retain, self._writer.chunk)):
-                return False
-        return True
+    async def _trim(self, id: str) -> bool | None:
+        job = partial(retain, self._writer.chunk)
+        return await self._attempt(f"Trimming {id!r}", self._writer.change(id, job))
 
     async def _end_what_is_due(self) -> None:
         async with self._ending:
@@ -92,13 +88,6 @@ class Upkeep:
     async def _consider_ending(self, id: str) -> None:
         look = await self._reader.run(partial(ending.Look.at, id))
         await self._writer.change(id, partial(ending.act, look))
-
-    async def _work_off(self, id: str) -> bool:
-        """Give a busy experiment whole chunks, but not so many that the others wait. True if more is due."""
-        for _ in range(JOBS_IN_A_ROW):
-            if not await self._close([id]):
-                return False
-        return True
 
     async def _close(self, ids: list[str]) -> list[str]:
         job = partial(close_windows, self._writer.gentle_lock(ids), self._writer.chunk // len(ids))
@@ -116,6 +105,14 @@ class Upkeep:
         except Exception as error:
             log_job_failure(what, error)
             return None
+
+
+async def _work_off(chunk: Callable[[], Awaitable[object]]) -> bool:
+    """Give a busy experiment whole chunks, but not so many that the others wait. True if more is due."""
+    for _ in range(JOBS_IN_A_ROW):
+        if not await chunk():
+            return False
+    return True
 
 
 async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
