@@ -3,8 +3,8 @@
 import subprocess
 from contextlib import contextmanager
 
-from tests.deployment.nginx import MAIN
-from tests.support.programs import accepts_connections, free_port, require, wait_until
+from tests.deployment.nginx import running
+from tests.support.programs import free_port, require
 
 CERTIFY = (
     "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -keyout key -out cert"
@@ -26,11 +26,5 @@ def tls_in_front_of(target, folder):
     """Yields the URL that stands for `target`. Its certificate is signed by itself."""
     port = free_port()
     subprocess.run([require("openssl"), *CERTIFY.split()], cwd=folder, check=True, capture_output=True)
-    (folder / "polyarm.conf").write_text(SITE.format(port=port, target=target))
-    (folder / "nginx.conf").write_text(f"master_process off;{MAIN}")
-    with subprocess.Popen([require("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
-        try:
-            wait_until(lambda: accepts_connections(port), "nginx")
-            yield f"https://127.0.0.1:{port}/bandit"
-        finally:
-            process.terminate()
+    with running(SITE.format(port=port, target=target), port, folder, "master_process off;"):
+        yield f"https://127.0.0.1:{port}/bandit"

@@ -28,9 +28,23 @@ http {
 
 
 @contextmanager
+def running(site, port, folder, directives):
+    """Serves `site`, which listens on `port`, from `folder`. `directives` go at the top of nginx.conf."""
+    Path(folder, "polyarm.conf").write_text(site)
+    Path(folder, "nginx.conf").write_text(directives + MAIN)
+    with subprocess.Popen([require("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
+        try:
+            wait_until(lambda: accepts_connections(port) or process.poll() is not None, "nginx")
+            assert process.poll() is None
+            yield
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def nginx(first_port, second_port, **variables):
     """Yields its URL. `variables` are the template's other ones."""
-    program, port = require("nginx"), free_port()
+    port = free_port()
     group = grp.getgrgid(pwd.getpwnam("nobody").pw_gid).gr_name  # builds differ in what they assume
     site = Template((ROOT / "deploy/nginx.conf.template").read_text()).safe_substitute(
         LISTEN=f"127.0.0.1:{port}",
@@ -40,12 +54,5 @@ def nginx(first_port, second_port, **variables):
     )
     with TemporaryDirectory(prefix="polyarm-nginx-") as folder:
         Path(folder).chmod(0o755)
-        Path(folder, "polyarm.conf").write_text(site)
-        Path(folder, "nginx.conf").write_text(f"user nobody {group};{MAIN}")
-        with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
-            try:
-                wait_until(lambda: accepts_connections(port) or process.poll() is not None, "nginx")
-                assert process.poll() is None
-                yield f"http://127.0.0.1:{port}"
-            finally:
-                process.terminate()
+        with running(site, port, folder, f"user nobody {group};"):
+            yield f"http://127.0.0.1:{port}"
