@@ -24,6 +24,7 @@ lint-javascript: .venv/installed-lint node_modules/installed
 	$(BIN)/python tests/javascript/print_openapi.py > node_modules/openapi.json
 	$(NODE_BIN)/openapi-typescript node_modules/openapi.json --default-non-nullable=false -o tests/javascript/openapi.d.ts
 	$(NODE_BIN)/tsc
+	$(NODE_BIN)/tsc --project tsconfig.dashboard.json
 
 # The module that the service serves. It is committed, so that installing the service needs no Node.
 client: node_modules/installed

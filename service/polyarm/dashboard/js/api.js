@@ -15,6 +15,7 @@ export const key = {
 };
 
 export class ApiError extends Error {
+  /** @param {{status?: number, code: string, detail?: string}} problem */
   constructor({ status, code, detail }) {
     super(detail);
     this.code = code;

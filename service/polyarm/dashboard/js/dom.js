@@ -27,7 +27,7 @@ export const cardHead = (title, ...tools) => h("div.card-head", {}, h("h2", {}, 
 
 /** Make `parent` hold the like of `children`, changing only what differs, so focus and selections survive. */
 export function update(parent, ...children) {
-  const focused = document.activeElement;
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
   patchChildren(parent, [...h("div", {}, ...children).childNodes]);
   if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // its row has moved
 }

@@ -52,6 +52,7 @@ export function rewardFormat(reward) {
 
 /** A number and the largest unit in which it needs two decimals at most. */
 export function inUnits(seconds) {
+  /** @type {[number, string][]} */
   const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [tidy(seconds / length), unit]);
   return choices.findLast(([number]) => number >= 1 && tidy(100 * number) % 1 === 0) ?? choices[0];
 }

@@ -5,7 +5,9 @@ const notice = document.querySelector(".outage");
 export const outageNotice = () => notice.cloneNode(true);
 
 export function showOutage(message) {
-  for (const copy of document.querySelectorAll(".outage")) {
+  /** @type {NodeListOf<HTMLElement>} */
+  const copies = document.querySelectorAll(".outage");
+  for (const copy of copies) {
     if (copy.textContent !== message) copy.textContent = message;
     copy.hidden = !message;
   }

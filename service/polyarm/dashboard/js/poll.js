@@ -6,6 +6,7 @@ const USUAL_PAUSE_MS = 1_000;
  */
 export function poll(signal, task, usualPause = USUAL_PAUSE_MS) {
   let isWanted = true;
+  /** @type {(value?: unknown) => void} */
   let wake = () => {};
   const hurry = () => {
     isWanted = true;

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
  * A table with a row for each item. A column is {title, kind, cell}: `kind` is its cells' class, and
  * `cell(item)` their content. The first column heads its row. On a phone, each row becomes a card.
  */
-export function table(label, columns, items, attributesOf = () => ({})) {
+export function table(label, columns, items, attributesOf = (_item) => ({})) {
   const heading = ({ title, kind, hint }) => h("th", { scope: "col", class: kind, title: hint }, title);
   const row = (item) =>
     h(

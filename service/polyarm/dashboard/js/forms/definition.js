@@ -88,7 +88,10 @@ export function refuseIf(condition, place, problem) {
   if (condition) throw new FieldError(place, problem);
 }
 
-/** The service has the same rules, but words them for programmers. */
+/**
+ * The service has the same rules, but words them for programmers.
+ * @param {Record<string, any>} experiment
+ */
 export function checkTogether({ reward, keep_seconds, public: isPublic }) {
   const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
   const { default: silence, cap, window_seconds } = reward;

@@ -19,7 +19,11 @@ export const setDialogAside = (isAside) => current?.setAside(isAside);
 
 addEventListener("beforeunload", (event) => current && !current.isUntouched() && event.preventDefault());
 
-/** Ask before acting. `plan` reads the form and returns a submission's plan. `after` runs once it is done. */
+/**
+ * Ask before acting. `plan` reads the form and returns a submission's plan. `after` runs once it is done.
+ * @param {{title: string, about?: string, content: any, action: string, isDestructive?: boolean,
+ *   plan: () => object, after?: () => void}} options
+ */
 export function openDialog({ title, about, content, action, isDestructive, plan, after }) {
   const submission = new Submission(onchange);
   const status = h("p.status", { role: "status" });

@@ -5,10 +5,19 @@ import { setting, inUnits, SECONDS_IN, tidy } from "../format.js";
 import { FieldError } from "./problems.js";
 import { readNumber } from "./typed.js";
 
+/** @typedef {{hint?: string, beside?: Node}} Extras */
+/** @typedef {Extras & {blank?: string, convert?: (number: number) => number}} NumberOptions */
+
 const UNITS = Object.fromEntries(Object.keys(SECONDS_IN).map((unit) => [unit, `${unit}s`]));
 let fields = 0;
 
-/** `place` is the field's name in the API. `parse` reads the text, or throws to say what is wrong. */
+/**
+ * `place` is the field's name in the API. `parse` reads the text, or throws to say what is wrong.
+ * @param {string} place
+ * @param {string} label
+ * @param {HTMLInputElement} input
+ * @param {Extras & {parse?: (text: string) => any}} [options]
+ */
 export function field(place, label, input, { hint, beside, parse = (text) => text } = {}) {
   const id = (input.id = `field-${++fields}`);
   input.setAttribute("aria-describedby", `${id}-hint ${id}-problem`);
@@ -46,7 +55,13 @@ export function textArea(text, attributes) {
   return h("textarea", { ...attributes, rows }, text);
 }
 
-/** It reads as null if it is blank and `blank` says what that means. `convert` checks and scales a number. */
+/**
+ * It reads as null if it is blank and `blank` says what that means. `convert` checks and scales a number.
+ * @param {string} place
+ * @param {string} label
+ * @param {number | null} value
+ * @param {NumberOptions} [options]
+ */
 export function numberField(place, label, value, { blank, convert = (number) => number, ...options } = {}) {
   const input = h("input", {
     value: value === null ? "" : setting(value),
@@ -70,7 +85,13 @@ export function percentField(place, label, value, hint) {
   return numberField(place, label, shown, { hint, convert, beside: h("span.muted", {}, "%") });
 }
 
-/** It reads as seconds, from one up to `longest`, which is [days, those days in words]. */
+/**
+ * It reads as seconds, from one up to `longest`, which is [days, those days in words].
+ * @param {string} place
+ * @param {string} label
+ * @param {number | null} seconds
+ * @param {NumberOptions & {unit?: string, longest?: [number, string]}} options
+ */
 export function durationField(place, label, seconds, { unit, longest = [36_500, "100 years"], ...options }) {
   const [number, shownUnit] = seconds ? inUnits(seconds) : [null, unit];
   const units = select(UNITS, shownUnit, { "aria-label": `Unit of “${label}”` });

@@ -28,7 +28,7 @@ async function find(id) {
   }
 }
 
-function plan(seen, { send, isDone, isAsSeen = () => true }) {
+function plan(seen, { send, isDone, isAsSeen = (_now) => true }) {
   // An id can be used again after a deletion.
   const isTheSame = (now) => now?.created_at === seen.created_at;
   return {

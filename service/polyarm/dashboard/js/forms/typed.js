@@ -5,6 +5,7 @@ import { isSame, parseExactly } from "../json.js";
 const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
+/** @type {(text: string, separator?: string | RegExp) => string[]} */
 const linesOf = (text, separator = "\n") =>
   text
     .split(separator)

@@ -107,6 +107,7 @@ function totalCard(signal) {
 
   async function refresh() {
     const q = searched();
+    /** @type {{gain?: object, error?: {code: string}}} */
     const { gain, error } = await api.gain(q).then(
       (gain) => ({ gain }),
       (error) => ({ error }),

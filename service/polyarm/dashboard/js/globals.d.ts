@@ -1,0 +1,5 @@
+// What browsers have and TypeScript's own library lacks.
+
+interface JSON {
+  rawJSON(text: string): object;
+}
