@@ -89,7 +89,7 @@ def test_a_shop(recipe):
 
     assert shop.gift_for(42, []) is None
     shop.client.update_experiment("gift", pinned_arm="mug")
-    assert (shop.gift_for(42, gifts), shop.gift_for(42, ["socks"])) == ("mug", None)
+    assert (shop.gift_for(42, gifts), shop.gift_for(42, ["socks"])) == ("mug", "socks")
 
 
 def test_a_static_page(shell, web):
@@ -163,6 +163,7 @@ def test_a_carousel(recipe):
     assert sum(slides[:2] == ["gloves", "scarves"] for slides in lists[-100:]) > 70
     assert carousel.slides_for(0, list(appeal)) == lists[0]
     assert carousel.slides_for("later", ["hats", "scarves"]) == ["scarves", "hats"]
+    assert carousel.slides_for("sold out", []) == []
 
 
 def test_a_nightly_mailing(recipe, shell):

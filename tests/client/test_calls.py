@@ -152,6 +152,26 @@ def test_a_ranking_falls_back_on_a_list(connect):
         client.rank("cta", 2, fallback="red")
 
 
+def test_missing_ok_passes_over_only_a_missing_decision(client, id):
+    refused("decision_not_found", client.reward, id, 1, key="ann")
+    assert client.reward(id, 1, key="ann", missing_ok=True) is None
+    refused("experiment_not_found", client.reward, id + "-typo", 1, key="ann", missing_ok=True)
+    client.select(id, key="ann")
+    assert client.reward(id, 1, key="ann", missing_ok=True).n == 1
+
+
+@pytest.mark.parametrize("eligible", [[], ["blue"]], ids=["nothing in stock", "the pinned arm sold out"])
+def test_no_arm_ok_falls_back_when_no_arm_is_eligible(client, id, eligible, caplog):
+    client.update_experiment(id, pinned_arm="red")
+    refused("no_eligible_arm", client.select, id, eligible=eligible, fallback="blue")
+    refused("no_eligible_arm", client.select, id, eligible=eligible, no_arm_ok=True)
+    refused("unknown_arm", client.select, id, eligible=["typo"], fallback="blue", no_arm_ok=True)
+    decision = client.select(id, eligible=eligible, fallback="blue", no_arm_ok=True)
+    [ranked] = client.rank(id, 1, eligible=[], fallback=["blue", "red"], no_arm_ok=True)
+    assert {(each.arm, each.decision_id) for each in (decision, ranked)} == {("blue", None)}
+    assert caplog.text.count("no_eligible_arm") == 2
+
+
 def test_an_experiments_life(client, fresh_id):
     id = fresh_id
     made = client.create_experiment(

@@ -65,6 +65,18 @@ interface Timed {
   timeout?: number | undefined;
 }
 
+interface Lenient {
+  /** Give null if the decision is not found, as for a visitor who never had one. */
+  missingOk?: boolean | undefined;
+}
+
+interface Guarded<Fallback> {
+  /** What to return if the service gives no answer in time. */
+  fallback?: Fallback | undefined;
+  /** Also return the fallback if `eligible` leaves no arm to choose. */
+  noArmOk?: boolean | undefined;
+}
+
 export class PolyarmError extends Error {
   override name = "PolyarmError";
 }
@@ -128,12 +140,12 @@ export class Client {
   /** Choose an arm. If the service gives no answer in time, the `fallback` arm is returned. */
   async select<Payload = unknown>(
     experiment: string,
-    { fallback, ...visit }: Visit & Timed & { fallback?: string | undefined } = {},
+    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<string> = {},
   ): Promise<Decision<Payload>> {
     try {
       return asNew(visit, await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"));
     } catch (error) {
-      return standIn(warned(experiment, fallback, error));
+      return standIn(warned(experiment, { fallback, noArmOk }, error));
     }
   }
 
@@ -141,29 +153,35 @@ export class Client {
   async rank<Payload = unknown>(
     experiment: string,
     count: number,
-    { fallback, ...visit }: Visit & Timed & { fallback?: readonly string[] | undefined } = {},
+    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<readonly string[]> = {},
   ): Promise<RankedDecision<Payload>[]> {
     try {
       type Ranking = { decisions: RankedDecision<Payload>[] };
       const ranking = await this.#choose<Ranking>(experiment, "rank", { ...visit, count }, "decisions");
       return ranking.decisions.map((decision) => asNew(visit, decision));
     } catch (error) {
-      const arms = warned(experiment, fallback, error).slice(0, count);
+      const arms = warned(experiment, { fallback, noArmOk }, error).slice(0, count);
       return arms.map((arm, index) => ({ ...standIn<Payload>(arm), position: index + 1 }));
     }
   }
 
   /** Report what happened. It is sent even as the page closes. For a fallback it does nothing, and gives null. */
-  async reward(experiment: string, value: number | boolean, target: Target & Timed): Promise<Receipt | null> {
+  async reward(
+    experiment: string,
+    value: number | boolean,
+    target: Target & Timed & Lenient,
+  ): Promise<Receipt | null> {
     // The rest of a Decision says nothing about the reward.
-    const { arm, payload, probability, repeated, position, timeout, ...fields } = target as Target &
-      Timed &
-      Partial<RankedDecision>;
+    const { arm, payload, probability, repeated, position, timeout, missingOk, ...fields } =
+      target as typeof target & Partial<RankedDecision>;
     if (fields.decision_id === null && fields.key === undefined) return null;
     const body = { ...fields, arm: fields.decision_id ? undefined : arm, reward: value };
     const countsOnce = (fields.decision_id ?? fields.event ?? null) !== null;
     const request = { body, repeatable: countsOnce, timeout, keepalive: true };
-    return this.#post<Receipt>(`${pathOf(experiment)}/reward`, "duplicate", request);
+    return this.#post<Receipt>(`${pathOf(experiment)}/reward`, "duplicate", request).catch((error) => {
+      if (missingOk && error.code === "decision_not_found") return null;
+      throw error;
+    });
   }
 
   /** Make two keys one visitor, in every experiment. Gives the number of the visitor's decisions. */
@@ -275,9 +293,10 @@ function asNew<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen 
   return (visit.key ?? null) === null ? { ...decision, repeated: false } : decision;
 }
 
-/** A refusal is thrown all the same, so that a fallback cannot hide a misspelt id or a wrong key. */
-function warned<Fallback>(experiment: string, fallback: Fallback | undefined, error: unknown): Fallback {
-  if (fallback === undefined || !(error instanceof UnreachableError)) throw error;
+/** Any other refusal is thrown, so that a fallback cannot hide a misspelt id or a wrong key. */
+function warned<Arms>(experiment: string, { fallback, noArmOk }: Guarded<Arms>, error: unknown): Arms {
+  const noArm = noArmOk && error instanceof ApiError && error.code === "no_eligible_arm";
+  if (fallback === undefined || !(noArm || error instanceof UnreachableError)) throw error;
   console.warn(`Polyarm: "${experiment}" falls back to "${fallback}": ${error.message}`);
   return fallback;
 }

@@ -5,6 +5,7 @@ I/O: they are generators, which yield the requests that `Client` and `AsyncClien
 """
 
 from polyarm.client.asynchronous import AsyncClient
+from polyarm.client.batches import PartialBatchError
 from polyarm.client.blocking import Client
 
-__all__ = ["AsyncClient", "Client"]
+__all__ = ["AsyncClient", "Client", "PartialBatchError"]

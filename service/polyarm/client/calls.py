@@ -8,6 +8,7 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
 
 import httpx
 
+from polyarm.client.batches import Reply, send_batch
 from polyarm.client.exchange import Service, Steps
 from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, with_plain_numbers
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
@@ -59,18 +60,20 @@ class Calls:
         eligible: Collection[str] | None = None,
         context: Fields | None = None,
         fallback: str | None = None,
+        no_arm_ok: bool = False,
         timeout: float | None = None,
     ) -> Steps[Decision]:
         """Choose an arm. The same `key`, such as a user's id, gets the same decision back.
 
         `context` is what you know of the visitor, such as `{"device": "ios", "cart": 83.5}`.
         If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
+        With `no_arm_ok`, it is also returned if `eligible` leaves no arm to choose.
         """
         body = _visit(key, eligible, context)
         try:
             decision = yield from self._draw(Decision, f"{experiment_path(experiment)}/select", body, timeout)
-        except UnreachableError as error:
-            if fallback is None:
+        except PolyarmError as error:
+            if fallback is None or not _falls_back(error, no_arm_ok):
                 raise
             logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
             return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
@@ -86,6 +89,7 @@ class Calls:
         eligible: Collection[str] | None = None,
         context: Fields | None = None,
         fallback: Sequence[str] | None = None,
+        no_arm_ok: bool = False,
         timeout: float | None = None,
     ) -> Steps[list[RankedDecision]]:
         """Choose `count` different arms, in the order to show them. Otherwise it is like `select`.
@@ -97,8 +101,8 @@ class Calls:
         body = _visit(key, eligible, context) | {"count": count}
         try:
             ranking = yield from self._draw(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
-        except UnreachableError as error:
-            if fallback is None:
+        except PolyarmError as error:
+            if fallback is None or not _falls_back(error, no_arm_ok):
                 raise
             arms = list(fallback)[:count]
             logger.warning("Experiment %r falls back to arms %r: %s", experiment, arms, error)
@@ -132,6 +136,7 @@ class Calls:
         arm: str | None = None,
         event: str | int | None = None,
         replace: bool = False,
+        missing_ok: bool = False,
         timeout: float | None = None,
     ) -> Steps[Receipt | None]:
         """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
@@ -139,6 +144,7 @@ class Calls:
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
         Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
+        With `missing_ok`, so does a decision that is not found, as for a visitor who never had one.
         With a public key the reward counts, but there is no receipt either.
         """
         target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
@@ -147,31 +153,28 @@ class Calls:
                 return None
             raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
         body = {"reward": float(value), **target, **_stated(event=event), "replace": replace}
-        response = yield from self._service.request(
-            "POST",
-            f"{experiment_path(experiment)}/reward",
-            body,
-            repeatable=_counts_once(body),
-            timeout=timeout,
-        )
+        path = f"{experiment_path(experiment)}/reward"
+        try:
+            response = yield from self._service.request(
+                "POST", path, body, repeatable=_counts_once(body), timeout=timeout
+            )
+        except ApiError as error:
+            if missing_ok and error.code == "decision_not_found":
+                return None
+            raise
         return decode_receipt(response.content)
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
-        """Many selects in one request, each like `{"experiment": "cta", "key": "user-42"}`."""
-        return (yield from self._draw_batch(Decisions, "/batch/select", items)).results
+        """Many selects at once, each like `{"experiment": "cta", "key": "user-42"}`."""
+        return self._draw_batch(Decisions, "/batch/select", items)
 
     def rank_batch(self, items: Iterable[Fields]) -> Steps[list[Ranking | Failure]]:
-        """Many rankings in one request, each like `{"experiment": "shelf", "key": "ann", "count": 3}`."""
-        return (yield from self._draw_batch(Rankings, "/batch/rank", items)).results
+        """Many rankings at once, each like `{"experiment": "shelf", "key": "ann", "count": 3}`."""
+        return self._draw_batch(Rankings, "/batch/rank", items)
 
     def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
-        """Many rewards in one request, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
-        items = list(items)
-        repeatable = all(map(_counts_once, items))
-        reply = yield from self._send(
-            Receipts, "POST", "/batch/reward", {"items": items}, repeatable=repeatable
-        )
-        return reply.results
+        """Many rewards at once, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
+        return send_batch(self._service, Receipts, "/batch/reward", items, repeatable=_counts_once)
 
     def create_experiment(
         self,
@@ -314,9 +317,8 @@ class Calls:
         return (yield from self._send(Aliased, "POST", "/alias", body, repeatable=True)).decisions
 
     def alias_batch(self, items: Iterable[Fields]) -> Steps[list[Aliased | Failure]]:
-        """Many aliases in one request, each like `{"key": "anon-1", "as": "user-42"}`."""
-        body = {"items": list(items)}
-        return (yield from self._send(Aliases, "POST", "/batch/alias", body, repeatable=True)).results
+        """Many aliases at once, each like `{"key": "anon-1", "as": "user-42"}`."""
+        return send_batch(self._service, Aliases, "/batch/alias", items, repeatable=lambda _: True)
 
     def forget(self, key: str | int) -> Steps[int]:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
@@ -375,10 +377,9 @@ class Calls:
         )
         return decode(shape, response.content)
 
-    def _draw_batch(self, shape: type[T], path: str, items: Iterable[Fields]) -> Steps[T]:
+    def _draw_batch(self, shape: type[Reply[T]], path: str, items: Iterable[Fields]) -> Steps[list[T]]:
         items = [{**item, **_stated(context=with_plain_numbers(item.get("context")))} for item in items]
-        repeatable = not any(is_placeholder(str(item.get("key"))) for item in items)
-        return self._send(shape, "POST", path, {"items": items}, repeatable=repeatable)
+        return send_batch(self._service, shape, path, items, repeatable=_has_key)
 
     def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
         return self._service.request("GET", path, query=query, repeatable=True, stream=True)
@@ -400,6 +401,16 @@ class Calls:
 
 def _visit(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
     return _stated(key=key, eligible=eligible, context=with_plain_numbers(context))
+
+
+def _falls_back(error: PolyarmError, no_arm_ok: bool) -> bool:
+    if isinstance(error, ApiError):
+        return no_arm_ok and error.code == "no_eligible_arm"
+    return isinstance(error, UnreachableError)
+
+
+def _has_key(visit: Fields) -> bool:
+    return not is_placeholder(str(visit.get("key")))
 
 
 def _counts_once(reward: Fields) -> bool:

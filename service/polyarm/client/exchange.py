@@ -76,7 +76,7 @@ class Service:
         timeout = self._timeout if timeout is None else timeout
         deadline = time.monotonic() + timeout
         url = wire.address(self.url + path, query or {})
-        content = None if body is None else wire.encode(body)
+        content = body if body is None or isinstance(body, bytes) else wire.encode(body)
         pause, backoff, sent = 0.0, FIRST_PAUSE_SECONDS, False
         reason = f"no answer within {timeout:g} s"
 
