@@ -8,7 +8,7 @@ from polyarm.errors import ApiError, PolyarmError, UnreachableError
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from polyarm.client import AsyncClient, Client
+    from polyarm.client import AsyncClient, Client, PartialBatchError
     from polyarm.evaluation.outcomes import CannotTellError, Evaluation
     from polyarm.evaluation.replay import evaluate
     from polyarm.evaluation.rules import Rules
@@ -52,6 +52,7 @@ else:
         "Rules": "evaluation.rules",
         "evaluate": "evaluation.replay",
         "read_log": "files.log",
+        "PartialBatchError": "client",
         "CannotTellError": "evaluation.outcomes",
     }
 
@@ -81,6 +82,7 @@ __all__ = [
     "Failure",
     "Gain",
     "LoggedDecision",
+    "PartialBatchError",
     "Period",
     "PeriodArm",
     "PolyarmError",
