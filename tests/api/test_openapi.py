@@ -41,7 +41,8 @@ def body_examples(document, operation):
 def try_it_out(api, method, path, operation, body):
     in_path = [parameter for parameter in operation.get("parameters", []) if parameter["in"] == "path"]
     url = path.format(**{parameter["name"]: parameter["schema"]["examples"][0] for parameter in in_path})
-    reply = api.request(method, url, json=body)
+    # Other tests' experiments have other ranges, and cannot be added up.
+    reply = api.request(method, url, json=body, params={"q": "cta"} if path == "/gain" else None)
     assert reply.is_success, (method, url, reply.text)
     assert '"error"' not in reply.text
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import venv
 
 import httpx
@@ -44,6 +45,10 @@ def test_what_the_dockerfile_copies_installs_and_serves(tmp_path):
     source.mkdir()
     data.mkdir()
     copy_as_the_dockerfile_does(source)
+    # The pinned versions have wheels for the image's Python, and need not have them for a later one.
+    is_pinned = instructions("FROM")[0].startswith("python:{}.{}.".format(*sys.version_info))
+    if not is_pinned:
+        (source / "constraints.txt").write_text("")
     venv.create(tmp_path / "python", with_pip=True)
     # The image listens on every address, which a test should not.
     environment = clean_environment(host="127.0.0.1", port=port, admin_keys="secret")
@@ -57,7 +62,8 @@ def test_what_the_dockerfile_copies_installs_and_serves(tmp_path):
     [install] = [command for command in instructions("RUN") if command.startswith("pip ")]
     subprocess.run(install, shell=True, cwd=source, env=environment, check=True)
     installed = run(["pip", "freeze", "--exclude", "polyarm"], capture_output=True, text=True).stdout
-    assert set(installed.split()) <= set((source / "constraints.txt").read_text().split())
+    if is_pinned:
+        assert set(installed.split()) <= set((source / "constraints.txt").read_text().split())
     shutil.rmtree(source)
 
     compose = yaml.safe_load((ROOT / "docker-compose.yml").read_text())

@@ -4,6 +4,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -51,14 +52,16 @@ def test_the_purge_skips_a_locked_experiment(new_database, connect):
         assert connection.execute("SELECT serial FROM experiments").fetchall() == [(1,)]
 
 
-def test_the_writer_tells_upkeep_which_locks_are_worth_waiting_for(new_database):
+def test_upkeep_waits_only_for_locks_that_its_own_traffic_will(new_database):
+    transaction = SimpleNamespace(lock=lambda ids, if_free: (ids, if_free))
+
     async def scenario(engine):
         answer = engine.writer.serve([("shop", SelectRequest())])
-        before = engine.writer.awaited
+        before = engine.writer.gentle_lock(["shop", "other"])(transaction)
         await answer
-        return before, engine.writer.awaited
+        return before, engine.writer.gentle_lock(["shop"])(transaction)
 
-    assert with_engine(new_database("sqlite"), scenario) == ({"shop"}, set())
+    assert with_engine(new_database("sqlite"), scenario) == (({"shop"}, {"other"}), (set(), {"shop"}))
 
 
 def test_a_definition_from_a_newer_version(database_url, connect, caplog, fresh_id):

@@ -62,7 +62,7 @@ def test_a_long_log_is_upgraded_through_two_kills(database_url, start_released, 
 
     wait_until(finished, "the recount", seconds=DECISIONS / 1000)
     assert max(memory) < 200e6
-    assert experiment.read()["arms"] == before[0]
+    assert experiment.read()["arms"] == [arm | {"features": None} for arm in before[0]]
     report = experiment.read("/report")
     assert report["winner"] == before[1]["winner"] == "b"
     assert [arm["value"] for arm in report["arms"]] == pytest.approx(

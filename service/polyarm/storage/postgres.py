@@ -197,14 +197,18 @@ class PostgresSession(Session):
     def begin_writing(self, lock: Question | None = None) -> str | None:
         # Only locks that are free go with the start, as a wait there could not be told from a silent server.
         attempt = [_asking((_if_free(lock[0]), lock[1]))] if lock else []
-        began, *found = self._begin(BEGIN_WRITING, *attempt)
+        try:
+            began, *found = self._begin(BEGIN_WRITING, *attempt)
+        except psycopg.ProgrammingError:  # the look-up may not fit another revision's tables
+            if not lock:
+                raise
+            return self._begin_without_lock()
         revision: str | None = began[0]
         self._prepared: list[str] = began[2].split()
         if lock and len(found[0]) == len(lock[1]):
             self._answered = lock, found[0]
         elif lock and found[0]:  # to wait for the rest while holding these could deadlock
-            self.end("ROLLBACK")
-            return self.begin_writing()
+            return self._begin_without_lock()
         return revision
 
     def begin_migrating(self) -> None:
@@ -230,6 +234,10 @@ class PostgresSession(Session):
         self._unsent.append((statement, []))
         self._send()
         self.cursor.connection.patient = False
+
+    def _begin_without_lock(self) -> str | None:
+        self.end("ROLLBACK")
+        return self.begin_writing()
 
     def _begin(self, statements: str, *queries: Statement) -> list[Any]:
         """The row that the statements end with, and then the rows of each query."""
