@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from polyarm.engine.reader import Reader
 from polyarm.engine.results.log import Log
-from polyarm.engine.results.paging import Pager
+from polyarm.engine.results.paging import Pager, Span
 from polyarm.engine.state import State
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.writer import Writer
@@ -41,18 +41,10 @@ async def open_feed(
     if await pager.protect(log.state, sum(latest) - sum(seen), position):
         log = await reader.run(open_log)
         seen, latest = _parse(log.state, cursor), _latest(log.state)
-
-    async def pages() -> AsyncIterator[list[ChangedDecision]]:
-        try:
-            read_changed = partial(_read_changed, log, seen.decisions)
-            async for page in pager.pages(read_changed, seen.changes, latest.changes, by_number=False):
-                yield page
-            async for page in pager.pages(partial(_read_new, log), seen.decisions, latest.decisions):
-                yield page
-        finally:
-            await pager.release()
-
-    return pages()
+    return pager.pages(
+        Span(partial(_read_changed, log, seen.decisions), seen.changes, latest.changes, by_number=False),
+        Span(partial(_read_new, log), seen.decisions, latest.decisions),
+    )
 
 
 def _start_feed(id: str, transaction: Transaction) -> None:

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from polyarm.engine.clock import as_datetime
 from polyarm.engine.experiments.views import find_state
 from polyarm.engine.reader import Reader
-from polyarm.engine.results.paging import Pager
+from polyarm.engine.results.paging import Pager, Span
 from polyarm.engine.state import State, no_such_experiment, starting_stats
 from polyarm.engine.writer import Writer
 from polyarm.errors import ApiError
@@ -69,20 +69,15 @@ async def open_log(
     """Pages of the decisions that exist now. An unknown experiment or cursor is refused before the first."""
     pager, find_start = Pager(reader, writer, id), partial(_find_start, id, after)
     log, start = await reader.run(find_start)
-    if key is None and await pager.protect(log.state, log.state.row.decisions - start, start):
+    if key is not None:
+        return _only_page(await reader.run(partial(_read_visitor, log, key, start)))
+    if await pager.protect(log.state, log.state.row.decisions - start, start):
         log, start = await reader.run(find_start)
+    return pager.pages(Span(partial(_read_page, log), start, log.state.row.decisions))
 
-    async def pages() -> AsyncIterator[list[LoggedDecision]]:
-        if key is not None:
-            yield await reader.run(partial(_read_visitor, log, key, start))
-            return
-        try:
-            async for page in pager.pages(partial(_read_page, log), start, log.state.row.decisions):
-                yield page
-        finally:
-            await pager.release()
 
-    return pages()
+async def _only_page(page: list[LoggedDecision]) -> AsyncIterator[list[LoggedDecision]]:
+    yield page
 
 
 def read_checkpoint(session: Session, id: str) -> Checkpoint:

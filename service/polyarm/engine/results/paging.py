@@ -5,8 +5,9 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from polyarm import limits
 from polyarm.engine.clock import SECOND
@@ -24,6 +25,16 @@ RENEWAL_SECONDS = 30
 HOLD = (limits.EXPORT_SEND_SECONDS + 2 * RENEWAL_SECONDS) * SECOND  # outlasts the slowest reader
 
 
+@dataclass(frozen=True, slots=True)
+class Span(Generic[T]):
+    """A run of rows, numbered as decisions or else as changes, and what reads a page of it."""
+
+    read: Callable[[int, int, Session], T]
+    after: int
+    last: int
+    by_number: bool = True
+
+
 class Pager:
     """Serves one export, and keeps retention from overtaking it."""
 
@@ -38,22 +49,23 @@ class Pager:
             await self._hold(position)
         return self._held_at is not None
 
-    async def pages(
-        self, read: Callable[[int, int, Session], T], start: int, last: int, *, by_number: bool = True
-    ) -> AsyncIterator[T]:
-        while start < last:
-            end, began = min(start + self._writer.chunk, last), time.monotonic()
-            if self._held_at is not None and began - self._held_at > RENEWAL_SECONDS:
-                await self._hold(start if by_number else 0)
-            yield await self._reader.run(partial(read, start, end))
-            start = end
-            if self._writer.busy:  # leave live traffic at least half of the process
-                await asyncio.sleep(min(time.monotonic() - began, 0.05))
-
-    async def release(self) -> None:
-        if self._held_at is not None:
-            with suppress(ApiError):  # it will run out
-                await self._writer.run(self._release)
+    async def pages(self, *spans: Span[T]) -> AsyncIterator[T]:
+        """The hold ends with the last."""
+        try:
+            for span in spans:
+                start = span.after
+                while start < span.last:
+                    end, began = min(start + self._writer.chunk, span.last), time.monotonic()
+                    if self._held_at is not None and began - self._held_at > RENEWAL_SECONDS:
+                        await self._hold(start if span.by_number else 0)
+                    yield await self._reader.run(partial(span.read, start, end))
+                    start = end
+                    if self._writer.busy:  # leave live traffic at least half of the process
+                        await asyncio.sleep(min(time.monotonic() - began, 0.05))
+        finally:
+            if self._held_at is not None:
+                with suppress(ApiError):  # it will run out
+                    await self._writer.run(self._release)
 
     async def _hold(self, position: int) -> None:
         with suppress(ApiError):  # a database that cannot be written is not being trimmed either
