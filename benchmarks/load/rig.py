@@ -17,9 +17,11 @@ import psycopg
 from benchmarks.simulated import print_heading, print_row
 from tests.support.postgres import Postgres
 from tests.support.programs import accepts_connections, free_port, wait_until
+from tests.support.relay import Relay
 from tests.support.service import Service
 
 DATABASES = ("SQLite", "PostgreSQL")
+FAR = "far-PostgreSQL"  # 1 ms away in each direction
 SCRIPT = Path(__file__).with_name("traffic.lua")
 
 
@@ -134,6 +136,9 @@ class Rig(ExitStack):
     def database(self, kind):
         if kind == "PostgreSQL":
             return self.postgres.new_database()
+        if kind == FAR:
+            relay = self.enter_context(Relay(self.postgres.port, delay=0.001))
+            return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{relay.port}/")
         return f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/polyarm.db"
 
     def service(self, kind):

@@ -5,7 +5,17 @@ from collections import defaultdict
 from dataclasses import replace
 from statistics import median
 
-from benchmarks.load.rig import DATABASES, Rig, Workload, fill, load, load_and_verify, megabytes, print_table
+from benchmarks.load.rig import (
+    DATABASES,
+    FAR,
+    Rig,
+    Workload,
+    fill,
+    load,
+    load_and_verify,
+    megabytes,
+    print_table,
+)
 
 DEFAULT = Workload("default")
 STORED_DECISIONS = 5_000_000
@@ -78,7 +88,7 @@ def main():
     names = [workload.name for _, workload, _ in ROWS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=names, default=names)
-    parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    parser.add_argument("--databases", nargs="+", choices=(*DATABASES, FAR), default=DATABASES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
