@@ -1,7 +1,7 @@
 """The regret of `med` with a context: beside Vowpal Wabbit's, when the context is useless, and in a niche.
 
 Run as `python -m benchmarks.context FOLDER`, with the `peers` extra installed. The folder holds the
-classification sets that docs/context-model.md lists. Each run's figure goes to stderr as it is known.
+classification sets that docs/measurements.md lists. Each run's figure goes to stderr as it is known.
 """
 
 import argparse
