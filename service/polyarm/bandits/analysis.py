@@ -123,7 +123,8 @@ def _correction_for_positions(cells: Cells, plain: Evidence, history: Array) -> 
     worth = default + (plain.estimate - default) / past - correction.past_level
     correction.past_level = plain.estimate - worth
     correction.level = now * correction.level - (1 - now) * (worth - default)
-    correction.confounded = 1 - (1 - correction.confounded) * past
+    # The worth is the average divided by `past`, so its variance is divided by the square.
+    correction.confounded = 1 - (1 - correction.confounded) * past**2
     _keep_in_range(correction, plain)
     return correction
 
