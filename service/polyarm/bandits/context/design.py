@@ -12,7 +12,7 @@ from polyarm.bandits.context.columns import Encoder
 from polyarm.bandits.context.regression import Sums
 from polyarm.bandits.context.table import Table
 from polyarm.bandits.stats import Rules
-from polyarm.bandits.values import Array, Flags, Index
+from polyarm.bandits.values import Array, Flags, Index, ratio
 
 FEWEST_ROWS = 20
 LEAST_WEIGHT = 1e-6
@@ -85,6 +85,7 @@ class Design:
         busiest = int(np.bincount(arm, visitors * (number >= np.quantile(number, 0.9))).argmax())
         typical = table.take(_resample(np.flatnonzero(~table.blank), visitors))
         standard = (reward - mean) / deviation
+        weight = weight / _sampling_noise(arm, weight, standard)[arm]
         return cls(table, len(arms), arm, standard, weight, mean, deviation, steps, offsets, typical, busiest)
 
     def blocks(self, lines: int) -> Iterator[tuple[slice, Table, list[tuple[int, slice]]]]:
@@ -129,6 +130,13 @@ def _as_if_first(
     )
     seen = np.maximum(attention(count, total / unit), LEAST_WEIGHT)[position - 1]
     return default + gain / seen, weight * seen
+
+
+def _sampling_noise(arm: Index, weight: Array, reward: Array) -> Array:
+    """For each arm, how many times noisier its sums are because some rows stand for several."""
+    squares = weight * reward**2
+    inflated = np.bincount(arm, squares * np.maximum(weight, 1)) * 1.0
+    return np.maximum(ratio(inflated, np.bincount(arm, squares) * 1.0), 1)
 
 
 def _steps(number: Index, arm: Index, shares: Array) -> Flags:

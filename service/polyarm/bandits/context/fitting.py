@@ -27,7 +27,11 @@ FEATURE_WAVES, FEWEST_ARMS, MOST_FEATURES = 2, 2, 24
 MOST_FINER = 16
 WARM_ROUNDS, COLD_ROUNDS = 2, 5
 # Log-odds. Serving by context is the best way to find out whether it matters, so that starts on a hint.
-ODDS_TO_SERVE, ODDS_TO_TELL = -0.8, 2.0
+# A hint that is still faint after many decisions is more likely luck.
+ODDS_TO_SERVE, ODDS_TO_TELL, YOUNG_DECISIONS = -0.8, 2.0, 50_000
+# The more traffic there is, the more a niche is worth, and the sooner a sign of one is followed up.
+DECISIONS_PER_NICHE, MOST_NICHES = 500_000, 2
+NOTABLE_NICHE = 0.3  # of the doubt about its arm as a whole
 NEGLIGIBLE_EFFECT = 0.005  # in deviations of one reward
 
 
@@ -91,6 +95,7 @@ class _Lesson:
     encoder: Encoder
     posterior: Posterior
     doubts: Array
+    niches: Array
     memory: Memory
     matters: bool
     telling: set[str]  # the fields that there is good reason to believe in
@@ -114,10 +119,15 @@ def _learn(
             finer = revised(design, encoder, posterior, finer, room)
         memory = Memory(decisions if searches else memory.searched_at, finer, *learner.remembered())
 
-    matters = learner.context_odds > ODDS_TO_SERVE or learner.feature_odds > ODDS_TO_SERVE
+    hint = min(ODDS_TO_SERVE + math.log(max(decisions / YOUNG_DECISIONS, 1)), ODDS_TO_TELL)
+    if not (matters := learner.context_odds > hint or learner.feature_odds > ODDS_TO_SERVE):
+        posterior, doubts = learner.alike_for_all()
+    niches = learner.niches(posterior, min(decisions / DECISIONS_PER_NICHE, MOST_NICHES))
+    matters |= bool((niches > NOTABLE_NICHE * doubts[:, :1]).any())
+    doubts = np.maximum(doubts, niches)
     believed = (learner.term_odds > ODDS_TO_TELL) & (learner.context_odds > ODDS_TO_TELL)
     telling = {column.field for term in compress(encoder.terms, believed) for column in term}
-    return _Lesson(encoder, posterior, doubts, memory, matters, telling)
+    return _Lesson(encoder, posterior, doubts, niches, memory, matters, telling)
 
 
 def _model(design: Design, lesson: _Lesson, features: Encoder, arms: list[int]) -> Model:
@@ -127,7 +137,9 @@ def _model(design: Design, lesson: _Lesson, features: Encoder, arms: list[int]) 
     squares = (encoder.encode_table(design.typical.take(slice(0, None, 4))) ** 2).sum(axis=1)
     squares /= max(squares[0], 1)
     group = Groups.of(encoder.terms, []).of_line
-    effect = (posterior.coefficients[:, :lines] ** 2 * squares) @ np.eye(group.max() + 1)[group]
+    effect = ((posterior.coefficients[:, :lines] ** 2 + lesson.niches[:-1]) * squares) @ np.eye(
+        group.max() + 1
+    )[group]
     kept = (effect.max(axis=0)[group] > NEGLIGIBLE_EFFECT**2) | (group == 0)
     doubts[:, 0] += doubts[:, ~kept] @ squares[~kept]
     return Model(

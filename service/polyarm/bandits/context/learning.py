@@ -10,7 +10,15 @@ from polyarm.bandits.context.columns import Encoder, Term
 from polyarm.bandits.context.design import Design
 from polyarm.bandits.context.model import Memory
 from polyarm.bandits.context.regression import Belief, Posterior, Sums, regress
-from polyarm.bandits.context.scales import GRID, chances_of_scales, likelihoods, odds_of_any, odds_of_effect
+from polyarm.bandits.context.scales import (
+    GRID,
+    chance_of,
+    chances_of_scales,
+    doubt_of_niches,
+    likelihoods,
+    odds_of_any,
+    odds_of_effect,
+)
 from polyarm.bandits.values import Array, Flags, Index, ratio
 
 FIRST_SCALE, MEAN_SCALE, LEAST_STEP_SCALE, LEAST_OFFSET_SCALE = 0.05, 1.0, 0.02, 0.3
@@ -59,7 +67,7 @@ class Learner:
         self._keys = [f"{kind} {name}" for kind in kinds for name in self._groups.names]
         scales = [memory.scales.get(key, FIRST_SCALE) for key in self._keys]
         self._scales = self._bounded(np.reshape(scales, (len(kinds), -1)))
-        self._odds = self._odds_against_no_context()
+        self._alike, self._odds = self._regress_without_context()
         self._odds[:, self._fields] -= luck
 
     @property
@@ -88,11 +96,23 @@ class Learner:
             scales[-1, : self._fields.stop] = own @ GRID
             # Most contexts have no bearing on which arm is best, so the fields are also doubted together.
             for kinds in OWN, BY_FEATURES:
-                chance = (1 + np.tanh(odds_of_any(self._odds[kinds, self._fields]) / 2)) / 2
-                scales[kinds, self._fields] *= np.sqrt(chance)
+                scales[kinds, self._fields] *= np.sqrt(
+                    chance_of(odds_of_any(self._odds[kinds, self._fields]))
+                )
             self._scales = self._bounded(np.sqrt(self._scales * scales))
             self._noise = min(max(posterior.residual, LEAST_NOISE), 1)
         return posterior, self._doubts(posterior, np.sqrt(own @ GRID**2)[self._owned])
+
+    def alike_for_all(self) -> tuple[Posterior, Array]:
+        """The posterior in which all visitors have the same best arm, and its doubts."""
+        return self._alike, self._doubts(self._alike, self._alike.own_scale)
+
+    def niches(self, posterior: Posterior, expected: float) -> Array:
+        """Doubts for the chance that one arm does far better on one line. So many such are `expected`."""
+        odds = np.log(expected / self._dispersion.size) - LUCK_OF_FINER * self._groups.is_finer[self._owned]
+        doubts = doubt_of_niches(posterior.own, posterior.own_scale, self._dispersion, odds)
+        doubts[:, 0] = 0
+        return np.vstack([doubts, np.zeros(len(odds))])
 
     def remembered(self) -> tuple[float, dict[str, float]]:
         """The noise and the scales, for the next fit."""
@@ -113,15 +133,16 @@ class Learner:
         doubts[:, 0] += np.append(posterior.confounded, posterior.confounded.max())
         return doubts
 
-    def _odds_against_no_context(self) -> Array:
-        """Fields that say the same would hide each other in the full regression."""
+    def _regress_without_context(self) -> tuple[Posterior, Array]:
+        """And each group's odds against that. In the full regression, like fields would hide each other."""
         scales = self._scales.copy()
         scales[1:, self._fields] = GRID[0]
         # One arm's lead is the others' lag, so among n arms there are only n - 1 facts.
         arms = max(int(np.count_nonzero(self._sums.xx[:, 0, 0])), 2)
-        odds = odds_of_effect(self._likelihoods(self._regress(scales), scales, echo=arms / (arms - 1)))
+        posterior = self._regress(scales)
+        odds = odds_of_effect(self._likelihoods(posterior, scales, echo=arms / (arms - 1)))
         odds -= self._groups.is_finer * odds.clip(0, LUCK_OF_FINER)
-        return odds
+        return posterior, odds
 
     def _regress(self, scales: Array) -> Posterior:
         shared = scales[np.ix_(self._kinds.of_line, self._groups.of_line)]

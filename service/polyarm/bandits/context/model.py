@@ -30,7 +30,7 @@ class Model:
     Its coefficients are its features' lines times `shared`, plus its own.
     """
 
-    matters: bool  # whether the context or the arms' features help at all
+    matters: bool  # whether the context or the arms' features help at all, or may in a niche
     mean: float  # of the rewards
     deviation: float
     visitors: Encoder

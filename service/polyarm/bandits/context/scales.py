@@ -9,6 +9,7 @@ GRID = 2.0 ** np.arange(-12, 4)  # the scales to choose from, in deviations of o
 PRIOR = as_shares(np.minimum(1, (8 * GRID) ** -2))
 PRIOR_FIELDS = 2  # how many fields that prior is worth, beside those that there are
 ODDS_AGAINST = 4.0  # that any of them matters, before there are rewards
+NICHE_SCALE = 0.15
 USUAL_FIELDS = 30  # among more, one is likelier to stand out by luck
 
 
@@ -22,6 +23,12 @@ def support(precision: Array, pull: Array, scale: Array | float) -> Array:
     return gain
 
 
+def evidence_for(belief: Belief, scale: Array, dispersion: Array | float = 1.0) -> tuple[Array, Array]:
+    """The precision and pull behind a belief that was found with these scales."""
+    precision = np.maximum(1 / belief.variance - scale**-2, 0)
+    return precision / dispersion, belief.mean / belief.variance / dispersion
+
+
 def likelihoods(
     belief: Belief, scale: Array, group: Index, dispersion: Array | float = 1.0, echo: float = 1.0
 ) -> Array:
@@ -29,12 +36,25 @@ def likelihoods(
 
     `echo` is how many times over each fact shows in the belief.
     """
-    precision = np.maximum(1 / belief.variance - scale**-2, 0) / dispersion
-    pull = belief.mean / belief.variance / dispersion
+    precision, pull = evidence_for(belief, scale, dispersion)
     by_line = support(precision[..., None], pull[..., None], GRID * np.sqrt(echo)).sum(axis=0) / echo
     by_group: Array = np.zeros((group.max() + 1, len(GRID)))
     np.add.at(by_group, group, by_line)
     return by_group
+
+
+def doubt_of_niches(belief: Belief, scale: Array, dispersion: Array, prior_odds: Array) -> Array:
+    """The variance that each coefficient gains from the chance that it is large, though its group is not."""
+    (precision, pull), large = evidence_for(belief, scale, dispersion), np.maximum(scale, NICHE_SCALE)
+    variance = 1 / (precision + large**-2)
+    odds = support(precision, pull, large) + prior_odds
+    doubt: Array = chance_of(odds) * ((pull * variance - belief.mean) ** 2 + variance / 2)
+    return doubt
+
+
+def chance_of(log_odds: Array | float) -> Array:
+    chance: Array = (1 + np.tanh(log_odds / 2)) / 2
+    return chance
 
 
 def odds_of_effect(likelihood: Array) -> Array:

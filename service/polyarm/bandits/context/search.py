@@ -9,7 +9,7 @@ import numpy as np
 from polyarm.bandits.context.columns import Candidates, Column, Encoder, Knots, Term
 from polyarm.bandits.context.design import Design
 from polyarm.bandits.context.regression import Posterior
-from polyarm.bandits.context.scales import support
+from polyarm.bandits.context.scales import evidence_for, support
 from polyarm.bandits.context.table import LARGEST, NO_NUMBER, Table
 from polyarm.bandits.values import Array, ratio
 
@@ -49,9 +49,8 @@ def revised(
     design: Design, encoder: Encoder, posterior: Posterior, finer: list[Term], room: int
 ) -> list[Term]:
     """The encoder's last terms are the `finer` ones. Keep those that have proved useful, and add new ones."""
-    own, scale = posterior.own, posterior.own_scale
-    precision = np.maximum(1 / own.variance - scale**-2, 0)
-    worth = support(precision, own.mean / own.variance, scale).sum(axis=0)[len(scale) - len(finer) :]
+    scale = posterior.own_scale
+    worth = support(*evidence_for(posterior.own, scale), scale).sum(axis=0)[len(scale) - len(finer) :]
     proven = [finer[at] for at in np.argsort(-worth) if worth[at] > 0]
     found = _called_for(design, encoder, posterior)[: max(room - len(proven), room // 4)]
     return list(dict.fromkeys(proven[: room - len(found)] + found))
