@@ -370,3 +370,37 @@ def test_every_worlds_rewards_follow_its_means(name):
     audience = WORLDS[name].audience(seed=1, decisions=30_000)
     assert audience.rewards.mean() == pytest.approx(audience.means.mean(), rel=0.15)
     assert len(json.loads(json.dumps(audience.contexts(5, 7), allow_nan=False))[1]) == 10
+
+
+def neglected(decisions, clicks_on_ios):
+    """Arm 0 earns 10% of 20,000 visitors. Arm 1 has had 100 visitors on ios and 400 elsewhere."""
+    ios = np.r_[np.arange(20_000) % 5 == 0, np.arange(500) < 100]
+    clicked = np.r_[np.arange(20_000) % 50 < 5, np.arange(100) < clicks_on_ios, np.arange(400) < 20]
+    random = np.random.default_rng(0)
+    others = random.integers(8, size=(len(ios), 6)).astype(str).tolist()
+    contexts = [
+        {"ios": bool(a), **dict(zip("abcdef", b, strict=True))} for a, b in zip(ios, others, strict=True)
+    ]
+    rows = rows_of(contexts, np.r_[np.zeros(20_000, int), np.ones(500, int)], clicked)
+    rows.number = random.permutation(len(ios)) * (decisions // len(ios))
+    return fitted(rows)
+
+
+def test_a_sign_of_a_niche_is_followed_up_once_there_is_much_traffic():
+    def chances_of_the_neglected_arm(model):
+        contexts = [dict.fromkeys("abcdef", "0") | {"ios": ios} for ios in (True, False)]
+        return Med().probabilities(predicted(model, contexts))[:, 1]
+
+    model = neglected(1_000_000, clicks_on_ios=14)
+    assert model.matters
+    assert model.fields == []
+    on_ios, elsewhere = chances_of_the_neglected_arm(model)
+    assert on_ios > 2 * elsewhere
+    assert on_ios > 10 * chances_of_the_neglected_arm(neglected(1_000_000, clicks_on_ios=5))[0]
+    assert on_ios > 2 * chances_of_the_neglected_arm(neglected(25_000, clicks_on_ios=14))[0]
+
+
+def test_rows_that_stand_for_several_make_the_model_no_surer():
+    contexts, arm, reward = devices()
+    once, tenfold = (fitted(rows_of(contexts, arm, reward, weight=np.full(len(arm), w))) for w in (1.0, 10.0))
+    assert tenfold.doubts == pytest.approx(once.doubts, rel=1e-3)
