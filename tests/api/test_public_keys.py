@@ -4,11 +4,14 @@ import httpx
 import pytest
 
 from polyarm.errors import PolyarmError
+from polyarm.schemas.decisions import SelectRequest
+from polyarm.schemas.experiments import NewExperiment
 from polyarm.settings import read_settings
 from tests.api.driver import Experiment, fresh_name, ok, refused
 from tests.conftest import DATABASES
 from tests.connections.wire import Wire, request
 from tests.support.clocked import ClockedService
+from tests.support.engine import with_engine
 
 SHOP, OTHER = "https://shop.example", "https://other.example"
 KEYS = {"admin_keys": "admin", "public_keys": "pk+1="}
@@ -216,3 +219,13 @@ class TestSettings:
             monkeypatch.setenv(f"POLYARM_{name}", value)
         with pytest.raises(PolyarmError, match=message):
             read_settings()
+
+
+@pytest.mark.parametrize("public", [False, True])
+def test_only_a_private_experiments_ids_follow_from_the_generator(new_database, public):
+    async def first_id(engine):
+        await engine.create_experiment(NewExperiment(id="page", arms=["a", "b"], public=public))
+        [decision] = await engine.writer.serve([("page", SelectRequest())])
+        return decision.decision_id
+
+    assert len({with_engine(new_database("sqlite"), first_id) for _ in range(2)}) == 1 + public

@@ -5,6 +5,7 @@ A request is checked in full before it changes anything, so one that is refused 
 
 import logging
 import math
+import secrets
 import threading
 from bisect import bisect
 from random import Random
@@ -70,10 +71,12 @@ class Selector:
         return decision, False
 
     def draw(self, visit: Visit, offer: tuple[int, ...], logged: str | None, among: int) -> DecisionRow:
-        ledger, row, seed = self.recalled.ledger, self._state.row, self._state.definition.seed
-        odds = self.bookmaker.odds(visit, offer)
+        ledger, row, definition = self.recalled.ledger, self._state.row, self._state.definition
+        odds, seed = self.bookmaker.odds(visit, offer), definition.seed
         uniform = self._random.random() if seed is None else seeded_uniform(seed, row.decisions + 1)
-        drawn, token = bisect(odds.thresholds, uniform), self._random.getrandbits(TOKEN_BITS)
+        # Strangers can collect a public experiment's ids, and enough of them give an ordinary generator away.
+        token = (secrets.randbits if definition.public else self._random.getrandbits)(TOKEN_BITS)
+        drawn = bisect(odds.thresholds, uniform)
         decision = ledger.decide(
             offer[drawn], odds.probabilities[drawn], offer, logged, among, visit.key or None, token
         )
