@@ -39,6 +39,7 @@ bench-background: .venv/installed-test
 
 bench-scaling: .venv/installed-test
 	$(BIN)/python -m benchmarks.load.scaling $(ARGS)
+	$(BIN)/python -m benchmarks.load.calls $(ARGS)
 
 soak: .venv/installed-test
 	$(BIN)/python -m benchmarks.load.soak $(ARGS)
