@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.context_peer import PEERS, regret_of_peer
 from benchmarks.context_sets import SETS, audience_of
+from benchmarks.personalised import Outcome, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
 from polyarm.bandits.policies import Med
-from polyarm.simulator.personalised import Outcome, run_personalised
 from polyarm.simulator.results import margin
 from polyarm.simulator.visitors import WORLDS, Audience
 

@@ -8,8 +8,8 @@ from collections import defaultdict
 import numpy as np
 from vowpalwabbit import Workspace
 
+from benchmarks.personalised import batches, regrets_of
 from polyarm.bandits.draw import draw
-from polyarm.simulator.personalised import batches, regrets_of
 from polyarm.simulator.visitors import MEAN_PURCHASE, Audience
 
 PEERS = {"bag": "--bag 4", "squarecb": "--squarecb"}

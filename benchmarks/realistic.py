@@ -6,6 +6,7 @@ missed. A run takes a second or two, and all cores are used.
 
 import argparse
 import asyncio
+import math
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -19,8 +20,17 @@ from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.realistic import ID, play
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import PIN, SALE, told
-from polyarm.simulator.stories import Spell, Story, daily, fading, season
+from polyarm.simulator.stories import Spell, Story, season
 from polyarm.simulator.world import World
+
+
+def daily(hour):
+    return 1 + math.sin(2 * math.pi * hour / 24) / 2
+
+
+def fading(hour):
+    """Interest that halves each day, as in a piece of news."""
+    return 0.25 + 1.75 * math.exp2(-hour / 24)
 
 
 def varied(arms, story):

@@ -5,7 +5,11 @@ from dataclasses import astuple
 import numpy as np
 
 from polyarm.bandits.cells import Cells
-from polyarm.bandits.periods import no_sums
+from polyarm.bandits.periods import PeriodSums
+
+
+def no_sums():
+    return PeriodSums(0, 0, 0, 0.0, 0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 def clicks(decisions, rate, probability=0.5, pending=0):

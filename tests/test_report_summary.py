@@ -4,10 +4,9 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from polyarm.bandits.periods import no_sums
 from polyarm.engine.results.report import build_report
 from polyarm.schemas.experiments import Definition
-from tests.period_tables import clicks, rewards, table
+from tests.period_tables import clicks, no_sums, rewards, table
 
 CLEAR = table([clicks(1000, 0.2), clicks(1000, 0.3)])
 CLOSE = table([clicks(1000, 0.2), clicks(1000, 0.21)])

@@ -14,11 +14,11 @@ import numpy as np
 import psutil
 
 from benchmarks.load.rig import DATABASES, Rig
+from benchmarks.personalised import regrets_of, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
 from polyarm.bandits.context.fitting import SAMPLE_SIZE
 from polyarm.bandits.policies import Med
 from polyarm.engine.experiments.views import find_state
-from polyarm.simulator.personalised import regrets_of, run_personalised
 from polyarm.simulator.results import margin
 from polyarm.simulator.visitors import WORLDS
 from polyarm.storage.database import Database

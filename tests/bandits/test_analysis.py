@@ -7,9 +7,8 @@ from polyarm.bandits import books
 from polyarm.bandits.analysis import analyse
 from polyarm.bandits.cells import stretches
 from polyarm.bandits.evidence import weigh
-from polyarm.bandits.periods import no_sums
 from polyarm.bandits.stats import ArmStats, Rules, new_stats
-from tests.period_tables import clicks, table
+from tests.period_tables import clicks, no_sums, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

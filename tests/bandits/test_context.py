@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.personalised import run_personalised
 from polyarm.bandits.context.columns import Column
 from polyarm.bandits.context.fitting import Rows, fit
 from polyarm.bandits.context.model import Model
@@ -12,7 +13,6 @@ from polyarm.bandits.context.regression import Sums, regress
 from polyarm.bandits.evidence import Prediction, weigh
 from polyarm.bandits.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.bandits.stats import ArmStats, Rules
-from polyarm.simulator.personalised import run_personalised
 from polyarm.simulator.visitors import WORLDS, ContextWorld
 
 CLICKS = Rules()

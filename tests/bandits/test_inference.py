@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from polyarm.bandits.inference import assess
-from polyarm.bandits.periods import no_sums
 from polyarm.bandits.samples import Samples
 from polyarm.bandits.stats import Rules
-from tests.period_tables import clicks, rewards, table
+from tests.period_tables import clicks, no_sums, rewards, table
 
 UNBOUNDED = (-np.inf, np.inf)
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from polyarm.bandits import books
 from polyarm.bandits.books import PENDING, UNCOUNTED, rewarded
 from polyarm.bandits.evidence import weigh
-from polyarm.bandits.periods import no_sums
 from polyarm.bandits.stats import ArmStats, Rules, new_stats
+from tests.period_tables import no_sums
 
 EPOCH = 1.8e9
 DELAY = 300.0

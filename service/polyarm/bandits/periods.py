@@ -51,7 +51,3 @@ class PeriodSums(Generic[V]):
         self.credit_total += new - old
         self.weighted_total += weight * (new - old)
         self.weighted_squares += weight * (new * new - old * old * (1 - RESIDUE))
-
-
-def no_sums() -> PeriodSums[float]:
-    return PeriodSums(0, 0, 0, 0.0, 0, 0.0, 0.0, 0.0, 0.0, 0.0)

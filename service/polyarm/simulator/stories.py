@@ -1,6 +1,5 @@
 """What makes traffic real: seasons, operators who change things, and visitors with habits."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,15 +18,6 @@ def flat(hour: float) -> float:
 
 def season(factor: float, first: int = 48, last: int = 96) -> Callable[[float], float]:
     return lambda hour: factor if first <= hour < last else 1.0
-
-
-def daily(hour: float) -> float:
-    return 1 + math.sin(2 * math.pi * hour / 24) / 2
-
-
-def fading(hour: float) -> float:
-    """Interest that halves each day, as in a piece of news."""
-    return 0.25 + 1.75 * math.exp2(-hour / 24)
 
 
 @dataclass(frozen=True)
