@@ -88,6 +88,13 @@ def test_gains_add_up_where_each_alone_is_unknown(api, earning, fresh_id):
     assert ok(api.get(f"/gain?q={fresh_id}&versus=a"))["total"] > 500
 
 
+def test_a_sum_against_a_rare_arm_keeps_the_experiments_that_drew_it(api, earning, fresh_id):
+    experiments = [earning(100, id=f"{fresh_id}-{n}", seed=n, policy=greedy(0.05)) for n in range(20)]
+    total = ok(api.get(f"/gain?q={fresh_id}&versus=a"))
+    assert total["left_out"] == 0
+    assert total["low"] < sum(map(earned, experiments)) - 2000 * RATES["a"] < total["high"]
+
+
 def test_different_ranges_do_not_add_up(api, create, fresh_id):
     assert ok(api.get(f"/gain?q={fresh_id}")).items() >= {"total": None, "experiments": 0}.items()
     create(id=f"{fresh_id}-clicks")

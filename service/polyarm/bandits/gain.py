@@ -20,6 +20,7 @@ from polyarm.bandits.values import Array, Flags, Index, V, ratio
 LEAST_CHANCE = 1e-15  # stands for none, so that sums stay finite
 MIXTURE_SIZE = 100  # tunes the boundary, in rewards
 BASELINE_MEMORY = 200  # rewards
+SUMMABLE = 1_000  # the divergence of a draw whose arms have about 1 in so many as their least chance
 
 
 @dataclass(slots=True)
@@ -66,11 +67,19 @@ class Tally:
     variance: float  # of one reward
     count: float
     earned: float
+    shortfall: float = 0.0  # by how many visitors one arm's weights fall short; it is 0 on average
 
     @property
     def is_starved(self) -> bool:
         """Whether some arm had so little chance that the interval would say nothing."""
-        return _radius(self.divergence, 1.0) > max(self.count, MIXTURE_SIZE)
+        return _is_starved(self.divergence, self.count)
+
+
+def summable(tallies: Sequence[Tally]) -> list[Tally]:
+    """Those that a sum can take. To leave out one that is merely small would keep only the lucky ones."""
+    kept = [each for each in tallies if not each.is_starved or each.divergence <= SUMMABLE * each.count]
+    divergence = max(sum(each.divergence for each in kept), _missing(sum(each.shortfall for each in kept)))
+    return [] if _is_starved(divergence, sum(each.count for each in kept)) else kept
 
 
 def against_even_split(period: Index, sums: TiltedSums[Array], divergence: float, plain: Evidence) -> Tally:
@@ -100,10 +109,9 @@ def against_one_arm(
     scatter = squares * (arms > 0) * (ratio(squared_weights, weights) - 1)
     # Its chance is known only where it was drawn. If it was starved, its weights fall short of the visitors.
     short = np.bincount(numbered(period, offer), count * offered - weights)
-    divergence = max((squared_weights - weights).sum(), float(short @ short), float(short.sum()) ** 2 / 9)
-    return Tally(
-        gain.sum(), scatter.sum(), divergence, _variance(plain), count[offered].sum(), total[offered].sum()
-    )
+    divergence = max((squared_weights - weights).sum(), float(short @ short), _missing(short.sum()))
+    visitors, earned = count[offered].sum(), total[offered].sum()
+    return Tally(gain.sum(), scatter.sum(), divergence, _variance(plain), visitors, earned, short.sum())
 
 
 def interval(tallies: Sequence[Tally], rules: Rules) -> tuple[float, float] | None:
@@ -115,7 +123,17 @@ def interval(tallies: Sequence[Tally], rules: Rules) -> tuple[float, float] | No
     if variance <= 0 or count < ENOUGH_REWARDS * (1 + variance / max(room**2, variance * 1e-30)):
         return None
     scatter = sum(max(tally.scatter, max(tally.variance, variance) * tally.divergence) for tally in tallies)
+    scatter = max(scatter, variance * _missing(sum(tally.shortfall for tally in tallies)))
     return float(sum(tally.gain for tally in tallies)), _radius(scatter, variance)
+
+
+def _missing(shortfall: float) -> float:
+    """The divergence of visitors whom no weight stands for. Their errors may all lean one way."""
+    return float(shortfall) ** 2 / 9
+
+
+def _is_starved(divergence: float, count: float) -> bool:
+    return _radius(divergence, 1.0) > max(count, MIXTURE_SIZE)
 
 
 def _radius(scatter: float, variance: float) -> float:

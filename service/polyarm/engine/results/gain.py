@@ -71,7 +71,7 @@ async def add_up(reader: Reader, text: str, versus: str | None) -> TotalGain:
             "mixed_ranges",
             f"These experiments have different reward ranges, such as {named}. Narrow q to one kind.",
         )
-    tallies = [tally for _, tally in found if tally and not tally.is_starved]
+    tallies = gain.summable([tally for _, tally in found if tally])
     total = gain_of(tallies, Rules(*ranges[0]), versus) if tallies else None
     counts = len(listed), len(listed) - len(tallies)
     if total is None:
