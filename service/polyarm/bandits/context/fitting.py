@@ -122,7 +122,8 @@ def _learn(
     hint = min(ODDS_TO_SERVE + math.log(max(decisions / YOUNG_DECISIONS, 1)), ODDS_TO_TELL)
     if not (matters := learner.context_odds > hint or learner.feature_odds > ODDS_TO_SERVE):
         posterior, doubts = learner.alike_for_all()
-    niches = learner.niches(posterior, min(decisions / DECISIONS_PER_NICHE, MOST_NICHES))
+    expected = min((decisions - YOUNG_DECISIONS) / DECISIONS_PER_NICHE, MOST_NICHES)
+    niches = learner.niches(posterior, expected) if expected > 0 else np.zeros_like(doubts)
     matters |= bool((niches > NOTABLE_NICHE * doubts[:, :1]).any())
     doubts = np.maximum(doubts, niches)
     believed = (learner.term_odds > ODDS_TO_TELL) & (learner.context_odds > ODDS_TO_TELL)
