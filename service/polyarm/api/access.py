@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2s, scrypt
-from hmac import compare_digest
 from ipaddress import ip_address
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
@@ -82,7 +81,7 @@ def _names_this_machine(host_header: bytes) -> bool:
 
 
 def _digest(key: bytes) -> bytes:
-    """Comparing digests hides even the length of a key."""
+    """How long it takes to look a digest up tells nothing about any key."""
     return blake2s(key).digest()
 
 
@@ -113,9 +112,9 @@ class Guard:
             "read": settings.read_keys,
             "admin": settings.admin_keys,
         }
-        self._keys = [
-            (_digest(key.encode()), _caller(role, key)) for role, keys in roles.items() for key in keys
-        ]
+        self._keys = {
+            _digest(key.encode()): _caller(role, key) for role, keys in roles.items() for key in keys
+        }
 
     def identify(self, request: Request) -> Caller:
         """One who has no role is refused."""
@@ -133,7 +132,7 @@ class Guard:
     def _named_in_query(self, request: Request) -> Caller | None:
         """A link and a beacon can set no header. URLs get logged, so no secret key is taken from one."""
         if ticket := _take_from_query(request, b"ticket"):
-            signers = [caller for _, caller in self._keys if caller.secret]
+            signers = [caller for caller in self._keys.values() if caller.secret]
             secrets = [signer.secret for signer in (signers if self._keys else [_local_caller(request)])]
             tickets.check(ticket, request.path, secrets)
             return TICKET_HOLDER
@@ -145,13 +144,10 @@ class Guard:
         return None
 
     def _holder_of(self, key: bytes, request: Request) -> Caller | None:
-        given = _digest(key)
-        for known, caller in self._keys:
-            if compare_digest(given, known):
-                if caller.role == "public" and origins.is_unlisted(request):  # it needs no preflight
-                    raise origins.not_listed()
-                return caller
-        return None
+        caller = self._keys.get(_digest(key))
+        if caller and caller.role == "public" and origins.is_unlisted(request):  # it needs no preflight
+            raise origins.not_listed()
+        return caller
 
 
 def _local_caller(request: Request) -> Caller:

@@ -2,9 +2,10 @@
 
 import math
 import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from random import Random
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from cachetools import FIFOCache
 
@@ -15,9 +16,10 @@ from polyarm.engine.state import State, no_such_experiment, state_of
 from polyarm.errors import ApiError
 from polyarm.storage import alarms, statements, sums
 from polyarm.storage.database import Database
-from polyarm.storage.session import Session
+from polyarm.storage.session import Question, Session
 
 T = TypeVar("T")
+Foresight: TypeAlias = Callable[[Mapping[str, State]], list[Question]]  # see `Session.begin_writing`
 
 CACHED_ARMS = 50_000
 # What a transaction may do for itself, so that the result is there with its answer. Upkeep does the rest.
@@ -26,7 +28,7 @@ ANALYSES_AT_ONCE = 20
 
 
 class Transaction:
-    def __init__(self, session: Session, cache: FIFOCache[int, State], random: Random) -> None:
+    def __init__(self, session: Session, cache: FIFOCache[str, State], random: Random) -> None:
         self.session = session
         self.random = random
         self.ledgers: dict[str, Ledger] = {}
@@ -48,8 +50,8 @@ class Transaction:
             found += statements.find_experiments(self.session, statements.LOCK_IF_FREE, if_free)
         now, stale = self.session.now(), {}
         for id, serial, version in found:
-            state = self._cache.get(serial)
-            if state and state.row.version == version:
+            state = self._cache.get(id)
+            if state and state.row.serial == serial and state.row.version == version:
                 self.ledgers[id] = Ledger(state, now)
             else:
                 stale[id] = serial
@@ -85,7 +87,7 @@ class Transaction:
     def adopt(self, state: State, now: int) -> Ledger:
         """Take in an experiment that this transaction has locked or created."""
         assert state.row.id is not None
-        self._cache[state.row.serial] = state
+        self._cache[state.row.id] = state
         self.ledgers[state.row.id] = ledger = Ledger(state, now)
         return ledger
 
@@ -150,22 +152,19 @@ class Store:
     def __init__(self, database: Database, random: Random) -> None:
         self._database = database
         self._random = random
-        self._cache = FIFOCache[int, State](CACHED_ARMS, getsizeof=lambda state: len(state.arms) + 5)
+        self._cache = FIFOCache[str, State](CACHED_ARMS, getsizeof=lambda state: len(state.arms) + 5)
 
-    def commit(self, work: Callable[[Transaction], T], locks: Collection[str] = ()) -> T:
-        """`locks` are the experiments that the work will lock, if that is known."""
+    def commit(self, work: Callable[[Transaction], T], foresight: Foresight | None = None) -> T:
         transaction = None
         try:
-            with self._database.writing(
-                statements.about(statements.LOCK, locks) if locks else None
-            ) as session:
+            with self._database.writing(foresight and partial(foresight, self._cache)) as session:
                 transaction = Transaction(session, self._cache, self._random)
                 result = work(transaction)
                 transaction.save()
         except BaseException:
             # These states may hold changes that the database does not.
-            for ledger in transaction.ledgers.values() if transaction else ():
-                self._cache.pop(ledger.state.row.serial, None)
+            for id in transaction.ledgers if transaction else ():
+                self._cache.pop(id, None)
             raise
         if late := sum(ledger.late_rewards for ledger in transaction.ledgers.values()):
             metrics.late_rewards.inc(late)

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,10 +13,10 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from polyarm import limits, metrics
-from polyarm.engine.decisions.batch import Item, Result, serve_batch, size_of
+from polyarm.engine.decisions.batch import Item, Result, foresee, serve_batch, size_of
 from polyarm.engine.ledger import Ledger
 from polyarm.engine.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
-from polyarm.engine.transaction import Store, Transaction
+from polyarm.engine.transaction import Foresight, Store, Transaction
 from polyarm.errors import ApiError
 from polyarm.storage.failures import DatabaseDownError
 
@@ -206,7 +206,7 @@ class Writer:
 
     def _serve(self, items: list[Item]) -> list[Result | None]:
         try:
-            return self._commit(partial(serve_batch, items), {id for id, _ in items})
+            return self._commit(partial(serve_batch, items), partial(foresee, items))
         except ApiError as outage:
             return [ApiError(outage.code, outage.detail) for _ in items]
         except Exception:
@@ -216,12 +216,12 @@ class Writer:
             logger.exception("A select or reward failed")
             return [ApiError("internal_error", FAILED)]
 
-    def _commit(self, work: Callable[[Transaction], T], locks: Collection[str] = ()) -> T:
+    def _commit(self, work: Callable[[Transaction], T], foresight: Foresight | None = None) -> T:
         try:
             try:
-                return self._store.commit(work, locks)
+                return self._store.commit(work, foresight)
             except DatabaseDownError:  # most often a stale connection, which has now been dropped
-                return self._store.commit(work, locks)
+                return self._store.commit(work, foresight)
         except DATABASE_FAILURES as failure:
             raise answer_to(failure) from None
 

@@ -20,6 +20,9 @@ class Traffic(Input):
 class Visit(Traffic):
     """Who is to be shown an arm, and which arms may be shown."""
 
+    # A tag, since isinstance is slow on models.
+    action: ClassVar[Literal["select", "rank"]]
+
     key: KeyOrPlaceholder | None = None
     eligible: Annotated[list[Name], Field(max_length=limits.ARMS, fail_fast=True)] | None = None
     context: Annotated[Context | None, Field(description="What is known about the visitor")] = None
@@ -30,7 +33,6 @@ class SelectRequest(Visit):
         json_schema_extra={"examples": [{"key": "user-42", "eligible": ["red", "blue"]}, {}]}
     )
 
-    # A tag, since isinstance is slow on models.
     action: ClassVar[Literal["select"]] = "select"
 
 

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine,
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import DataRefusedError, StatementRefusedError
-from polyarm.storage.session import Backend, Clock, Lookup, Question, Row, Session, Upsert
+from polyarm.storage.session import Backend, Clock, Lookup, Opening, Question, Row, Session, Upsert
 from polyarm.storage.tables import VERSION_TABLE
 
 Statement: TypeAlias = tuple[str, list[str]]  # SQL, and its parameters
@@ -138,7 +138,7 @@ def _lookup_sql(query: Lookup) -> str:
 
 @cache
 def _if_free(query: Lookup) -> Lookup:
-    return replace(query, lock="if free")
+    return replace(query, lock=query.lock and "if free")
 
 
 def _asking(question: Question) -> Statement:
@@ -164,25 +164,28 @@ class PostgresSession(Session):
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         super().__init__(connection, clock)
         self._unsent: list[Statement] = []
-        self._answered: tuple[Question, list[Row]] | None = None
+        self._answered: dict[Lookup, tuple[Sequence[Row], list[Row]]] = {}  # ahead of being asked
 
     def execute(self, statement: Executable, rows: list[dict[str, Any]] | None = None) -> CursorResult[Any]:
+        self._answered.clear()
         self._send()
         return super().execute(statement, rows)
 
     def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        answered, self._answered = self._answered, None
-        if answered and answered[0] == (query, wanted):
-            return answered[1]
         return self.lookup_together((query, wanted))[0]
 
     def lookup_together(self, *questions: Question) -> list[list[Row]]:
-        asked = [_asking(question) for question in questions if question[1]]
-        answers = iter(self._send(*asked) if asked else ())
+        asked = [question for question in questions if question[1]]
+        ready = [self._answered.pop(query, ((), [])) for query, _ in asked]
+        if [wanted for wanted, _ in ready] == [wanted for _, wanted in asked]:
+            answers = (rows for _, rows in ready)
+        else:
+            answers = (rows for rows in self._send(*map(_asking, asked)))
         return [next(answers) if wanted else [] for _, wanted in questions]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
+            self._answered.clear()
             # Planning this costs more than running it, and it has only one plan however the tables grow.
             name, sql = _upsert_sql(tuple(given))
             if name not in self._prepared:
@@ -194,20 +197,20 @@ class PostgresSession(Session):
         revision: str | None = self._begin(BEGIN_READING)[0][0]
         return revision
 
-    def begin_writing(self, lock: Question | None = None) -> str | None:
+    def begin_writing(self, opening: Opening | None = None) -> str | None:
         # Only locks that are free go with the start, as a wait there could not be told from a silent server.
-        attempt = [_asking((_if_free(lock[0]), lock[1]))] if lock else []
+        asked = [question for question in opening() if question[1]] if opening else []
         try:
-            began, *found = self._begin(BEGIN_WRITING, *attempt)
-        except psycopg.ProgrammingError:  # the look-up may not fit another revision's tables
-            if not lock:
+            began, *found = self._begin(BEGIN_WRITING, *(_asking((_if_free(q), sets)) for q, sets in asked))
+        except psycopg.ProgrammingError:  # the look-ups may not fit another revision's tables
+            if not asked:
                 raise
             return self._begin_without_lock()
         revision: str | None = began[0]
         self._prepared: list[str] = began[2].split()
-        if lock and len(found[0]) == len(lock[1]):
-            self._answered = lock, found[0]
-        elif lock and found[0]:  # to wait for the rest while holding these could deadlock
+        if asked and len(found[0]) == len(asked[0][1]):  # the others were read under the locks
+            self._answered = {query: (sets, rows) for (query, sets), rows in zip(asked, found, strict=True)}
+        elif asked and found[0]:  # to wait for the rest while holding these could deadlock
             return self._begin_without_lock()
         return revision
 
@@ -241,7 +244,7 @@ class PostgresSession(Session):
 
     def _begin(self, statements: str, *queries: Statement) -> list[Any]:
         """The row that the statements end with, and then the rows of each query."""
-        self._unsent, self._answered = [], None
+        self._unsent, self._answered = [], {}
         [began], *found = self._send((statements, []), *queries)
         self._clock_offset: int = began[1] - time.monotonic_ns() // 1000
         return [began, *found]

@@ -23,6 +23,7 @@ class Lookup:
 
 
 Question: TypeAlias = tuple[Lookup, Sequence[Row]]
+Opening: TypeAlias = Callable[[], list[Question]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +76,11 @@ class Session(ABC):
         """Begin a transaction that sees one snapshot, and return the schema's revision."""
 
     @abstractmethod
-    def begin_writing(self, lock: Question | None = None) -> str | None:
+    def begin_writing(self, opening: Opening | None = None) -> str | None:
         """Begin a transaction whose commit is synced to disk, and return the schema's revision.
 
-        If it will start with a look-up that locks a row for each set of values, that may be sent along.
+        `opening` gives the look-ups that are likely to come first, which may be sent along. The first of them
+        locks a row for each set of values.
         """
 
     @abstractmethod

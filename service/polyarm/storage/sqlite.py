@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import DataRefusedError, StatementRefusedError
-from polyarm.storage.session import Backend, Clock, Lookup, Question, Row, Session, Upsert
+from polyarm.storage.session import Backend, Clock, Lookup, Opening, Row, Session, Upsert
 from polyarm.storage.sqlite_files import WatchedFiles
 from polyarm.storage.tables import VERSION_TABLE
 
@@ -126,7 +126,7 @@ class SqliteSession(Session):
         self.cursor.execute("BEGIN")
         return self._revision()
 
-    def begin_writing(self, lock: Question | None = None) -> str | None:
+    def begin_writing(self, opening: Opening | None = None) -> str | None:
         self._wait_for_turn()
         self.cursor.execute("BEGIN IMMEDIATE")
         return self._revision()

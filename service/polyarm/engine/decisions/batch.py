@@ -1,6 +1,7 @@
 """Selects, ranks and rewards that share a transaction, served with a fixed number of statements."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from random import Random
 from typing import TypeAlias
 
@@ -10,18 +11,18 @@ from polyarm.engine.context.serving import personal_of
 from polyarm.engine.decisions.odds import bookmaker_for, odds_of
 from polyarm.engine.decisions.rank import rank
 from polyarm.engine.decisions.recalled import Recalled
-from polyarm.engine.decisions.recalling import recall
+from polyarm.engine.decisions.recalling import first_questions, recall
 from polyarm.engine.decisions.reward import reward
 from polyarm.engine.decisions.select import Selector
 from polyarm.engine.ledger import Ledger
-from polyarm.engine.state import no_such_experiment
+from polyarm.engine.state import State, no_such_experiment
 from polyarm.engine.transaction import Transaction
 from polyarm.engine.weighing import by_kind, chances, evidence_on
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, Traffic, Visit
 from polyarm.schemas.replies import Decision, Ranking, Receipt
 from polyarm.storage import statements
-from polyarm.storage.session import Session
+from polyarm.storage.session import Question, Session
 
 Item: TypeAlias = tuple[str, SelectRequest | RankRequest | RewardRequest]
 Result: TypeAlias = Decision | Ranking | Receipt | ApiError
@@ -29,6 +30,7 @@ Result: TypeAlias = Decision | Ranking | Receipt | ApiError
 # A commit should not keep others waiting. Loading or weighing an arm costs a fraction of what an item does.
 ARMS_LOADED_PER_COMMIT = 10_000
 ARMS_WEIGHED_PER_COMMIT = 20_000
+ITEMS_FORESEEN = 500  # with more, to work out the look-ups twice costs more than a round trip
 
 
 def size_of(item: Item) -> int:
@@ -38,6 +40,16 @@ def size_of(item: Item) -> int:
         return 1
     size = 5 + len(request.eligible) // 10 if request.eligible else 1
     return size * request.count if request.action == "rank" else size
+
+
+def foresee(items: list[Item], states: Mapping[str, State]) -> list[Question]:
+    """The look-ups that `serve_batch` will start with, as far as the states in memory tell."""
+    ids = {id for id, _ in items}
+    lock = statements.about(statements.LOCK, ids)
+    serials = {id: states[id].row.serial for id in ids if id in states}
+    if len(serials) < len(ids) or len(items) > ITEMS_FORESEEN:
+        return [lock]
+    return [lock, *first_questions([(serials[id], request) for id, request in items])]
 
 
 def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | None]:

@@ -1,7 +1,7 @@
 """Loading the decisions that a batch's requests name, and those that their rewards may be credited to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic_core import from_json
 
@@ -9,8 +9,20 @@ from polyarm.engine.decisions.recalled import Recalled
 from polyarm.schemas.decisions import RewardRequest, Visit
 from polyarm.storage import aliases
 from polyarm.storage.rows import DecisionRow, number_in
-from polyarm.storage.session import Row, Session
+from polyarm.storage.session import Question, Row, Session
 from polyarm.storage.statements import BY_KEY, BY_NUMBER, NEWEST_PENDING
+
+
+def first_questions(requests: Sequence[tuple[int, Visit | RewardRequest]]) -> list[Question]:
+    """Each request comes with its experiment's serial. Asks for aliases, and decisions by number and key."""
+    numbered = {
+        (serial, number_in(request.decision_id))
+        for serial, request in requests
+        if request.action == "reward" and request.decision_id
+    }
+    keyed = {(serial, request.key) for serial, request in requests if request.key}
+    keys = {(key,) for _, key in keyed}
+    return [(aliases.LINKED, sorted(keys)), (BY_NUMBER, sorted(numbered)), (BY_KEY, sorted(keyed))]
 
 
 def recall(
@@ -19,7 +31,7 @@ def recall(
     visits: list[tuple[Recalled, Visit]],
     rewards: list[tuple[Recalled, RewardRequest]],
 ) -> None:
-    """One round trip does for most batches. Aliases, rewards by arm and credits each take another."""
+    """The first questions do for most batches. Aliases, rewards by arm and credits each ask more."""
     by_serial = {known.serial: known for known in recalled}
     credited: set[Row] = set()
 
@@ -32,17 +44,10 @@ def recall(
                 if decision.credits_to:
                     credited.update((known.serial, number) for number in from_json(decision.credits_to))
 
-    numbered = {
-        (known.serial, number_in(request.decision_id)) for known, request in rewards if request.decision_id
-    }
-    keyed = {(known.serial, request.key) for known, request in visits + rewards if request.key}
-    links, by_number, by_key = session.lookup_together(
-        (aliases.LINKED, list({(key,) for _, key in keyed})),
-        (BY_NUMBER, sorted(numbered)),
-        (BY_KEY, sorted(keyed)),
-    )
+    questions = first_questions([(known.serial, request) for known, request in visits + rewards])
+    links, by_number, by_key = session.lookup_together(*questions)
     if links:
-        linked = defaultdict(list)
+        linked, keyed = defaultdict(list), set(questions[-1][1])
         for key, other in links:
             linked[key].append(other)
         visitors = {key: min(keys) for keys in linked.values() for key in keys}
