@@ -123,6 +123,11 @@ class Writer:
         """
         return max(SMALLEST_CHUNK, 3 * self._last_batch_size) if self.busy else IDLE_CHUNK
 
+    @property
+    def light_chunk(self) -> int:
+        """Half as many under traffic. A job that has every turn to itself still keeps pace."""
+        return max(SMALLEST_CHUNK, self.chunk // 2) if self.busy else IDLE_CHUNK
+
     async def close(self) -> bool:
         """Finish what is waiting, and say whether that succeeded."""
         if self._task:

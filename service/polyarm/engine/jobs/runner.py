@@ -63,12 +63,13 @@ class Upkeep:
         more = True
         while more:
             now, due, ahead, deleted, to_trim = await self._reader.run(_find_work)
-            more = False
+            # Closing a window writes as much as a reward does, so it goes lightly unless it must share turns.
+            more, close = False, partial(self._close, lightly=deleted is None and not to_trim)
             for id in self._leads.lasting(ahead, now):
                 await self._attempt(f"Rewinding {id!r}", self._writer.run(partial(rewind, id)))
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
-                for id in await self._close(due[start : start + EXPERIMENTS_PER_JOB]):
-                    more |= await _work_off(partial(self._close, [id]))
+                for id in await close(due[start : start + EXPERIMENTS_PER_JOB]):
+                    more |= await _work_off(partial(close, [id]))
             if deleted is not None:
                 purge = partial(_purge, self._writer.chunk)
                 more |= bool(await self._attempt("Purging", self._writer.run(purge)))
@@ -89,11 +90,12 @@ class Upkeep:
         look = await self._reader.run(partial(ending.Look.at, id))
         await self._writer.change(id, partial(ending.act, look))
 
-    async def _close(self, ids: list[str]) -> list[str]:
-        job = partial(close_windows, self._writer.gentle_lock(ids), self._writer.chunk // len(ids))
+    async def _close(self, ids: list[str], *, lightly: bool) -> list[str]:
+        chunk = self._writer.light_chunk if lightly else self._writer.chunk
+        job = partial(close_windows, self._writer.gentle_lock(ids), chunk // len(ids))
         still_due = await self._attempt(f"Closing the windows of {', '.join(ids)}", self._writer.run(job))
         if still_due is None and len(ids) > 1:  # one of them is at fault
-            return [id for alone in ids for id in await self._close([alone])]
+            return [id for alone in ids for id in await self._close([alone], lightly=lightly)]
         return still_due or []
 
     async def _attempt(self, what: str, job: Awaitable[T]) -> T | None:
