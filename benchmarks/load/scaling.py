@@ -86,7 +86,9 @@ def service_rows(rig, kind, browser):
     yield gets("read an experiment of 100 and 1,000 arms", "/experiments/wide-1")
     yield both(
         "its dashboard page",
-        lambda service: partial(open_dashboard, browser, service, "/experiments/wide-1", "text=wide-1/0"),
+        lambda service: partial(
+            open_dashboard, browser, service, "/experiments/wide-1", "table >> text=wide-1/0"
+        ),
         5,
     )
     yield compare(
