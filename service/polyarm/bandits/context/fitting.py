@@ -119,8 +119,9 @@ def _learn(
             finer = revised(design, encoder, posterior, finer, room)
         memory = Memory(decisions if searches else memory.searched_at, finer, *learner.remembered())
 
-    hint = min(ODDS_TO_SERVE + math.log(max(decisions / YOUNG_DECISIONS, 1)), ODDS_TO_TELL)
-    if not (matters := learner.context_odds > hint or learner.feature_odds > ODDS_TO_SERVE):
+    enough = min(ODDS_TO_SERVE + math.log(max(decisions / YOUNG_DECISIONS, 1)), ODDS_TO_TELL)
+    matters = learner.context_odds > enough or learner.feature_odds > ODDS_TO_SERVE
+    if not matters:
         posterior, doubts = learner.alike_for_all()
     expected = min((decisions - YOUNG_DECISIONS) / DECISIONS_PER_NICHE, MOST_NICHES)
     niches = learner.niches(posterior, expected) if expected > 0 else np.zeros_like(doubts)
@@ -138,9 +139,8 @@ def _model(design: Design, lesson: _Lesson, features: Encoder, arms: list[int]) 
     squares = (encoder.encode_table(design.typical.take(slice(0, None, 4))) ** 2).sum(axis=1)
     squares /= max(squares[0], 1)
     group = Groups.of(encoder.terms, []).of_line
-    effect = ((posterior.coefficients[:, :lines] ** 2 + lesson.niches[:-1]) * squares) @ np.eye(
-        group.max() + 1
-    )[group]
+    possible = posterior.coefficients[:, :lines] ** 2 + lesson.niches[:-1]
+    effect = (possible * squares) @ np.eye(group.max() + 1)[group]
     kept = (effect.max(axis=0)[group] > NEGLIGIBLE_EFFECT**2) | (group == 0)
     doubts[:, 0] += doubts[:, ~kept] @ squares[~kept]
     return Model(

@@ -96,9 +96,8 @@ class Learner:
             scales[-1, : self._fields.stop] = own @ GRID
             # Most contexts have no bearing on which arm is best, so the fields are also doubted together.
             for kinds in OWN, BY_FEATURES:
-                scales[kinds, self._fields] *= np.sqrt(
-                    chance_of(odds_of_any(self._odds[kinds, self._fields]))
-                )
+                chance = chance_of(odds_of_any(self._odds[kinds, self._fields]))
+                scales[kinds, self._fields] *= np.sqrt(chance)
             self._scales = self._bounded(np.sqrt(self._scales * scales))
             self._noise = min(max(posterior.residual, LEAST_NOISE), 1)
         return posterior, self._doubts(posterior, np.sqrt(own @ GRID**2)[self._owned])

@@ -9,7 +9,7 @@ GRID = 2.0 ** np.arange(-12, 4)  # the scales to choose from, in deviations of o
 PRIOR = as_shares(np.minimum(1, (8 * GRID) ** -2))
 PRIOR_FIELDS = 2  # how many fields that prior is worth, beside those that there are
 ODDS_AGAINST = 4.0  # that any of them matters, before there are rewards
-NICHE_SCALE = 0.15
+NICHE_SCALE = 0.15  # of an effect that one arm has on one line alone
 USUAL_FIELDS = 30  # among more, one is likelier to stand out by luck
 
 
