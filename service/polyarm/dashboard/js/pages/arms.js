@@ -117,7 +117,7 @@ function columns({ experiment, report, controls }, shown) {
       cell: (arm) => intervalCell(intervals.get(arm.name), scale, format),
     },
     {
-      title: "Traffic now",
+      title: report.context?.segments.length ? "Without context" : "Traffic now",
       hint: "The arm's chance in the next select, if that has no context.",
       kind: "traffic",
       cell: ({ probability }) => [bar(probability), h("small", {}, chance(probability))],
