@@ -177,10 +177,8 @@ class PostgresSession(Session):
     def lookup_together(self, *questions: Question) -> list[list[Row]]:
         asked = [question for question in questions if question[1]]
         ready = [self._answered.pop(query, ((), [])) for query, _ in asked]
-        if [wanted for wanted, _ in ready] == [wanted for _, wanted in asked]:
-            answers = (rows for _, rows in ready)
-        else:
-            answers = (rows for rows in self._send(*map(_asking, asked)))
+        was_foreseen = [wanted for wanted, _ in ready] == [wanted for _, wanted in asked]
+        answers = iter([rows for _, rows in ready] if was_foreseen else self._send(*map(_asking, asked)))
         return [next(answers) if wanted else [] for _, wanted in questions]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
@@ -208,9 +206,12 @@ class PostgresSession(Session):
             return self._begin_without_lock()
         revision: str | None = began[0]
         self._prepared: list[str] = began[2].split()
-        if asked and len(found[0]) == len(asked[0][1]):  # the others were read under the locks
+        if not asked:
+            return revision
+        (_, to_lock), locked = asked[0], found[0]
+        if len(locked) == len(to_lock):  # the others were read under the locks
             self._answered = {query: (sets, rows) for (query, sets), rows in zip(asked, found, strict=True)}
-        elif asked and found[0]:  # to wait for the rest while holding these could deadlock
+        elif locked:  # to wait for the rest while holding these could deadlock
             return self._begin_without_lock()
         return revision
 

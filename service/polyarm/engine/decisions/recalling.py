@@ -47,13 +47,14 @@ def recall(
     questions = first_questions([(known.serial, request) for known, request in visits + rewards])
     links, by_number, by_key = session.lookup_together(*questions)
     if links:
-        linked, keyed = defaultdict(list), set(questions[-1][1])
+        _, _, (_, keyed) = questions
+        linked = defaultdict(list)
         for key, other in links:
             linked[key].append(other)
         visitors = {key: min(keys) for keys in linked.values() for key in keys}
         for known in by_serial.values():
             known.visitors = visitors
-        others = {(serial, other) for serial, key in keyed for other in linked.get(key, ())} - keyed
+        others = {(serial, other) for serial, key in keyed for other in linked.get(key, ())} - set(keyed)
         by_key += session.lookup(BY_KEY, sorted(others))
     learn(by_number + by_key)
     learn(session.lookup(NEWEST_PENDING, _wanted_by_arm(rewards)))

@@ -63,8 +63,9 @@ class Upkeep:
         more = True
         while more:
             now, due, ahead, deleted, to_trim = await self._reader.run(_find_work)
+            more = False
             # Closing a window writes as much as a reward does, so it goes lightly unless it must share turns.
-            more, close = False, partial(self._close, lightly=deleted is None and not to_trim)
+            close = partial(self._close, lightly=deleted is None and not to_trim)
             for id in self._leads.lasting(ahead, now):
                 await self._attempt(f"Rewinding {id!r}", self._writer.run(partial(rewind, id)))
             for start in range(0, len(due), EXPERIMENTS_PER_JOB):
