@@ -76,7 +76,8 @@ def tilt(decision: DecisionRow) -> float:
     if ALONE <= choices < FIRST_SET or choices >= POSITION_STEP or not decision.probability:
         return 0.0
     arms = decision.eligible.count(",") + 1 if decision.eligible else choices % SIZES
-    return 1 - 1 / (arms * decision.probability)
+    # A row of format 0001 does not tell how many arms it was drawn among until a recount has seen it.
+    return 1 - 1 / (arms * decision.probability) if arms else 0.0
 
 
 def had_no_rival(choices: int | None) -> bool:
