@@ -2,7 +2,6 @@ FROM python:3.11.13-slim-bookworm
 
 WORKDIR /src
 COPY pyproject.toml README.md deploy/constraints.txt ./
-COPY migrations migrations
 COPY service service
 RUN pip install --no-cache-dir --constraint constraints.txt hatchling \
  && pip install --no-cache-dir --constraint constraints.txt --no-build-isolation .

@@ -9,8 +9,8 @@ import numpy as np
 from vowpalwabbit import Workspace
 
 from benchmarks.personalised import batches, regrets_of
-from polyarm.bandits.draw import draw
 from polyarm.simulator.visitors import MEAN_PURCHASE, Audience
+from polyarm.stats.draw import draw
 
 PEERS = {"bag": "--bag 4", "squarecb": "--squarecb"}
 SPARED = ("user_id", "timestamp")

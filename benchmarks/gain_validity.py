@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.engine.clock import SECOND
+from polyarm.clock import SECOND
 from polyarm.schemas.decisions import RewardRequest, SelectRequest
 from polyarm.schemas.experiments import NewExperiment
 from polyarm.simulator.realistic import START, private_engine

@@ -9,9 +9,9 @@ from pathlib import Path
 from numpy.random import Generator
 
 from benchmarks.simulated import finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.values import Array
 from polyarm.simulator.plots import plot
 from polyarm.simulator.scenarios import with_rates
+from polyarm.stats.arrays import Array
 
 STEPS = 10_000
 HALF_LIFE = 500

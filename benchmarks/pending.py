@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.simulated import at_most, finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.evidence import Evidence, weigh
-from polyarm.bandits.values import Array, Index
 from polyarm.simulator.offline import Experiments, WaitingExperiments
 from polyarm.simulator.scenarios import CLICKS
+from polyarm.stats.arrays import Array, Index
+from polyarm.stats.evidence import Evidence, weigh
 
 POLICIES = ["epsilon_greedy", "thompson", "med"]
 

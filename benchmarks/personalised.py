@@ -7,18 +7,18 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from polyarm.bandits.books import PENDING, enter, rewarded, settle
-from polyarm.bandits.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
-from polyarm.bandits.context.model import Model
-from polyarm.bandits.context.sampling import Cutoffs, thin
-from polyarm.bandits.context.table import SURVEYED_ROWS, Table, common_inputs
-from polyarm.bandits.draw import draw
-from polyarm.bandits.evidence import Evidence
-from polyarm.bandits.policies import Policy
-from polyarm.bandits.stats import Rules
-from polyarm.bandits.values import Array, Index
 from polyarm.simulator.books import Books, period_starts
 from polyarm.simulator.visitors import Audience
+from polyarm.stats.arm_stats import Rules
+from polyarm.stats.arrays import Array, Index
+from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
+from polyarm.stats.context.model import Model
+from polyarm.stats.context.sampling import Cutoffs, thin
+from polyarm.stats.context.table import SURVEYED_ROWS, Table, common_inputs
+from polyarm.stats.contribution import PENDING, enter, rewarded, settle
+from polyarm.stats.draw import draw
+from polyarm.stats.evidence import Evidence
+from polyarm.stats.policies import Policy
 
 SERVED_AT_ONCE = 2_000
 

@@ -13,17 +13,17 @@ from functools import partial
 import numpy as np
 
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.bandits.attention import attention as learned_attention
-from polyarm.bandits.draw import draw
-from polyarm.bandits.evidence import weigh
-from polyarm.bandits.policies import Med
-from polyarm.bandits.stats import ArmStats, Rules
-from polyarm.bandits.values import ratio
-from polyarm.engine.clock import SECOND
+from polyarm.clock import SECOND
 from polyarm.schemas.decisions import RankRequest, RewardRequest
 from polyarm.schemas.experiments import NewExperiment
 from polyarm.simulator.realistic import ID, START, private_engine, send
 from polyarm.simulator.results import margin
+from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arrays import ratio
+from polyarm.stats.draw import draw
+from polyarm.stats.evidence import weigh
+from polyarm.stats.policies import Med
+from polyarm.stats.position_bias import attention as learned_attention
 
 LISTS = 20_000
 # The arms, and each position's attention, or None for a reader who stops at the first click.

@@ -14,8 +14,8 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.simulated import Growing, at_most, finish, print_heading, print_row, regret_of, simulate
-from polyarm.bandits.values import Array
 from polyarm.simulator.scenarios import SLOTS, TESTBED, Scenario, with_rates
+from polyarm.stats.arrays import Array
 
 MEAN_PURCHASE = 50
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.simulated import Growing, at_most, finish, print_heading, print_row
-from polyarm.bandits.inference import Findings, assess
-from polyarm.bandits.samples import Samples
-from polyarm.bandits.values import Array, ratio
 from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.offline import Experiments, WaitingExperiments
 from polyarm.simulator.scenarios import Scenario, Traffic, with_rates
 from polyarm.simulator.world import World
+from polyarm.stats.arrays import Array, ratio
+from polyarm.stats.samples import Samples
+from polyarm.stats.verdict import Findings, assess
 
 DECISIONS = 20_000
 DRIFT_CYCLE = 5_000

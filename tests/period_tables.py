@@ -4,8 +4,8 @@ from dataclasses import astuple
 
 import numpy as np
 
-from polyarm.bandits.cells import Cells
-from polyarm.bandits.periods import PeriodSums
+from polyarm.stats.cells import Cells
+from polyarm.stats.sums import PeriodSums
 
 
 def no_sums():

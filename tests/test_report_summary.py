@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from polyarm.engine.results.report import build_report
+from polyarm.results.report import build_report
 from polyarm.schemas.experiments import Definition
 from tests.period_tables import clicks, no_sums, rewards, table
 

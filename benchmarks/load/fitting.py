@@ -16,11 +16,11 @@ import psutil
 from benchmarks.load.rig import DATABASES, Rig
 from benchmarks.personalised import regrets_of, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.bandits.context.fitting import SAMPLE_SIZE
-from polyarm.bandits.policies import Med
-from polyarm.engine.experiments.views import find_state
+from polyarm.experiments.views import find_state
 from polyarm.simulator.results import margin
 from polyarm.simulator.visitors import WORLDS
+from polyarm.stats.context.fitting import SAMPLE_SIZE
+from polyarm.stats.policies import Med
 from polyarm.storage.database import Database
 from polyarm.storage.rows import TOKEN_BITS
 from tests.support.programs import wait_until

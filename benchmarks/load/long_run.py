@@ -7,8 +7,8 @@ from statistics import median
 
 from benchmarks.load.rig import DATABASES, Rig
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.engine.analysis import think
-from polyarm.engine.experiments.views import find_state
+from polyarm.experiments.views import find_state
+from polyarm.learning.analysis import think
 from tests.api.driver import Experiment
 from tests.support.clocked import ClockedService
 from tests.support.history import fill_hours

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from polyarm import limits
-from polyarm.engine.context import process, sample
-from polyarm.engine.experiments.views import find_state
+from polyarm.experiments.views import find_state
+from polyarm.learning import fitting_process, sample
 from polyarm.storage.database import Database
 from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused
 from tests.support.recount import assert_recount
@@ -219,7 +219,7 @@ def test_forgetting_erases_a_context_from_the_log_and_the_model(api, clocked, le
 
 def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learned, caplog, monkeypatch):
     with monkeypatch.context() as patch, caplog.at_level(logging.ERROR):
-        patch.setattr(process, "LONGEST_FIT_SECONDS", 0.5)
+        patch.setattr(fitting_process, "LONGEST_FIT_SECONDS", 0.5)
         os.kill(clocked.engine.upkeep.fitter.process._process.pid, signal.SIGSTOP)
         contexts, decisions = visit(clocked, learned, rounds=1)
     assert share_of_best(contexts, decisions) > 0.8

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from polyarm.engine import writer
+from polyarm.serving import writer
 from tests.api.driver import REVENUE, Experiment, greedy, ok, refused
 from tests.support.clocked import ClockedService
 from tests.support.recount import Mirror, assert_recount

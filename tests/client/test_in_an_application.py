@@ -14,11 +14,11 @@ from tests.support.service import run_python
 
 def test_the_url_and_key_come_from_the_environment(connect, monkeypatch):
     def answer(request):
-        assert str(request.url) == "https://example.test/bandits/access"
+        assert str(request.url) == "https://example.test/stats/access"
         assert request.headers["Authorization"] == "Bearer secret"
         return httpx.Response(200, json={"role": "app", "added_later": 1})
 
-    monkeypatch.setenv("POLYARM_URL", "https://example.test/bandits/")
+    monkeypatch.setenv("POLYARM_URL", "https://example.test/stats/")
     monkeypatch.setenv("POLYARM_API_KEY", "secret\n")
     assert connect(transport=httpx.MockTransport(answer)).role() == "app"
 

@@ -8,9 +8,9 @@ from statistics import fmean
 
 import pytest
 
-from polyarm.engine import analysis
-from polyarm.engine.experiments.views import find_state
-from polyarm.engine.jobs import merging
+from polyarm.experiments.views import find_state
+from polyarm.jobs import merge
+from polyarm.learning import analysis
 from polyarm.storage.database import Database
 from tests.api.driver import REVENUE, Experiment, greedy
 from tests.support.clocked import ClockedService
@@ -99,7 +99,7 @@ def test_a_recount_beside_traffic_survives_kill_9(shop, database_url):
 
 
 def test_old_periods_are_merged_and_still_take_late_rewards(clocked, monkeypatch):
-    monkeypatch.setattr(merging, "MOST_PERIODS", 30)
+    monkeypatch.setattr(merge, "MOST_PERIODS", 30)
     experiment = Experiment.create(clocked.http, "abc", policy=greedy(1), reward=REVENUE, seed=None)
     began, made = clocked.now, []
     for hour in range(70):

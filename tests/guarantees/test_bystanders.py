@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from polyarm import limits
-from polyarm.engine.decisions.batch import ARMS_LOADED_PER_COMMIT
 from polyarm.schemas.decisions import RewardRequest, SelectRequest
 from polyarm.schemas.experiments import NewExperiment
+from polyarm.serving.batch import ARMS_LOADED_PER_COMMIT
 from polyarm.storage.tables import metadata
 from tests.support.clocked import ClockedService
 from tests.support.engine import with_engine

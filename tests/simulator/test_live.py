@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from polyarm import ApiError, AsyncClient, PolyarmError
-from polyarm.bandits.draw import draw, seeded_uniform
 from polyarm.simulator.live import LiveSimulation, experiment_seeds
 from polyarm.simulator.offline import Experiments, WaitingExperiments, run_offline
 from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED, Traffic
 from polyarm.simulator.world import World
+from polyarm.stats.draw import draw, seeded_uniform
 from tests.api.driver import Experiment
 from tests.support.clocked import ClockedService
 

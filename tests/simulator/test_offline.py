@@ -4,13 +4,13 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 
-from polyarm.bandits.stats import ArmStats
 from polyarm.simulator import SlotArm
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.offline import WaitingExperiments, run_offline
 from polyarm.simulator.results import margin
 from polyarm.simulator.scenarios import CLICKS, DRIFT, SLOTS, TESTBED, Traffic, with_rates
 from polyarm.simulator.world import World
+from polyarm.stats.arm_stats import ArmStats
 
 pytestmark = pytest.mark.filterwarnings("error")
 

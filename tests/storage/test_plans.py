@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
+from polyarm.migrations.runner import migrate
 from polyarm.storage import catalog, models, statements
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from polyarm.storage.rows import DecisionRow
 
 DECISIONS = 20_000

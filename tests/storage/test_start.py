@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from polyarm.migrations.runner import migrate
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from polyarm.storage.tables import VERSION_TABLE
 from tests.support.manual import ROOT
 from tests.support.postgres import PASSWORD

@@ -13,9 +13,9 @@ import uvloop
 
 from polyarm.api.app import create_app
 from polyarm.api.server import configure
+from polyarm.migrations.runner import migrate
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from tests.support.programs import wait_until
 
 EPOCH = datetime.fromtimestamp(0, UTC)

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import closing
 from random import Random
 
-from polyarm.engine.engine import run_engine
+from polyarm.engine import run_engine
+from polyarm.migrations.runner import migrate
 from polyarm.schemas.experiments import NewExperiment
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 
 
 def with_engine(url, scenario):

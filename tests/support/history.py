@@ -6,8 +6,8 @@ from random import Random
 
 from sqlalchemy import update
 
-from polyarm.engine.clock import SECOND
-from polyarm.engine.experiments.views import find_state
+from polyarm.clock import SECOND
+from polyarm.experiments.views import find_state
 from polyarm.storage import sums
 from polyarm.storage.database import Database
 from polyarm.storage.tables import experiments

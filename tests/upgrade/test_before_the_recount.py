@@ -4,11 +4,11 @@ import asyncio
 from contextlib import closing
 from random import Random
 
-from polyarm.engine import engine as engine_module
-from polyarm.engine.engine import run_engine
+from polyarm import engine as engine_module
+from polyarm.engine import run_engine
+from polyarm.migrations.runner import migrate
 from polyarm.schemas.decisions import RewardRequest
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from tests.api.driver import Experiment
 from tests.support.recount import assert_recount
 

@@ -23,7 +23,7 @@ from polyarm.api.routes import (
     results,
     visitors,
 )
-from polyarm.engine.engine import run_engine
+from polyarm.engine import run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import Settings
 from polyarm.storage.session import Clock

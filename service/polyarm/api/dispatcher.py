@@ -22,7 +22,7 @@ from polyarm.api.http.connection import Answer
 from polyarm.api.http.parser import Request
 from polyarm.api.problems import WrongMethodError, invalid, no_such_path
 from polyarm.api.routes.public import STAND_INS
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 from polyarm.schemas.replies import Role
 from polyarm.settings import Settings
 

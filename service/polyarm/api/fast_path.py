@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from polyarm.api.http.parser import Request
 from polyarm.api.http.sender import Sender
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 
 AsyncFunction = Callable[..., Coroutine[Any, Any, object]]
 Endpoint = TypeVar("Endpoint", bound=AsyncFunction)

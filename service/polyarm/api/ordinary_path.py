@@ -11,7 +11,7 @@ from polyarm.api.access import TICKET_HOLDER, Caller
 from polyarm.api.http.parser import Request
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
 from polyarm.api.problems import log_failure
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 
 _HEADERS = b"x-content-type-options: nosniff\r\n"
 _CONTENT_SECURITY_POLICY = (

@@ -17,9 +17,9 @@ from polyarm.api.access import is_loopback
 from polyarm.api.http.connection import Connection
 from polyarm.api.workers import run_workers, worker_app
 from polyarm.errors import PolyarmError
+from polyarm.migrations.runner import migrate
 from polyarm.settings import Settings
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 
 logger = logging.getLogger(__name__)
 

@@ -46,13 +46,13 @@ def serve(
 def migrate(database: DatabaseUrl = None) -> None:
     """Bring the database's schema up to this version's, without serving."""
     _override(database_url=database)
+    from polyarm.migrations import runner
     from polyarm.settings import read_settings
     from polyarm.storage import catalog
-    from polyarm.storage import migrate as migrations
     from polyarm.storage.database import Database
 
     with closing(Database(read_settings().database_url)) as opened:
-        migrations.migrate(opened, typer.echo)
+        runner.migrate(opened, typer.echo)
         with opened.reading() as session:
             recounts = len(catalog.being_recounted(session))
     typer.echo(f"{opened.name} is up to date.")

@@ -7,8 +7,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from polyarm import limits
-from polyarm.bandits.policies import AnyPolicy, EpsilonGreedy, Policy
-from polyarm.bandits.stats import Rules
 from polyarm.fields import (
     ArmName,
     Context,
@@ -23,6 +21,8 @@ from polyarm.fields import (
     WindowSeconds,
     looks,
 )
+from polyarm.stats.arm_stats import Rules
+from polyarm.stats.policies import AnyPolicy, EpsilonGreedy, Policy
 
 
 class History(Input):

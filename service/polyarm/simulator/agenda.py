@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyarm.bandits.values import Array
+from polyarm.stats.arrays import Array
 
 
 class Agenda:

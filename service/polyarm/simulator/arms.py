@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from polyarm.bandits.values import Array
+from polyarm.stats.arrays import Array
 
 Values = Array | float
 Seed = int | np.random.Generator | None

@@ -6,13 +6,13 @@ from dataclasses import astuple, fields
 
 import numpy as np
 
-from polyarm.bandits import analysis
-from polyarm.bandits.cells import Cells
-from polyarm.bandits.evidence import Analysis, Evidence, weigh
-from polyarm.bandits.levels import Correction
-from polyarm.bandits.periods import PeriodSums, period_length
-from polyarm.bandits.stats import ArmStats, Rules, new_stats
-from polyarm.bandits.values import Array, Index
+from polyarm.stats import analysis
+from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.arrays import Array, Index
+from polyarm.stats.cells import Cells
+from polyarm.stats.drift import Correction
+from polyarm.stats.evidence import Analysis, Evidence, weigh
+from polyarm.stats.sums import PeriodSums, period_length
 
 ALL_ARMS = 1  # the one set of choices that there is
 

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from polyarm.bandits.analysis import FIRST_WHEN_STEADY
-from polyarm.bandits.books import PENDING, UNCOUNTED, Standing, enter, rewarded, settle
-from polyarm.bandits.draw import draw
-from polyarm.bandits.evidence import Evidence
-from polyarm.bandits.stats import ArmStats
-from polyarm.bandits.values import Array, Index, ratio
 from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.books import Books, period_starts
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import World, worlds
+from polyarm.stats.analysis import FIRST_WHEN_STEADY
+from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.arrays import Array, Index, ratio
+from polyarm.stats.contribution import PENDING, UNCOUNTED, Standing, enter, rewarded, settle
+from polyarm.stats.draw import draw
+from polyarm.stats.evidence import Evidence
 
 # Runs go in groups, so that memory is bounded however many there are.
 ARMS_AT_ONCE = 20_000

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from polyarm.bandits.values import Array
 from polyarm.simulator.results import Result, margin
+from polyarm.stats.arrays import Array
 
 # Okabe and Ito's colours stay apart for colour-blind readers. Dashes tell further policies apart.
 STYLES = list(

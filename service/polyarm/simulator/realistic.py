@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from polyarm.engine.clock import SECOND
-from polyarm.engine.engine import Engine, run_engine
+from polyarm.clock import SECOND
+from polyarm.engine import Engine, run_engine
 from polyarm.errors import ApiError
+from polyarm.migrations.runner import migrate
 from polyarm.schemas.decisions import AliasRequest, RankRequest, RewardRequest, SelectRequest
 from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange, NewArm, NewExperiment
 from polyarm.simulator.results import Result
@@ -22,7 +23,6 @@ from polyarm.simulator.stories import Story, arms_in
 from polyarm.simulator.visitors import Visitors
 from polyarm.simulator.world import World, worlds
 from polyarm.storage.database import Database
-from polyarm.storage.migrate import migrate
 from polyarm.storage.session import Clock
 
 ID = "story"

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.bandits.values import Array
 from polyarm.simulator.world import Score
+from polyarm.stats.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from polyarm.bandits.policies import Policy
-from polyarm.bandits.policies.base import ValuePolicy
-from polyarm.bandits.values import Array
 from polyarm.fields import Input, Number, WindowSeconds
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
 from polyarm.simulator.stories import Spell, Story, season
+from polyarm.stats.arrays import Array
+from polyarm.stats.policies import Policy
+from polyarm.stats.policies.base import ValuePolicy
 
 # Moves the true values in place after each batch, given the steps done so far and those in the batch.
 Change: TypeAlias = Callable[[Array, int, int, Generator], None]

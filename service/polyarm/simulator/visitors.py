@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polyarm.bandits.values import Array, Flags, Index
+from polyarm.stats.arrays import Array, Flags, Index
 
 DEVICES = ("desktop", "android", "ios")
 COUNTRIES = ("US", "DE", "GB", "FR", "IN", "BR", "CA", "JP", "ES", "IT", "NL", "AU")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.bandits.values import Array, Index
 from polyarm.simulator.scenarios import Scenario
+from polyarm.stats.arrays import Array, Index
 
 CURVE_POINTS = 1000
 

@@ -1,1 +1,1 @@
-"""All SQL: the tables, the two databases, the queries and the migration runner."""
+"""All SQL: the tables, the two databases and the queries."""

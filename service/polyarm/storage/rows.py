@@ -26,7 +26,7 @@ class ExperimentRow:
     period_choices: str = ""  # the sets of choices that the period has had
     analyse_at: int | None = None
     recount: str | None = None  # its progress, as JSON
-    divergence: float = 0.0  # of its draws from an even split, summed; see bandits/gain.py
+    divergence: float = 0.0  # of its draws from an even split, summed; see stats/gain.py
     feed: int | None = None  # how many changes to decisions it has numbered; None while nobody follows them
     fitted: int | None = None  # stamps the context model in use; 0 if none is, and None if none is called for
 

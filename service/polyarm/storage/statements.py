@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Table
 
 from polyarm import limits
-from polyarm.bandits.gain import TiltedSums
-from polyarm.bandits.stats import ArmStats
+from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.gain import TiltedSums
 from polyarm.storage import tables
 from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow, Life
 from polyarm.storage.session import Lookup, Question, Row, Session, Upsert

@@ -2,7 +2,7 @@
 
 from sqlalchemy import ColumnElement, delete, func, insert, literal, select, tuple_
 
-from polyarm.bandits.stats import ArmStats
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.storage.session import Lookup, Row, Session
 from polyarm.storage.statements import ADD_SUMS, SUMS
 from polyarm.storage.tables import arm_stats, period_sums

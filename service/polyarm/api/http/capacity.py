@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Protocol
 
 from polyarm import limits
-from polyarm.engine.outages import OVERLOADED, unavailable
+from polyarm.outages import OVERLOADED, unavailable
 
 SMALL_BODY_BYTES = 4096
 SWEEP_SECONDS = 0.25

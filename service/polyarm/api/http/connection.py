@@ -12,8 +12,8 @@ from polyarm import limits
 from polyarm.api.http.capacity import Capacity
 from polyarm.api.http.parser import Request, RequestParser
 from polyarm.api.http.sender import Sender
-from polyarm.engine.outages import unavailable
 from polyarm.errors import ApiError
+from polyarm.outages import unavailable
 
 # Closing an idle connection can cut off a request that is on its way, so a stop first waits for that.
 LAST_CALL_SECONDS = 1

@@ -9,8 +9,7 @@ from polyarm.api.access import allow
 from polyarm.api.fast_path import fast
 from polyarm.api.routes.items import each, only
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
-from polyarm.engine.decisions.batch import Result
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 from polyarm.schemas.decisions import (
     RankBatch,
     RankItem,
@@ -24,6 +23,7 @@ from polyarm.schemas.decisions import (
 )
 from polyarm.schemas.public import PublicReceipt
 from polyarm.schemas.replies import Decision, Decisions, Ranking, Rankings, Receipt, Receipts
+from polyarm.serving.batch import Result
 
 router = guarded_router("Select and reward")
 

@@ -12,7 +12,7 @@ from polyarm.api.fast_path import fast
 from polyarm.api.problems import as_api_error, failing_as, failure_response
 from polyarm.api.routes.items import only
 from polyarm.api.routes.routing import RunningEngine, guarded_router
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.ofrep import (

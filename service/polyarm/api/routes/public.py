@@ -2,7 +2,7 @@
 
 from polyarm.api.fast_path import AsyncFunction
 from polyarm.api.routes import decisions, openfeature
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas.ofrep import BulkEvaluation, Evaluated, Evaluation, Flags
 from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
 from polyarm.api.problems import DOCUMENTED
-from polyarm.engine.engine import Engine
+from polyarm.engine import Engine
 from polyarm.fields import NO_NUL
 from polyarm.settings import Settings
 

@@ -9,12 +9,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from polyarm.bandits.values import Array
 from polyarm.cli.policy_text import parse_policy
 from polyarm.cli.simulate.plan import Entrant, Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
 from polyarm.simulator.results import Result, margin
+from polyarm.stats.arrays import Array
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 LOAD = (

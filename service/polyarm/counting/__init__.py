@@ -1,0 +1,1 @@
+"""How decisions become statistics: the log's rows, what each adds to the sums, and rebuilding those sums."""

@@ -1,0 +1,161 @@
+"""The running engine: every operation by name, over a writer, readers and upkeep on one database."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from polyarm.errors import ApiError
+from polyarm.experiments import edits, preview, views
+from polyarm.experiments.views import ExperimentJson, PageJson
+from polyarm.jobs.scheduler import EXPERIMENTS_PER_JOB, Upkeep
+from polyarm.results import feed, gain, log, report, timeline
+from polyarm.schemas.decisions import AliasRequest, Visit
+from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
+from polyarm.schemas.replies import (
+    Aliased,
+    ChangedDecision,
+    Checkpoint,
+    LoggedDecision,
+    Preview,
+    Report,
+    RevisionPage,
+    Timeline,
+    TotalGain,
+)
+from polyarm.serving import aliases as visitors
+from polyarm.serving.probe import Probe
+from polyarm.serving.reader import Reader
+from polyarm.serving.transaction import Store
+from polyarm.serving.writer import Writer
+from polyarm.storage import aliases, catalog
+from polyarm.storage.database import Database
+from polyarm.storage.session import Clock
+
+logger = logging.getLogger(__name__)
+
+LOCAL = "local"  # who makes a change where there are no keys
+ALIASES_PER_JOB = 20
+# An upgrade leaves logs to recount. Unless they are long, that is done before the first request.
+HEAD_START_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    writer: Writer
+    reader: Reader
+    upkeep: Upkeep
+    probe: Probe
+
+    async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
+
+    async def change_experiment(self, id: str, change: ExperimentChange, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.change_experiment, id=id, change=change, by=by))
+
+    async def delete_experiment(self, id: str, by: str = LOCAL) -> None:
+        await self.writer.run(partial(edits.delete_experiment, id=id))
+        logger.info("The experiment %r was deleted by %s", id, by)
+
+    async def add_arm(self, id: str, new: NewArm, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.add_arm, id=id, new=new, by=by))
+
+    async def change_arm(self, id: str, name: str, change: ArmChange, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change, by=by))
+
+    async def remove_arm(self, id: str, name: str, by: str = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.remove_arm, id=id, name=name, by=by))
+
+    async def read_experiment(self, id: str) -> ExperimentJson:
+        return await self.reader.run(partial(views.read_experiment, id=id))
+
+    async def list_experiments(
+        self, text: str, pinned: bool | None, after: int | None, limit: int
+    ) -> PageJson:
+        return await self.reader.run(
+            partial(views.list_experiments, text=text, pinned=pinned, after=after, limit=limit)
+        )
+
+    async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
+        return await self.reader.run(partial(views.list_revisions, id=id, after=after, limit=limit))
+
+    async def preview(self, id: str, visit: Visit) -> Preview:
+        return await self.reader.run(partial(preview.preview, id=id, visit=visit))
+
+    async def read_report(self, id: str, versus: str | None = None) -> Report:
+        return await self.reader.run(partial(report.read_report, id=id, versus=versus))
+
+    async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
+        return await gain.add_up(self.reader, text, versus)
+
+    async def read_checkpoint(self, id: str) -> Checkpoint:
+        return await self.reader.run(partial(log.read_checkpoint, id=id))
+
+    async def read_traffic(self) -> list[tuple[str, int, int, bool]]:
+        return await self.reader.run(catalog.traffic)
+
+    async def read_timeline(self, id: str) -> Timeline:
+        return await self.reader.run(partial(timeline.read_timeline, id=id))
+
+    async def open_log(
+        self, id: str, after: str | None, key: str | None = None
+    ) -> AsyncIterator[list[LoggedDecision]]:
+        return await log.open_log(self.reader, self.writer, id, after, key)
+
+    async def open_feed(self, id: str, cursor: str | None) -> AsyncIterator[list[ChangedDecision]]:
+        return await feed.open_feed(self.reader, self.writer, id, cursor)
+
+    async def alias(self, requests: list[AliasRequest]) -> list[Aliased | ApiError]:
+        results: list[Aliased | ApiError] = []
+        for start in range(0, len(requests), ALIASES_PER_JOB):
+            joined = await self.writer.run(
+                partial(visitors.join, requests=requests[start:][:ALIASES_PER_JOB])
+            )
+            results += await self.reader.run(partial(visitors.count_decisions, joined))
+        return results
+
+    async def forget(self, key: str, by: str = LOCAL) -> int:
+        """The links go last, so that a repeat after a failure still finds every key."""
+        keys, erased = set[str](), 0
+        more = await self.reader.run(lambda session: aliases.keys_of(session, key))
+        while more:
+            keys |= more
+            ids = list(await self.reader.run(partial(catalog.with_keys, keys=more)))
+            for start in range(0, len(ids), EXPERIMENTS_PER_JOB):
+                chunk = ids[start : start + EXPERIMENTS_PER_JOB]
+                erased += await self.writer.run(partial(visitors.erase_keys, ids=chunk, keys=more))
+            more = await self.writer.run(partial(visitors.erase_links, keys=keys))
+        logger.info("A visitor with %d decisions was forgotten by %s", erased, by)
+        return erased
+
+    async def check_database(self) -> None:
+        """Raise a 503 unless a select would be stored."""
+        await self.probe.check()
+
+
+@asynccontextmanager
+async def run_engine(
+    database_url: str, clock: Clock | None, random: Random, *, upkeep_by_itself: bool = True
+) -> AsyncIterator[Engine]:
+    """Without a clock it follows the database's, so that all replicas agree.
+
+    A simulation calls `upkeep.catch_up` when it chooses, so that its results repeat.
+    """
+    database = Database(database_url, clock)
+    writer, reader = Writer(Store(database, random)), Reader(database)
+    upkeep, probe = Upkeep(reader, writer, database_url), Probe(database, writer)
+    task = asyncio.create_task(upkeep.run_forever()) if upkeep_by_itself else None
+    try:
+        await upkeep.analyst.recounts_done(within=HEAD_START_SECONDS)
+        yield Engine(writer, reader, upkeep, probe)
+    finally:
+        if task:
+            task.cancel()
+        await upkeep.fitter.process.stop()
+        probe.close()
+        reader.close()
+        if await writer.close():  # otherwise its connection is still in use
+            database.close()

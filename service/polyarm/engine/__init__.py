@@ -1,1 +1,0 @@
-"""The use cases, and the writer that commits them together. No HTTP."""

@@ -1,1 +1,0 @@
-"""Context models: fitting them beside the service, and using them."""

@@ -1,1 +1,0 @@
-"""Selects and rewards."""

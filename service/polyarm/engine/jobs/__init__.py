@@ -1,1 +1,0 @@
-"""Work that nobody waits for, done in pieces that fit between batches of traffic."""

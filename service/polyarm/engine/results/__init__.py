@@ -1,1 +1,0 @@
-"""What an experiment has found: the report, the timeline and the log."""

@@ -1,0 +1,1 @@
+"""Background work: the scheduler, and one file for each job."""

@@ -1,0 +1,1 @@
+"""What is learned from the statistics: the estimates, the analysis and the context model."""

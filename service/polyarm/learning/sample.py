@@ -1,0 +1,154 @@
+"""Keeping up the sample of an experiment's log that its model is fitted on.
+
+Only the sample and what is new since the last fit are read, so the work does not follow the log's length.
+"""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import TypeAdapter
+from pydantic_core import from_json
+
+from polyarm.clock import SECOND
+from polyarm.counting.events import total
+from polyarm.counting.offer import FIRST_PAIR, were_drawn
+from polyarm.counting.state import State
+from polyarm.stats.arrays import Array
+from polyarm.stats.cells import POSITION_STEP
+from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows
+from polyarm.stats.context.sampling import Cutoffs, thin
+from polyarm.storage import models, statements
+from polyarm.storage.database import Database
+from polyarm.storage.rows import TOKEN_BITS
+from polyarm.storage.session import Lookup, Row
+
+CONTEXT_BYTES = 48 * 1024 * 1024
+LONGEST_BACKLOG = 1_000_000  # decisions or changes; any before those are passed over
+ROWS_PER_READ, SPAN_PER_READ = 2_000, 50_000
+
+_CANDIDATE = np.dtype(
+    {
+        "names": ["number", "token", "probability", "decided_at", "arm", "choices", "reward", "size"],
+        "formats": [int, int, float, int, int, int, float, int],
+    }
+)
+
+
+@dataclass
+class Bookmark:
+    """What is stored of a sample, and how far the log and its feed had been read."""
+
+    decisions: int = 0
+    changes: int = 0
+    cutoffs: Cutoffs = field(default_factory=Cutoffs)
+    steps: list[int] = field(default_factory=list)  # from each of its decisions' numbers to the next
+    scatter: float = 0.0  # of its rewards, as they were weighed
+
+    def pack(self) -> bytes:
+        return zlib.compress(_BOOKMARK.dump_json(self), 1)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Bookmark":
+        return _BOOKMARK.validate_json(zlib.decompress(packed))
+
+
+_BOOKMARK = TypeAdapter(Bookmark)
+
+
+class Sample:
+    def __init__(self, database: Database, state: State, now: int) -> None:
+        self._database, self._state, self._now = database, state, max(now, state.row.last_event_at)
+        self._kept = np.zeros(0, _CANDIDATE)  # a reward of NaN is none
+        self._multiplier: Array = np.zeros(0)
+        self._cutoffs = Cutoffs()
+
+    def catch_up(self, bookmark: Bookmark | None) -> Bookmark:
+        row = self._state.row
+        latest = Bookmark(row.decisions, row.feed or 0)
+        if bookmark:
+            self._cutoffs = bookmark.cutoffs
+            numbers = np.cumsum(bookmark.steps, dtype=int)
+            chunks = [
+                self._read(models.SAMPLED, [(row.serial, n) for n in some]) for some in _in_chunks(numbers)
+            ]
+            self._admit(np.concatenate([self._kept, *chunks]))
+        # Cut-offs only tighten, so a sample that retention has worn down starts again.
+        if not bookmark or (self._cutoffs != Cutoffs() and self._is_worn_down(bookmark)):
+            self._cutoffs, self._kept = Cutoffs(), self._kept[:0]
+            bookmark = Bookmark(max(latest.decisions - SAMPLE_SIZE, 0), latest.changes)
+        self._scan(models.CHANGED, bookmark.changes, latest.changes, through=bookmark.decisions)
+        self._scan(models.NEW, bookmark.decisions, latest.decisions, through=latest.decisions)
+        latest.cutoffs, latest.steps = self._cutoffs, np.diff(self._kept["number"], prepend=0).tolist()
+        return latest
+
+    def rows(self) -> Rows:
+        state, kept, rules = self._state, self._kept, self._state.rules
+        age, is_pending = (self._now - kept["decided_at"]) / SECOND, np.isnan(kept["reward"])
+        weight = (
+            self._multiplier
+            * rules.retention(age)
+            * np.where(is_pending, -np.expm1(-age / state.mean_delay), 1)
+        )
+        contexts: list[str | None] = []
+        for numbers in _in_chunks(kept["number"]):
+            with self._database.reading() as session:
+                contexts += map(statements.load_contexts(session, state.row.serial, numbers).get, numbers)
+        depth, offer = np.divmod(kept["choices"], POSITION_STEP)
+        return Rows(
+            number=kept["number"],
+            arm=kept["arm"],
+            reward=np.where(is_pending, rules.default or 0, np.minimum(kept["reward"], rules.cap)),
+            weight=weight,
+            probability=kept["probability"],
+            offer=np.where(offer < FIRST_PAIR, offer, 0),  # a pair is named after the arm that was drawn
+            position=depth + 1,
+            contexts=contexts,
+            bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
+        )
+
+    def _is_worn_down(self, bookmark: Bookmark) -> bool:
+        is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * self._kept["size"].sum() < CONTEXT_BYTES
+        return bool(is_small and len(self._kept) < len(bookmark.steps) and self._state.life.trimmed)
+
+    def _scan(self, query: Lookup, start: int, last: int, *, through: int) -> None:
+        """Offer the sample the decisions of a span, as far as the number `through`."""
+        row, rules = self._state.row, self._state.rules
+        for after in range(max(start, last - LONGEST_BACKLOG), last, SPAN_PER_READ):
+            bounds = [
+                min(bound, 1) * 2.0**TOKEN_BITS for bound in self._cutoffs.bound(self._now / SECOND, rules)
+            ]
+            found = self._read(
+                query, [(row.serial, after, min(after + SPAN_PER_READ, last), rules.default, *bounds)]
+            )
+            self._admit(np.concatenate([found[found["number"] <= through], self._kept]))
+
+    def _admit(self, candidates: np.ndarray) -> None:
+        """Keep as many as there is room for. Of one that comes twice, the first."""
+        state, rules = self._state, self._state.rules
+        candidates = candidates[np.unique(candidates["number"], return_index=True)[1]]
+        exists = (candidates["number"] > state.life.trimmed) & np.isin(candidates["arm"], list(state.arms))
+        candidates, room = candidates[were_drawn(candidates["choices"]) & exists], SAMPLE_SIZE
+        is_default = np.isnan(candidates["reward"]) | (candidates["reward"] == rules.default)
+        uniform, decided_at = (candidates["token"] + 0.5) / 2**TOKEN_BITS, candidates["decided_at"] / SECOND
+        while True:
+            kept, multiplier, self._cutoffs = thin(
+                uniform, candidates["probability"], is_default, decided_at, self._cutoffs, room, rules
+            )
+            if (size := candidates["size"][kept].sum()) <= CONTEXT_BYTES:
+                break
+            room = int(0.95 * kept.sum() * CONTEXT_BYTES / size)
+        self._kept, self._multiplier = candidates[kept], multiplier[kept]
+
+    def _read(self, query: Lookup, wanted: list[Row]) -> np.ndarray:
+        with self._database.reading() as session:
+            found = session.lookup(query, wanted)
+        rows = [(*row[:6], total(from_json(row[7])) if row[7] else row[6], row[8]) for row in found]
+        return np.array(rows, _CANDIDATE)
+
+
+def _in_chunks(numbers: np.ndarray) -> Iterator[list[int]]:
+    return (
+        numbers[start : start + ROWS_PER_READ].tolist() for start in range(0, len(numbers), ROWS_PER_READ)
+    )

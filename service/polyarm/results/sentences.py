@@ -1,0 +1,57 @@
+"""Names, figures, and what the report says of the gain and of context."""
+
+import re
+
+from polyarm.schemas.replies import ContextFindings, Gain
+from polyarm.stats.gain import Tally
+
+DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
+
+
+def quoted(name: str) -> str:
+    """A name in a sentence, without the characters that would turn the rest of the sentence around."""
+    return f'"{DIRECTION_CONTROLS.sub("", name)}"'
+
+
+def figure(number: float) -> str:
+    """Two significant digits, or the whole number if it has more."""
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds % length == 0:
+            return f"{seconds / length:.0f}-{unit}"
+    return f"{seconds:,.10g}-second"
+
+
+def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
+    other = "an even split" if versus is None else f"always showing {quoted(versus)}"
+    if gain and abs(gain.total) < 1e-9 * (gain.high - gain.low):  # it has been no different
+        return ""
+    if gain:
+        amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
+        interval = f"between {figure(gain.low)} and {figure(gain.high)}"
+        return f"The experiment has earned about {amount} than {other} ({interval})."
+    if tally is None:
+        return f"The gain over {other} takes polyarm evaluate: only the log tells where it was on offer."
+    if tally.is_starved:
+        arm = "some arm" if versus is None else "it"
+        return (
+            f"The gain over {other} cannot be told, as {arm} had next to no "
+            "chance. That takes a floor, min_probability, from an experiment's start."
+        )
+    return f"The gain over {other} needs more rewards."
+
+
+def differs_by_segment(context: ContextFindings | None) -> bool:
+    return context is not None and len({segment.best for segment in context.segments}) > 1
+
+
+def on_segments(context: ContextFindings) -> str:
+    """For findings that differ by segment."""
+    first = context.segments[0]
+    second = next(segment for segment in context.segments if segment.best != first.best)
+    where = [f"{quoted(each.best)} where {DIRECTION_CONTROLS.sub('', each.when)}" for each in (first, second)]
+    others = ", among others" if len(context.segments) > len(where) else ""
+    return f"The best arm depends on the visitor: {where[0]}, and {where[1]}{others}."

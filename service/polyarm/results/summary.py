@@ -1,0 +1,226 @@
+"""The report's findings in plain words."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyarm.counting.offer import SETS_PER_PERIOD, is_pinned
+from polyarm.results.sentences import differs_by_segment, duration, figure, on_segments, quoted
+from polyarm.schemas.experiments import Definition
+from polyarm.schemas.replies import ContextFindings
+from polyarm.stats.arrays import Flags
+from polyarm.stats.cells import MIXED, Cells
+from polyarm.stats.policies import EpsilonGreedy
+from polyarm.stats.samples import Samples
+from polyarm.stats.verdict import ENOUGH_REWARDS, Findings
+
+USUAL_FLOOR = 0.05
+LITTLE = 0.1  # of the leader's value
+STALE_AFTER = 2_000  # rewards
+
+
+@dataclass
+class Summary:
+    cells: Cells
+    samples: Samples
+    findings: Findings
+    names: list[str]
+    active: list[bool]
+    contending: Flags
+    definition: Definition
+    risk: float | None
+    context: ContextFindings | None
+
+    def text(self) -> str:
+        if self.findings.decided:
+            sentences = [
+                self._victory(),
+                self._absentees(),
+                self._staleness(),
+                self._one_reward(),
+                self._next_step(),
+            ]
+        elif obstacle := self._obstacle():
+            sentences = [obstacle]
+        else:
+            sentences = [self._standing(), self._one_reward(), self._stake()]
+        if self.context and differs_by_segment(self.context):
+            sentences += [on_segments(self.context), self._keep_personal()]
+        return " ".join(filter(None, sentences))
+
+    @property
+    def _leader(self) -> int:
+        return int(self.findings.leader)
+
+    @property
+    def _others(self) -> list[int]:
+        return [arm for arm in self.contending.nonzero()[0].tolist() if arm != self._leader]
+
+    @property
+    def _closest(self) -> int:
+        """Of the arms that have been compared with the leader, if there are any."""
+        findings = self.findings
+        return min(self._others, key=lambda arm: (findings.rival[arm] != self._leader, findings.gap[arm]))
+
+    @property
+    def _unit(self) -> tuple[float, str]:
+        return (100, "percentage points") if self.definition.reward.range == (0, 1) else (1, "per decision")
+
+    def _name(self, arm: int) -> str:
+        return quoted(self.names[arm])
+
+    def _victory(self) -> str:
+        low, high = self.definition.reward.range
+        scale, unit = self._unit
+        gap, margin = self.findings.gap[self._closest], self.findings.margin[self._closest]
+        about, least, most = (
+            figure(scale * min(each, high - low)) for each in (gap, gap - margin, gap + margin)
+        )
+        closest = ", its closest rival," if len(self._others) > 1 else ""
+        return (
+            f"{self._name(self._leader)} wins: it beats {self._name(self._closest)}{closest} "
+            f"by about {about} {unit} (between {least} and {most})."
+        )
+
+    def _absentees(self) -> str:
+        absent = (np.array(self.active) & ~self.contending).nonzero()[0]
+        if not len(absent):
+            return ""
+        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        return f"That leaves out {self._name(absent[0])}{more}, which recent selects have not offered."
+
+    def _staleness(self) -> str:
+        """A policy that has stopped trying the closest rival would not see the two change places."""
+        sizes = self.samples.size[:, self._closest]
+        visitors = self.samples.visitors[:, 0].cumsum()
+        if sizes[visitors > visitors[-1] / 4].sum() >= ENOUGH_REWARDS or visitors[-1] < STALE_AFTER:
+            return ""
+        return f"That rests on early traffic: {self._name(self._closest)} has hardly been tried since."
+
+    def _one_reward(self) -> str:
+        reward, findings = self.definition.reward, self.findings
+        if reward.range == (0, 1) or findings.rival[self._closest] != self._leader:
+            return ""
+        size = self.samples.decisive_reward(findings.rival, findings.gap)[self._closest]
+        if not size:
+            return ""
+        advice = "Set reward.cap" if reward.cap is None else f"Lower reward.cap, now {reward.cap:,.10g},"
+        return (
+            f"One reward of about {figure(size + self.samples.floor)} decides the lead of "
+            f"{self._name(self._leader)}. {advice} to limit what a single reward can do."
+        )
+
+    def _stake(self) -> str:
+        if self.risk is None:
+            return ""
+        (scale, unit), value = self._unit, self.findings.value[self._leader]
+        is_little = 0 < self.risk < LITTLE * value and self.definition.reward.range[0] >= 0
+        cost = (
+            f"shipping {self._name(self._leader)} now would cost at most {figure(scale * self.risk)} {unit}"
+        )
+        if is_little:
+            return f"Little is at stake: {cost}, {figure(100 * self.risk / value)}% of its value."
+        return f"{cost[0].upper()}{cost[1:]}."
+
+    def _keep_personal(self) -> str:
+        if self.definition.pinned_arm is None:
+            return "Keep it running, so that each gets theirs."
+        return "One arm for everyone gives that up."
+
+    def _next_step(self) -> str:
+        pinned = self.definition.pinned_arm
+        if differs_by_segment(self.context):
+            return ""
+        if self.cells.depth.any() and pinned is None:
+            return "That is in the first position."
+        if pinned == self.names[self._leader]:
+            return "It is pinned, so it gets all the traffic."
+        if pinned is not None:
+            return f"But {quoted(pinned)} is pinned, and gets all the traffic."
+        if self.cells.has_several_sets_at_once:
+            return "You can stop, and pin it if every select's eligible will include it."
+        return "You can stop, and pin it."
+
+    def _obstacle(self) -> str | None:
+        """What keeps the arms from being compared, if more of the same traffic would not help."""
+        pinned, cells, sums = self.definition.pinned_arm, self.cells, self.cells.sums
+        if sum(self.active) == 1:
+            return f"Only {self._name(self._leader)} is active. Add another arm to compare it with."
+        if pinned is not None:
+            return f"No winner so far. {quoted(pinned)} is pinned: unpin it to compare the arms."
+        selections, pending, counted, weights = (
+            cells.count_by(cells.period, values)
+            for values in (sums.selections, sums.pending, sums.n, sums.weights)
+        )
+        if not selections.any():
+            return "No decisions yet. Send traffic to select, and report its rewards."
+        if selections[pending > 0].sum() > selections.sum() / 2:
+            waiting, window = int(pending.sum()), duration(self.definition.reward.window_seconds)
+            return (
+                f"No winner yet: {waiting:,} {'decision is' if waiting == 1 else 'decisions are'} still "
+                f"pending. Traffic is compared once its rewards are in or its {window} window has closed"
+                f"{self._floor_advice('; meanwhile, ')}."
+            )
+        if not counted.any():
+            return "No winner yet: every window has closed without a reward. Check that rewards are reported."
+        was_pinned = np.isin(cells.choices, [*filter(is_pinned, set(cells.choices.tolist()))])
+        latest = weights[(counted > 0) & (cells.count_by(cells.period, was_pinned * 1.0) == 0)][-2:]
+        if not self._others or (
+            len(latest) and not latest.any()
+        ):  # two, as the last may have only just begun
+            return (
+                "No winner yet: the latest decisions were restricted by eligible to one arm, or "
+                "rewarded without a select, so they compare nothing. Send selects that have a choice."
+            )
+        return None
+
+    def _standing(self) -> str:
+        """Where an open race stands, and what would settle it."""
+        findings, leader = self.findings, self._name(self._leader)
+        rivals = [arm for arm in self._others if not findings.beaten[arm]]
+        if changed := [arm for arm in self.contending.nonzero()[0].tolist() if findings.catching_up[arm]]:
+            return (
+                f"No winner: {self._name(findings.rival[changed[0]])} has been better on the whole, but "
+                f"{self._name(changed[0])} has been better lately. Set half_life_seconds in a new experiment "
+                "if the best arm keeps changing."
+            )
+        met = self.samples.met()
+        ahead = [arm for arm in rivals if findings.rival[arm] == arm and met[arm].sum() > 1]
+        if ahead and met[self._leader].sum() > 1 and not met[self._leader, rivals].any():
+            return (
+                f"No winner over all: {leader} and {self._name(ahead[0])} are each ahead of the arms that "
+                "they are offered with, but have not been offered together."
+            )
+        if unmet := [
+            arm for arm in rivals if findings.rival[arm] != self._leader or math.isinf(findings.margin[arm])
+        ]:
+            fewest = min(self._leader, *unmet, key=self.samples.purchases().__getitem__)
+            state = f"{self._name(fewest)} has too few results to be compared"
+        elif findings.gap[rivals].min() > 0:
+            state = f"{leader} is ahead, but that could still be chance"
+        else:
+            state = "no arm is ahead of all the others"
+        advice = self._floor_advice(", and the policy starves trailing arms: ")
+        return f"No winner yet: {state}. It needs more traffic{advice}.{self._many_lists()}"
+
+    def _many_lists(self) -> str:
+        cells = self.cells
+        if cells.sums.selections[cells.choices == MIXED].sum() <= cells.sums.selections.sum() / 2:
+            return ""
+        return (
+            " Most decisions compare nothing: they had no select, or came after the first "
+            f"{SETS_PER_PERIOD} different eligible lists of their period."
+        )
+
+    def _floor_advice(self, opening: str) -> str:
+        """A clause for a policy that may stop trying an arm long before it is shown to be worse."""
+        policy = self.definition.policy
+        keeps_exploring = isinstance(policy, EpsilonGreedy) and policy.epsilon > 0 and not policy.halve_after
+        if keeps_exploring or policy.min_probability or policy.seeks_verdict:
+            return ""
+        floor = min(USUAL_FLOOR, 0.5 / self.contending.sum())
+        return (
+            f"{opening}set prove to true, or a floor such as min_probability {floor:.1g}, so that every arm "
+            "keeps being tried"
+        )

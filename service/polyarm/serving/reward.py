@@ -1,0 +1,149 @@
+"""The rules of reward.
+
+A request is checked in full before it changes anything, so one that is refused leaves no trace.
+"""
+
+import math
+from collections.abc import Sequence
+from random import Random
+
+from polyarm import limits
+from polyarm.counting.events import UNNAMED, Events, events_of, total
+from polyarm.counting.state import State
+from polyarm.errors import ApiError
+from polyarm.schemas.decisions import RewardRequest
+from polyarm.schemas.replies import Receipt
+from polyarm.serving import returning
+from polyarm.serving.decision_cache import Recalled
+from polyarm.stats.arm_stats import Rules
+from polyarm.stats.cells import MIXED
+from polyarm.storage.rows import TOKEN_BITS, DecisionRow, number_in
+
+
+def reward(recalled: Recalled, request: RewardRequest, random: Random) -> Receipt:
+    ledger, state = recalled.ledger, recalled.ledger.state
+    name, value, rules = request.event or UNNAMED, request.reward, state.rules
+    _check_value(rules, request)
+    decision = _target(recalled, request, random)
+    if decision.arm not in state.arms:
+        raise ApiError(
+            "arm_removed",
+            "This decision's arm has been removed from the experiment, and takes no more rewards.",
+        )
+    earlier = events_of(decision) if decision.outcome == "rewarded" else None
+    duplicate = earlier is not None and earlier.get(name) == value
+    if not duplicate:
+        events = earlier | {name: value} if earlier else {name: value}
+        summed = total(events) if earlier else value
+        _check_total(rules, summed, several=len(events) > 1)
+        if earlier:
+            _check_addition(rules, earlier, name, request.replace)
+        credit = decision.credit and returning.with_event(
+            state, decision, name, value, replace=request.replace
+        )
+        ledger.reward(decision, events, summed, credit or None)
+        if decision.credits_to:
+            returning.pass_on(recalled, decision, name, value, replace=request.replace)
+    stats, arm = state.stats[decision.arm], state.arms[decision.arm].name
+    if recalled.personal:
+        estimate = recalled.personal.averages[state.columns[decision.arm]]
+    else:
+        estimate = state.estimate(decision.arm, ledger.now)
+    id = request.decision_id or decision.id
+    return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, decision.reward or 0.0)
+
+
+def _check_value(rules: Rules, request: RewardRequest) -> None:
+    value = request.reward
+    if not abs(value) <= limits.REWARD_SIZE:  # within that, only the total of the events must be in range
+        _check_total(rules, value)
+    if request.replace and rules.step_size:
+        raise ApiError("invalid_request", "replace: with a step_size, a counted reward cannot be taken back.")
+
+
+def _check_addition(rules: Rules, events: Events, name: str, replace: bool) -> None:
+    if name in events and not replace:
+        what = "the reward" if name == UNNAMED else "this event, as"
+        raise ApiError(
+            "reward_conflict",
+            f'This decision already holds {what} {events[name]:.15g}; send "replace": true to change it, '
+            'or name each order or click with an "event" of its own.',
+        )
+    if rules.step_size:
+        raise ApiError("invalid_request", "event: with a step_size, a counted reward cannot be added to.")
+    if name not in events and len(events) >= limits.EVENTS:
+        raise ApiError("invalid_request", f"event: a decision may have at most {limits.EVENTS:,} events.")
+
+
+def _check_total(rules: Rules, value: float, *, several: bool = False) -> None:
+    if not (rules.low <= value <= rules.high and math.isfinite(value)):
+        raise _out_of_range(rules, f"but its events would add up to {value}" if several else f"not {value}")
+    if abs(value) > limits.REWARD_SIZE:
+        raise ApiError("invalid_request", f"reward: its size may be at most {limits.REWARD_SIZE:g}.")
+
+
+def _out_of_range(rules: Rules, instead: str) -> ApiError:
+    return ApiError(
+        "reward_out_of_range",
+        f"A reward must be a finite number from {rules.low:.15g} to {rules.high:.15g}, {instead}. "
+        "The experiment's reward.min and reward.max set that range.",
+    )
+
+
+def _target(recalled: Recalled, request: RewardRequest, random: Random) -> DecisionRow:
+    if request.decision_id is not None:
+        decision = recalled.by_number.get(number_in(request.decision_id))
+        if decision and decision.id == request.decision_id:
+            return decision
+        detail = "This experiment has no such decision_id; use one from its select."
+        if 0 < number_in(request.decision_id) <= recalled.trimmed:
+            detail = "This decision is older than the experiment's keep_seconds, and has left the log."
+    elif request.key and (held := _held(recalled, request)):
+        return held[0] if len(held) == 1 else _of_visitor(recalled.ledger.state, held, request)
+    else:
+        what = "that key and arm" if request.arm else "that key"
+        detail = f"This experiment has no decision for {what}; select with it first."
+    if request.event is None:  # with no events beside it, it is the whole reward
+        _check_total(recalled.ledger.state.rules, request.reward)
+    if request.arm is not None and request.key is None:
+        return _newest_pending(recalled, request.arm, random)
+    raise ApiError("decision_not_found", detail)
+
+
+def _held(recalled: Recalled, request: RewardRequest) -> Sequence[DecisionRow]:
+    if request.arm is not None:
+        return recalled.of_arm(request.key, recalled.ledger.state.number_of(request.arm))
+    if recalled.ranked_for(request.key):
+        raise ApiError(
+            "invalid_request", "arm: this key was given a ranked list, so say which of its arms is meant."
+        )
+    return recalled.held_by(request.key)
+
+
+def _of_visitor(state: State, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:
+    """An event counts once for a visitor, so it stays with the decision that has it."""
+    name, current = request.event or UNNAMED, returning.current(state, held)
+    candidates = [(decision, events_of(decision)) for decision in (current, *reversed(held))]
+    for decision, events in candidates:
+        # A name is the application's word that this is a repeat. Without one, a removed arm is forgotten.
+        if name in events and (request.event or decision.arm in state.arms):
+            return decision
+    if request.reward < 0:  # a refund goes where there is something to refund
+        for decision, events in candidates:
+            if total(events | {name: request.reward}) >= state.rules.low:
+                return decision
+    return current
+
+
+def _newest_pending(recalled: Recalled, name: str, random: Random) -> DecisionRow:
+    ledger = recalled.ledger
+    if decision := recalled.newest_pending(arm := ledger.state.number_of(name)):
+        return decision
+    if ledger.state.rules.default is None:
+        return ledger.decide(arm, None, (), None, MIXED, None, random.getrandbits(TOKEN_BITS))
+    raise ApiError(
+        "decision_not_found",
+        f"The arm {name!r} has no pending decision, and a reward without one would inflate it. "
+        "Call select for each showing and reward its decision_id, or, if every outcome is reported, "
+        "create the experiment with reward.default set to null.",
+    )

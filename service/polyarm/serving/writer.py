@@ -1,0 +1,244 @@
+"""The one writer of a process. It commits what is waiting together, and only then answers."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from polyarm import limits, metrics
+from polyarm.counting.unit_of_work import Ledger
+from polyarm.errors import ApiError
+from polyarm.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
+from polyarm.serving.batch import Item, Result, foresee, serve_batch, size_of
+from polyarm.serving.transaction import Foresight, Store, Transaction
+from polyarm.storage.failures import DatabaseDownError
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+ITEMS_PER_COMMIT = 2_000
+SMALLEST_CHUNK = 40
+IDLE_CHUNK = 1_000
+QUIET_TURNS = 3  # a turn to send the last answers, one to read what follows, and one to queue it
+
+
+@dataclass(slots=True)
+class Waiting:
+    work: Any  # a list of items, or a job
+    size: int
+    answer: asyncio.Future[Any]
+    since: float
+    earlier: list[Any] | None = None  # the results of earlier commits, with None for each item of `work`
+
+    def advance(self, results: list[Result | None]) -> list[Result | None]:
+        """Keep only the postponed items as work, and return all the results so far."""
+        if any(results):  # the deadline is for a writer that gets nowhere
+            self.since = time.monotonic()
+        self.work = [item for item, result in zip(self.work, results, strict=True) if result is None]
+        self.size = sum(map(size_of, self.work))
+        latest = iter(results)
+        self.earlier = [result or next(latest) for result in self.earlier] if self.earlier else results
+        return self.earlier
+
+
+class Writer:
+    """Traffic and other jobs take turns: a batch of selects and rewards, then one job, and so on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._thread = ThreadPoolExecutor(1, "polyarm-writer")
+        self._loop = asyncio.get_running_loop()
+        self._traffic: deque[Waiting] = deque()
+        self._jobs: deque[Waiting] = deque()
+        self._running: list[Waiting] = []
+        self._queued_items = 0
+        self._task: asyncio.Task[None] | None = None
+        self._watchdog = self._loop.call_soon(self._watch)
+        self._last_batch_size, self._last_batch_at = 0, -math.inf
+
+    def serve(self, items: list[Item], size: int | None = None) -> asyncio.Future[list[Result]]:
+        """Selects and rewards, to be committed with whichever others are waiting."""
+        size = size or sum(map(size_of, items))
+        if self._queued_items + size > limits.WAITING_ITEMS:
+            raise unavailable(OVERLOADED)
+        return self._enqueue(self._traffic, items, size)
+
+    async def serve_many(self, items: list[Item]) -> list[Result]:
+        """Like `serve`, but in parts if one commit would keep other callers waiting too long."""
+        size = sum(map(size_of, items))
+        if len(items) > 1 and size > ITEMS_PER_COMMIT:
+            half = len(items) // 2
+            return await self.serve_many(items[:half]) + await self.serve_many(items[half:])
+        try:
+            return await self.serve(items, size)
+        except ApiError as refusal:
+            return [refusal] * len(items)
+
+    def run(self, job: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Any other change, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
+        return self._enqueue(self._jobs, job, 0)
+
+    def change(self, id: str, change: Callable[[Transaction, Ledger], T]) -> asyncio.Future[T | None]:
+        """A job on one experiment, for upkeep. None if that is gone, or someone else has locked it."""
+        lock = self.gentle_lock([id])
+
+        def job(transaction: Transaction) -> T | None:
+            ledger = lock(transaction).get(id)
+            return change(transaction, ledger) if ledger else None
+
+        return self.run(job)
+
+    def gentle_lock(self, ids: list[str]) -> Callable[[Transaction], dict[str, Ledger]]:
+        """Locks those of the experiments that are free, or that this writer's traffic is about to wait for.
+
+        Busy replicas pass a lock straight to each other, so it would never be found free.
+        """
+        unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
+        awaited = {id for waiting in unanswered if waiting.size for id, _ in waiting.work}.intersection(ids)
+        return lambda transaction: transaction.lock(awaited, if_free=set(ids) - awaited)
+
+    @property
+    def busy(self) -> bool:
+        """Whether there has been traffic in the last second."""
+        return time.monotonic() - self._last_batch_at < 1
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the transaction under way has outlasted the deadline of those who waited for it."""
+        too_old = time.monotonic() - limits.DEADLINE_SECONDS
+        return self._task is not None and any(waiting.since < too_old for waiting in self._running)
+
+    @property
+    def chunk(self) -> int:
+        """How many decisions a large job should take at a time.
+
+        Under traffic, that costs about as much as a batch: callers hardly notice, and the job keeps pace.
+        """
+        return max(SMALLEST_CHUNK, 3 * self._last_batch_size) if self.busy else IDLE_CHUNK
+
+    @property
+    def light_chunk(self) -> int:
+        """Half as many under traffic. A job that has every turn to itself still keeps pace."""
+        return max(SMALLEST_CHUNK, self.chunk // 2) if self.busy else IDLE_CHUNK
+
+    async def close(self) -> bool:
+        """Finish what is waiting, and say whether that succeeded."""
+        if self._task:
+            await asyncio.wait([self._task], timeout=limits.DEADLINE_SECONDS)
+        self._watchdog.cancel()
+        self._thread.shutdown(wait=False)
+        return self._task is None
+
+    def _enqueue(self, queue: deque[Waiting], work: object, size: int) -> asyncio.Future[Any]:
+        if len(queue) >= limits.WAITING_REQUESTS:
+            raise unavailable(OVERLOADED)
+        answer = self._loop.create_future()
+        queue.append(Waiting(work, size, answer, time.monotonic()))
+        self._queued_items += size
+        if self._task is None:
+            self._task = self._loop.create_task(self._drain())
+        return answer
+
+    def _dequeue(self, queue: deque[Waiting]) -> Waiting:
+        waiting = queue.popleft()
+        self._queued_items -= waiting.size
+        return waiting
+
+    async def _drain(self) -> None:
+        try:
+            while self._traffic or self._jobs:
+                await self._let_arrivals_join()
+                if self._traffic:
+                    await self._commit_traffic()
+                if self._jobs:
+                    await self._commit_job()
+        finally:
+            self._task = None
+
+    async def _let_arrivals_join(self) -> None:
+        """Requests that have reached a socket are worth a turn of the loop. Nothing waits on a timer."""
+        quiet_turns = 0
+        while quiet_turns < QUIET_TURNS and self._queued_items < ITEMS_PER_COMMIT:
+            before = self._queued_items
+            await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if self._queued_items == before else 0
+
+    async def _commit_traffic(self) -> None:
+        items: list[Item] = []
+        self._running, size = [], 0
+        while self._traffic and size < ITEMS_PER_COMMIT:
+            self._running.append(waiting := self._dequeue(self._traffic))
+            items += waiting.work
+            size += waiting.size
+        results = await self._loop.run_in_executor(self._thread, self._serve, items)
+        metrics.batch_size.observe(len(items))
+        self._last_batch_size, self._last_batch_at = size, time.monotonic()
+        end, unfinished = 0, []
+        any_postponed = not all(results)
+        for waiting in self._running:
+            start, end = end, end + len(waiting.work)
+            if waiting.answer.done():
+                continue
+            own = results[start:end]
+            if any_postponed or waiting.earlier:
+                own = waiting.advance(own)
+                if not all(own):
+                    unfinished.append(waiting)
+                    continue
+            waiting.answer.set_result(own)
+        # They go behind those who have come since, and the small ones first, so none waits for a large one.
+        for waiting in sorted(unfinished, key=attrgetter("size")):
+            self._traffic.append(waiting)
+            self._queued_items += waiting.size
+
+    async def _commit_job(self) -> None:
+        self._running = [waiting] = [self._dequeue(self._jobs)]
+        try:
+            result = await self._loop.run_in_executor(self._thread, self._commit, waiting.work)
+        except Exception as error:
+            if not waiting.answer.done():
+                waiting.answer.set_exception(error)
+        else:
+            if not waiting.answer.done():
+                waiting.answer.set_result(result)
+
+    def _serve(self, items: list[Item]) -> list[Result | None]:
+        try:
+            return self._commit(partial(serve_batch, items), partial(foresee, items))
+        except ApiError as outage:
+            return [ApiError(outage.code, outage.detail) for _ in items]
+        except Exception:
+            if len(items) > 1:  # halve the batch until the item at fault is alone
+                half = len(items) // 2
+                return self._serve(items[:half]) + self._serve(items[half:])
+            logger.exception("A select or reward failed")
+            return [ApiError("internal_error", FAILED)]
+
+    def _commit(self, work: Callable[[Transaction], T], foresight: Foresight | None = None) -> T:
+        try:
+            try:
+                return self._store.commit(work, foresight)
+            except DatabaseDownError:  # most often a stale connection, which has now been dropped
+                return self._store.commit(work, foresight)
+        except DATABASE_FAILURES as failure:
+            raise answer_to(failure) from None
+
+    def _watch(self) -> None:
+        """Deadlines are kept on the event loop, because the thread can hang in the database."""
+        self._watchdog = self._loop.call_later(0.1, self._watch)
+        too_old = time.monotonic() - limits.DEADLINE_SECONDS
+        overdue = [waiting for waiting in self._running if waiting.since < too_old]
+        for queue in (self._traffic, self._jobs):
+            while queue and queue[0].since < too_old:
+                overdue.append(self._dequeue(queue))
+        for waiting in overdue:
+            if not waiting.answer.done():
+                waiting.answer.set_exception(unavailable(TIMED_OUT))
+        metrics.queue_depth.set(self._queued_items)

@@ -1,0 +1,32 @@
+"""Evidence measured against all rewards pooled, for policies that must work at any shift and scale."""
+
+import math
+
+import numpy as np
+
+from polyarm.stats.arrays import Array, only_if, ratio
+from polyarm.stats.evidence import NEGLIGIBLE_COUNT, Evidence
+
+
+def pool(evidence: Evidence, *, wary: bool = False) -> tuple[Array, Array, Array]:
+    """Each arm's count, mean and variance, in units where all rewards have mean 0 and variance 1.
+
+    Variances are shrunk towards 1, so an arm that has seen only zeros is not taken as certain. Until two
+    rewards differ there is no scale to judge by, and every arm comes back as untried.
+
+    Where rewards are rare and large, a `wary` policy allows each arm one more of them than it has seen.
+    """
+    count, variance = evidence.count, evidence.variance
+    tried = count >= NEGLIGIBLE_COUNT
+    count = only_if(tried, count)
+    share = count / np.maximum(count.sum(axis=-1, keepdims=True), NEGLIGIBLE_COUNT)
+    # Taking out the shift first keeps equal estimates exactly equal, however large they are.
+    mean = evidence.estimate - evidence.estimate.max(axis=-1, keepdims=True)
+    mean = only_if(tried, mean - (share * mean).sum(axis=-1, keepdims=True))
+    scale = (share * (variance + mean * mean)).sum(axis=-1, keepdims=True)
+    count = only_if(scale > 0, count)
+    unseen: Array | float = 1.0
+    if wary and math.isfinite(evidence.rules.low):
+        above_least = (share * (evidence.estimate - evidence.rules.low)).sum(axis=-1, keepdims=True)
+        unseen = ratio(scale, np.maximum(above_least**2, scale * 1e-12)).clip(min=1)
+    return count, ratio(mean, np.sqrt(scale)), (ratio(count * variance, scale) + unseen) / (count + 1)

@@ -1,0 +1,72 @@
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from polyarm.stats import contribution
+from polyarm.stats.analysis import analyse
+from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.cells import stretches
+from polyarm.stats.evidence import weigh
+from tests.period_tables import clicks, no_sums, table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+RULES, NONE = Rules(), no_sums()
+
+
+def evidence_after(*periods, later=()):
+    """With an analysis of the periods, and then some more rewards, each as its arm, count and mean."""
+    cells = table(*periods)
+    arms = [new_stats(RULES, 0) for _ in range(cells.arms)]
+
+    def stats_with(rewards):
+        for arm, count, mean in rewards:
+            before, after = contribution.UNCOUNTED, contribution.rewarded(mean)
+            contribution.settle(
+                arms[arm], no_sums(), RULES, 0, 1, before, after, count, count * mean * (1 - mean)
+            )
+        return ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T)
+
+    stats = stats_with(
+        (arm, n, total / n)
+        for arm, n, total in zip(cells.arm, cells.sums.n, cells.sums.total, strict=True)
+        if n
+    )
+    analysis = analyse(cells, weigh(stats, RULES, 0, 1), np.zeros((2, cells.arms)), 0, None)
+    return weigh(stats_with(later), RULES, 0, 1, analysis)
+
+
+def test_steady_traffic_gets_no_correction():
+    evidence = evidence_after(*[[clicks(900, 0.3), clicks(100, 0.2)]] * 50)
+    assert evidence.estimate == pytest.approx([0.3, 0.2], rel=1e-12)
+    assert evidence.count.tolist() == [45_000, 5_000]
+
+
+def test_drift_is_taken_out_and_the_mean_of_all_traffic_is_kept():
+    rich, poor = [clicks(9000, 0.20), clicks(1000, 0.22)], [clicks(1000, 0.05), clicks(9000, 0.07)]
+    evidence = evidence_after(*[rich] * 5, *[poor] * 5)
+    assert evidence.estimate == pytest.approx([0.125, 0.145], abs=0.001)
+
+
+def test_a_long_pin_adds_no_certainty_about_a_difference():
+    evidence = evidence_after(
+        [clicks(500, 0.2), clicks(600, 0.2)], [clicks(90_000, 0.1), NONE], [clicks(1, 0), clicks(9_000, 0.2)]
+    )
+    assert evidence.count[0] < 2_000
+
+
+def test_later_rewards_move_the_estimate_at_once_and_at_the_level_of_their_time():
+    periods = [[clicks(2000, 0.1), clicks(2000, 0.1)]] * 4 + [[clicks(2000, 0.5), clicks(2000, 0.5)]] * 2
+    assert evidence_after(*periods, later=[(0, 5000, 0.5)]).estimate == pytest.approx(
+        [0.7 / 3] * 2, abs=0.001
+    )
+    a, b = evidence_after(*periods, later=[(0, 5000, 0.6)]).estimate
+    assert a - b == pytest.approx(0.1 * 5 / 17, abs=0.001)
+
+
+@pytest.mark.parametrize("sizes", [np.ones(9000), 1.1 ** np.arange(120), np.r_[1e6, np.ones(500)]])
+def test_stretches_are_few_and_in_order(sizes):
+    stretch = stretches(sizes, 32)
+    assert 2 <= stretch[-1] < 32
+    assert set(np.diff(stretch)) <= {0, 1}

@@ -1,0 +1,152 @@
+import math
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from polyarm.stats import contribution
+from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.contribution import PENDING, UNCOUNTED, rewarded
+from polyarm.stats.evidence import weigh
+from tests.period_tables import no_sums
+
+EPOCH = 1.8e9
+DELAY = 300.0
+UNBOUNDED = {"low": -math.inf, "high": math.inf}
+
+
+def evidence_on(arms, rules, now, mean_delay=DELAY):
+    return weigh(ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T), rules, now, mean_delay)
+
+
+def arm_with(rules, rewards, now=EPOCH):
+    arm = new_stats(rules, now)
+    for reward in rewards:
+        contribution.enter(arm, no_sums(), rules, now, DELAY)
+        settle(arm, rules, now, reward)
+    return arm
+
+
+def settle(arm, rules, decided_at, reward, before=PENDING, **together):
+    contribution.settle(arm, no_sums(), rules, decided_at, 1, before, rewarded(reward), **together)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    decisions=st.lists(
+        st.tuples(st.floats(0.001, 900), st.none() | st.floats(-5, 5)), min_size=1, max_size=20
+    ),
+    half_life=st.sampled_from([None, 200.0, 86400.0]),
+    random=st.randoms(),
+)
+def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, half_life, random):
+    """Rewards come in any order, between decisions too. Some are corrected, and a None never comes."""
+    rules = Rules(**UNBOUNDED, default=0.5, half_life=half_life)
+    times = EPOCH + np.cumsum([gap for gap, _ in decisions])
+    arm, unreported, wrong = new_stats(rules, EPOCH), [], []
+
+    def report(some):
+        random.shuffle(unreported)
+        for _ in range(some):
+            decided_at, reward = unreported.pop()
+            first_said = random.choice([reward, 3.0])
+            settle(arm, rules, decided_at, first_said)
+            wrong.append((decided_at, first_said, reward))
+
+    for time, (_, reward) in zip(times.tolist(), decisions, strict=True):
+        contribution.enter(arm, no_sums(), rules, time, DELAY)
+        unreported += [(time, reward)] * (reward is not None)
+        report(random.randint(0, len(unreported)))
+    report(len(unreported))
+    for decided_at, first_said, reward in wrong:
+        settle(arm, rules, decided_at, reward, rewarded(first_said))
+
+    now = times[-1] + 60
+    heard = np.array([reward is not None for _, reward in decisions])
+    values = np.array([0.5 if reward is None else reward for _, reward in decisions])
+    kept = 0.5 ** ((now - times) / (half_life or math.inf))
+    weights = kept * np.where(heard, 1, 1 - np.exp((times - now) / DELAY))
+    mean = np.average(values, weights=weights)
+    evidence = evidence_on([arm], rules, now)
+    assert (arm.n, arm.pending) == (heard.sum(), (~heard).sum())
+    assert arm.q == pytest.approx(values[heard].mean() if arm.n else 0, abs=1e-9)
+    assert evidence.estimate[0] == pytest.approx(mean, abs=1e-6)
+    assert evidence.variance[0] == pytest.approx(np.average((values - mean) ** 2, weights=weights), abs=1e-6)
+    assert evidence.count[0] == pytest.approx(weights.sum())
+    assert evidence.exposure[0] == pytest.approx(kept.sum())
+
+
+def test_a_step_size_weighs_recent_rewards_more():
+    assert arm_with(Rules(default=None, step_size=0.5, initial_value=1), [0, 0, 1]).q == 0.625
+
+
+def test_a_group_of_rewards_counts_as_its_members_would():
+    rules, rewards = Rules(**UNBOUNDED), np.array([1.0, 4.0, 10.0])
+    together, singly = arm_with(rules, [2]), arm_with(rules, [2, *rewards])
+    settle(together, rules, EPOCH, rewards.mean(), UNCOUNTED, count=3, spread=3 * rewards.var())
+    assert (together.n, together.q, together.spread) == pytest.approx((singly.n, singly.q, singly.spread))
+
+
+def test_a_large_shift_does_not_swamp_the_variance():
+    rules = Rules(**UNBOUNDED, default=None)
+    arm = arm_with(rules, [1e12 + 1, 1e12 - 1] * 50)
+    assert evidence_on([arm], rules, EPOCH).variance[0] == pytest.approx(1, rel=1e-3)
+
+
+def test_history_counts_as_earlier_rewards():
+    rules = Rules()
+    arm = new_stats(rules, EPOCH, n=4, q=0.5, std=0.5)
+    settle(arm, rules, EPOCH, 1, UNCOUNTED)
+    assert (arm.n, arm.q) == (5, 0.6)
+    assert evidence_on([arm], rules, EPOCH).variance[0] == pytest.approx(0.24)
+
+
+@pytest.mark.parametrize(
+    ("default", "estimates"), [(0.0, [1, 1 / (10 - 9 / math.e), 0.1]), (None, [1, 1, 1])]
+)
+def test_silence_counts_as_the_default_the_longer_it_lasts(default, estimates):
+    rules = Rules(default=default)
+    arm = arm_with(rules, [1])
+    contribution.enter(arm, no_sums(), rules, EPOCH, DELAY, count=9)
+    waits = [0, DELAY, 100 * DELAY]
+    assert [evidence_on([arm], rules, EPOCH + wait).estimate[0] for wait in waits] == pytest.approx(estimates)
+
+
+def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learned():
+    rules, random = Rules(), np.random.default_rng(0)
+    arm, pending = new_stats(rules, 0.0), []
+    for now in range(1000):
+        delay = 10 ** random.uniform(-6, 3)
+        contribution.enter(arm, no_sums(), rules, now, delay)
+        pending.append(now)
+        if random.random() < 0.9:
+            settle(arm, rules, pending.pop(random.integers(len(pending))), 1)
+        assert 0 <= arm.overdue(rules, now + 0.5, delay) <= arm.pending
+
+
+def test_the_mean_delay_starts_at_a_twelfth_of_the_window():
+    assert Rules(window=3600).mean_delay(0, 0) == pytest.approx(300)
+    assert Rules(window=3600).mean_delay(50, 2) == pytest.approx(25)
+
+
+def test_an_arm_forgotten_entirely_starts_again():
+    rules = Rules(half_life=1e-3)
+    arm, years_later = arm_with(rules, [1, 0, 1]), EPOCH + 1e8
+    contribution.enter(arm, no_sums(), rules, EPOCH, DELAY)
+    contribution.enter(arm, no_sums(), rules, years_later, DELAY)
+    settle(arm, rules, years_later, 0.25)
+    settle(arm, rules, EPOCH, 1)
+    evidence = evidence_on([arm], rules, years_later)
+    assert (arm.n, evidence.estimate[0], evidence.count[0], evidence.variance[0]) == (5, 0.25, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("initial_value", "rewards", "untried"), [(None, [3, 7], 0), (None, [-3, -7], -7), (5.0, [-3, -7], 5)]
+)
+@pytest.mark.parametrize("half_life", [None, 60.0])
+def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, untried, half_life):
+    rules = Rules(**UNBOUNDED, default=None, initial_value=initial_value, half_life=half_life)
+    arms = [*(arm_with(rules, [reward]) for reward in rewards), arm_with(rules, [])]
+    assert evidence_on(arms, rules, EPOCH).estimate.tolist() == [*rewards, untried]
