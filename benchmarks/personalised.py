@@ -9,7 +9,6 @@ import numpy as np
 
 from polyarm.simulator.books import Books, period_starts
 from polyarm.simulator.visitors import Audience
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array, Index
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
 from polyarm.stats.context.model import Model
@@ -19,6 +18,7 @@ from polyarm.stats.contribution import PENDING, enter, rewarded, settle
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.policies import Policy
+from polyarm.stats.rules import CountingRules
 
 SERVED_AT_ONCE = 2_000
 
@@ -57,7 +57,7 @@ def run_personalised(
 ) -> Outcome:
     """One decision a second. Runs of one seed draw the same uniform numbers, with context or without."""
     decisions, arm_count = audience.means.shape
-    rules = Rules(high=audience.high, half_life=policy.half_life_seconds)
+    rules = CountingRules(high=audience.high, half_life=policy.half_life_seconds)
     log = _Log(audience, rules, policy, np.random.default_rng([seed, 2]).random(size=len(audience.means)))
     features, model = dict(enumerate(audience.features)), None
     table = _table(audience) if with_context else None
@@ -92,7 +92,7 @@ def _table(audience: Audience) -> Table:
 class _Log:
     """The decisions, the ordinary statistics that are kept of them, and their sample."""
 
-    def __init__(self, audience: Audience, rules: Rules, policy: Policy, uniform: Array) -> None:
+    def __init__(self, audience: Audience, rules: CountingRules, policy: Policy, uniform: Array) -> None:
         decisions, arms = audience.means.shape
         self._audience, self._rules, self._uniform = audience, rules, uniform
         self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
@@ -140,7 +140,7 @@ class _Log:
         kept, multiplier, self._cutoffs = thin(*candidates, self._cutoffs, SAMPLE_SIZE, rules)
         self._kept = rows = rows[kept]
         age: Array = end - rows.astype(float)
-        weight, ones = multiplier[kept] * rules.retention(age), np.ones_like(rows)
+        weight, ones = multiplier[kept] * rules.decay(age), np.ones_like(rows)
         _, bound = self._cutoffs.bound(end, rules)
         return Rows(
             rows, self.arm[rows], self._reward[rows], weight, self._probability[rows], ones, ones, [], bound

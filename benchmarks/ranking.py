@@ -18,12 +18,13 @@ from polyarm.schemas.decisions import RankRequest, RewardRequest
 from polyarm.schemas.experiments import NewExperiment
 from polyarm.simulator.realistic import ID, START, private_engine, send
 from polyarm.simulator.results import margin
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import ratio
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import weigh
 from polyarm.stats.policies import Med
 from polyarm.stats.position_bias import attention as learned_attention
+from polyarm.stats.rules import CountingRules
 
 LISTS = 20_000
 # The arms, and each position's attention, or None for a reader who stops at the first click.
@@ -87,7 +88,7 @@ def plainly(readers, *, learns):
         left, lists = np.tile(np.arange(len(count)), (size, 1)), []
         for _ in range(readers.count):
             stats = (count, mean, count, none, count, mean, spread, none, none, none, none + 1, none)
-            evidence = weigh(ArmStats(*(each[left] for each in stats)), Rules(), 0.0, 1.0)
+            evidence = weigh(ArmStats(*(each[left] for each in stats)), CountingRules(), 0.0, 1.0)
             drawn = left[np.arange(size), draw(Med().probabilities(evidence), readers.random.random(size))]
             left = left[left != drawn[:, None]].reshape(size, -1)
             lists.append(drawn)

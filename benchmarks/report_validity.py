@@ -18,7 +18,7 @@ from polyarm.simulator.scenarios import Scenario, Traffic, with_rates
 from polyarm.simulator.world import World
 from polyarm.stats.arrays import Array, ratio
 from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import Findings, assess
+from polyarm.stats.verdict import Verdict, judge
 
 DECISIONS = 20_000
 DRIFT_CYCLE = 5_000
@@ -99,7 +99,7 @@ GOALS = {
 }
 
 
-def looks(scenario: Scenario, policy: str, options) -> Iterator[tuple[Experiments, Findings, Array]]:
+def looks(scenario: Scenario, policy: str, options) -> Iterator[tuple[Experiments, Verdict, Array]]:
     """After each batch: the runs, their reports, and the mean reward that the compared visitors had."""
     scenario = Growing(**vars(scenario), growth=options.gap)
     world = World(scenario, options.runs, [options.seed])
@@ -109,7 +109,7 @@ def looks(scenario: Scenario, policy: str, options) -> Iterator[tuple[Experiment
         expected += world.values[0, 0] * decisions
         runs.step(decisions)
         samples = Samples.of(runs.books.cells(runs.period_ends), runs.rules)
-        yield runs, assess(samples, np.full(scenario.arms, True), runs.rules), ratio(expected, world.done)
+        yield runs, judge(samples, np.full(scenario.arms, True), runs.rules), ratio(expected, world.done)
 
 
 def errors(scenario: Scenario, policy: str, options) -> Array:

@@ -5,14 +5,15 @@ import pytest
 
 from polyarm.stats import contribution
 from polyarm.stats.analysis import analyse
-from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.cells import stretches
 from polyarm.stats.evidence import weigh
+from polyarm.stats.rules import CountingRules
 from tests.period_tables import clicks, no_sums, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-RULES, NONE = Rules(), no_sums()
+RULES, NONE = CountingRules(), no_sums()
 
 
 def evidence_after(*periods, later=()):

@@ -7,15 +7,16 @@ from hypothesis import strategies as st
 
 from benchmarks.personalised import run_personalised
 from polyarm.simulator.visitors import WORLDS, ContextWorld
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.context.columns import Column
 from polyarm.stats.context.fitting import Rows, fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.regression import Sums, regress
 from polyarm.stats.evidence import Prediction, weigh
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
+from polyarm.stats.rules import CountingRules
 
-CLICKS = Rules()
+CLICKS = CountingRules()
 POLICIES = [EpsilonGreedy(), Ucb1(), Thompson(), Med(), Race(), Med(prove=True, min_probability=0.01)]
 
 
@@ -152,7 +153,7 @@ def test_a_reward_that_is_not_finite_is_an_error():
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (-5, 1e-6), (0, 1e12)])
 def test_the_shift_and_scale_of_rewards_change_nothing(model, shift, scale):
     contexts, arm, reward = devices()
-    rules = Rules(-np.inf, np.inf, default=None)
+    rules = CountingRules(-np.inf, np.inf, default=None)
     moved = predicted(fitted(rows_of(contexts, arm, shift + scale * reward), rules), contexts[:9], rules)
     usual = predicted(model, contexts[:9])
     assert (moved.estimate - shift) / scale == pytest.approx(usual.estimate, abs=1e-4)
@@ -215,7 +216,7 @@ def test_an_arm_that_only_keen_members_are_offered_does_not_look_best():
 
 @pytest.mark.parametrize("default", [0.0, None])
 def test_an_arm_is_not_blamed_for_being_ranked_low(default):
-    random, rules = np.random.default_rng(0), Rules(default=default)
+    random, rules = np.random.default_rng(0), CountingRules(default=default)
     arm = random.integers(2, size=10_000)
     position = 1 + ((random.random(10_000) < 0.9) == arm)
     reward = random.random(10_000) < np.array([0.3, 0.45])[arm] * np.where(position == 1, 1, 0.3)

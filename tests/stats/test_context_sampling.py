@@ -4,11 +4,11 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.context.sampling import Cutoffs, thin
+from polyarm.stats.rules import CountingRules
 
 EPOCH, ROWS, SIZE = 1.8e9, 200_000, 10_000
-FADING = Rules(half_life=20_000)
+FADING = CountingRules(half_life=20_000)
 
 
 def log(rate):
@@ -30,11 +30,11 @@ def sampled(columns, rules, chunk):
 
 @pytest.mark.parametrize("chunk", [4_000, ROWS])
 @pytest.mark.parametrize("rate", [0.005, 0.05, 0.6])
-@pytest.mark.parametrize("rules", [Rules(), FADING])
+@pytest.mark.parametrize("rules", [CountingRules(), FADING])
 def test_the_sample_is_full_and_unbiased_however_it_is_fed(rules, rate, chunk):
     uniform, probability, is_default, at = columns = log(rate)
     rows, multiplier, cutoffs = sampled(columns, rules, chunk)
-    weight = multiplier * rules.retention(at[-1] - at[rows])
+    weight = multiplier * rules.decay(at[-1] - at[rows])
     assert len(rows) == SIZE
     assert np.average(~is_default[rows], weights=weight) == pytest.approx(rate, rel=0.15)
     assert (~is_default[rows]).sum() >= min(0.99 * SIZE / 5, (~is_default).sum())
@@ -44,9 +44,9 @@ def test_the_sample_is_full_and_unbiased_however_it_is_fed(rules, rate, chunk):
 
 def test_rare_draws_are_all_kept_and_most_others_turned_away():
     _, probability, _, at = columns = log(0.05)
-    rows, _, cutoffs = sampled(columns, Rules(), 4_000)
+    rows, _, cutoffs = sampled(columns, CountingRules(), 4_000)
     assert np.isin(np.flatnonzero(probability == 0.01), rows).all()
-    assert cutoffs.bound(at[-1], Rules())[0] < 0.05
+    assert cutoffs.bound(at[-1], CountingRules())[0] < 0.05
 
 
 def test_old_rows_give_way_and_fade_by_just_the_half_life():
@@ -66,5 +66,5 @@ def test_a_small_log_is_kept_whole():
 
 def test_without_a_default_pending_rows_take_no_room():
     _, _, is_pending, _ = columns = log(0.1)
-    rows, _, _ = sampled(columns, Rules(default=None), 4_000)
+    rows, _, _ = sampled(columns, CountingRules(default=None), 4_000)
     assert (len(rows), is_pending[rows].sum()) == (SIZE, 0)

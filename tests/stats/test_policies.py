@@ -11,16 +11,17 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy import stats as scipy_stats
 
-from polyarm.stats.arm_stats import Rules, new_stats
+from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.draw import draw
 from polyarm.stats.drift import Correction
 from polyarm.stats.evidence import Analysis, weigh
 from polyarm.stats.policies import AnyPolicy, EpsilonGreedy, Med, Thompson, Ucb1
+from polyarm.stats.rules import CountingRules
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 POLICIES = get_args(get_args(AnyPolicy)[0])
-CLICKS, ANYTHING = Rules(), Rules(low=-math.inf, high=math.inf, default=None)
+CLICKS, ANYTHING = CountingRules(), CountingRules(low=-math.inf, high=math.inf, default=None)
 
 every_policy = pytest.mark.parametrize(
     "policy", [kind() for kind in POLICIES], ids=lambda policy: policy.name
@@ -65,7 +66,7 @@ EXTREME_SETTINGS = [
 def test_any_evidence_gives_a_distribution(policy, arms, scale, shift):
     n, q, noise = np.array(arms).T
     assert_is_a_distribution(policy.probabilities(evidence(n, q)))
-    for rules in ANYTHING, Rules(low=-1e15, high=1e15):
+    for rules in ANYTHING, CountingRules(low=-1e15, high=1e15):
         assert_is_a_distribution(
             policy.probabilities(evidence(n, shift + scale * q, noise * scale**2, rules))
         )
@@ -147,7 +148,7 @@ def test_epsilon_is_halved_after_so_many_rewards():
 
 def test_ucb1_scales_its_bonus_by_the_range():
     """The bonuses are 0.31 and 0.97 of the range."""
-    wide = Rules(high=10)
+    wide = CountingRules(high=10)
     assert Ucb1().probabilities(evidence([100, 10], [0.7, 0.1])).tolist() == [0, 1]
     assert Ucb1().probabilities(evidence([100, 10], [0.8, 0.1])).tolist() == [1, 0]
     assert Ucb1().probabilities(evidence([100, 10], [7, 1], 1, wide)).tolist() == [0, 1]

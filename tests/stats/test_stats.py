@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyarm.stats import contribution
-from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.contribution import PENDING, UNCOUNTED, rewarded
 from polyarm.stats.evidence import weigh
+from polyarm.stats.rules import CountingRules
 from tests.period_tables import no_sums
 
 EPOCH = 1.8e9
@@ -43,7 +44,7 @@ def settle(arm, rules, decided_at, reward, before=PENDING, **together):
 )
 def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, half_life, random):
     """Rewards come in any order, between decisions too. Some are corrected, and a None never comes."""
-    rules = Rules(**UNBOUNDED, default=0.5, half_life=half_life)
+    rules = CountingRules(**UNBOUNDED, default=0.5, half_life=half_life)
     times = EPOCH + np.cumsum([gap for gap, _ in decisions])
     arm, unreported, wrong = new_stats(rules, EPOCH), [], []
 
@@ -79,24 +80,24 @@ def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, ha
 
 
 def test_a_step_size_weighs_recent_rewards_more():
-    assert arm_with(Rules(default=None, step_size=0.5, initial_value=1), [0, 0, 1]).q == 0.625
+    assert arm_with(CountingRules(default=None, step_size=0.5, initial_value=1), [0, 0, 1]).q == 0.625
 
 
 def test_a_group_of_rewards_counts_as_its_members_would():
-    rules, rewards = Rules(**UNBOUNDED), np.array([1.0, 4.0, 10.0])
+    rules, rewards = CountingRules(**UNBOUNDED), np.array([1.0, 4.0, 10.0])
     together, singly = arm_with(rules, [2]), arm_with(rules, [2, *rewards])
     settle(together, rules, EPOCH, rewards.mean(), UNCOUNTED, count=3, spread=3 * rewards.var())
     assert (together.n, together.q, together.spread) == pytest.approx((singly.n, singly.q, singly.spread))
 
 
 def test_a_large_shift_does_not_swamp_the_variance():
-    rules = Rules(**UNBOUNDED, default=None)
+    rules = CountingRules(**UNBOUNDED, default=None)
     arm = arm_with(rules, [1e12 + 1, 1e12 - 1] * 50)
     assert evidence_on([arm], rules, EPOCH).variance[0] == pytest.approx(1, rel=1e-3)
 
 
 def test_history_counts_as_earlier_rewards():
-    rules = Rules()
+    rules = CountingRules()
     arm = new_stats(rules, EPOCH, n=4, q=0.5, std=0.5)
     settle(arm, rules, EPOCH, 1, UNCOUNTED)
     assert (arm.n, arm.q) == (5, 0.6)
@@ -107,7 +108,7 @@ def test_history_counts_as_earlier_rewards():
     ("default", "estimates"), [(0.0, [1, 1 / (10 - 9 / math.e), 0.1]), (None, [1, 1, 1])]
 )
 def test_silence_counts_as_the_default_the_longer_it_lasts(default, estimates):
-    rules = Rules(default=default)
+    rules = CountingRules(default=default)
     arm = arm_with(rules, [1])
     contribution.enter(arm, no_sums(), rules, EPOCH, DELAY, count=9)
     waits = [0, DELAY, 100 * DELAY]
@@ -115,7 +116,7 @@ def test_silence_counts_as_the_default_the_longer_it_lasts(default, estimates):
 
 
 def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learned():
-    rules, random = Rules(), np.random.default_rng(0)
+    rules, random = CountingRules(), np.random.default_rng(0)
     arm, pending = new_stats(rules, 0.0), []
     for now in range(1000):
         delay = 10 ** random.uniform(-6, 3)
@@ -127,12 +128,12 @@ def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learn
 
 
 def test_the_mean_delay_starts_at_a_twelfth_of_the_window():
-    assert Rules(window=3600).mean_delay(0, 0) == pytest.approx(300)
-    assert Rules(window=3600).mean_delay(50, 2) == pytest.approx(25)
+    assert CountingRules(window=3600).mean_delay(0, 0) == pytest.approx(300)
+    assert CountingRules(window=3600).mean_delay(50, 2) == pytest.approx(25)
 
 
 def test_an_arm_forgotten_entirely_starts_again():
-    rules = Rules(half_life=1e-3)
+    rules = CountingRules(half_life=1e-3)
     arm, years_later = arm_with(rules, [1, 0, 1]), EPOCH + 1e8
     contribution.enter(arm, no_sums(), rules, EPOCH, DELAY)
     contribution.enter(arm, no_sums(), rules, years_later, DELAY)
@@ -147,6 +148,6 @@ def test_an_arm_forgotten_entirely_starts_again():
 )
 @pytest.mark.parametrize("half_life", [None, 60.0])
 def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, untried, half_life):
-    rules = Rules(**UNBOUNDED, default=None, initial_value=initial_value, half_life=half_life)
+    rules = CountingRules(**UNBOUNDED, default=None, initial_value=initial_value, half_life=half_life)
     arms = [*(arm_with(rules, [reward]) for reward in rewards), arm_with(rules, [])]
     assert evidence_on(arms, rules, EPOCH).estimate.tolist() == [*rewards, untried]

@@ -14,8 +14,9 @@ from polyarm.errors import ApiError
 from polyarm.outages import log_now_and_then
 from polyarm.schemas.experiments import Definition, History, rules_of
 from polyarm.stats import analysis
-from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.drift import Correction
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements
 from polyarm.storage.rows import ArmRow
 
@@ -132,7 +133,7 @@ class State:
         """A correction can take an estimate out of the range. The policy needs that, but people do not."""
         rules = self.rules
         if self.analysed and estimate != rules.initial_value:
-            return rules.low if estimate < rules.low else min(estimate, rules.top)
+            return rules.low if estimate < rules.low else min(estimate, rules.max_credit)
         return estimate
 
     def number_of(self, name: str) -> int:
@@ -145,7 +146,7 @@ def history_of(arm: ArmRow) -> History:
     return History.model_validate_json(arm.history) if arm.history else _NO_HISTORY
 
 
-def starting_stats(arm: ArmRow, rules: Rules) -> ArmStats[float]:
+def starting_stats(arm: ArmRow, rules: CountingRules) -> ArmStats[float]:
     history = history_of(arm)
     return new_stats(rules, arm.added_at / SECOND, history.n, history.q, history.std or 0.0)
 

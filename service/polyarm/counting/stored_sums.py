@@ -4,8 +4,8 @@ import numpy as np
 
 from polyarm.clock import SECOND
 from polyarm.counting.state import State
-from polyarm.stats.arrays import Array, Flags, Index
-from polyarm.stats.cells import Cells, numbered, without_offer
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers
+from polyarm.stats.cells import Cells, without_offer
 from polyarm.stats.sums import LONGEST_PERIOD_SECONDS, PeriodSums, period_length
 from polyarm.storage import sums
 from polyarm.storage.session import Session
@@ -41,7 +41,7 @@ def cells_of(stored: Array, state: State, now: int) -> tuple[Cells, Index]:
     (named, choices, arms), table = stored[:3].astype(np.int64), stored[3:]
     selections = PeriodSums(*table).selections
     period, starts = periods_of(named, selections)
-    stratum = numbered(period, choices)
+    stratum = group_numbers(period, choices)
     orphans = np.bincount(stratum, selections)[stratum] == 0  # merging has given up their offer
     choices[orphans] = without_offer(choices[orphans])
 

@@ -25,8 +25,8 @@ from polyarm.schemas.experiments import (
 )
 from polyarm.serving.transaction import Transaction
 from polyarm.stats.analysis import first_due
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.policies import Policy
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import alarms, catalog, revisions, sums
 from polyarm.storage.rows import ArmRow, Life
 from polyarm.storage.session import Session
@@ -241,7 +241,7 @@ def _insert_arms(
     return {number: arm for number, (arm, _, _) in enumerate(rows, first)}
 
 
-def _complete_history(name: str, history: History, rules: Rules) -> History:
+def _complete_history(name: str, history: History, rules: CountingRules) -> History:
     if not rules.low <= history.q <= rules.high:
         raise ApiError(
             "invalid_request",

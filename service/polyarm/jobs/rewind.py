@@ -12,7 +12,8 @@ from polyarm.clock import SECOND
 from polyarm.counting.unit_of_work import Ledger
 from polyarm.learning import analysis
 from polyarm.serving.transaction import Transaction
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import alarms, catalog, restamping
 from polyarm.storage.session import Session
 
@@ -65,8 +66,8 @@ def _move_back(session: Session, ledger: Ledger) -> None:
     ledger.changed = True
 
 
-def _weigh_pending(stats: ArmStats[float], rules: Rules, times: list[int]) -> None:
+def _weigh_pending(stats: ArmStats[float], rules: CountingRules, times: list[int]) -> None:
     """Give each pending decision just the weight that will be taken off when it is settled."""
     ages = stats.as_of - np.array(times) / SECOND
-    weights = np.broadcast_to(rules.retention(ages), ages.shape)
+    weights = np.broadcast_to(rules.decay(ages), ages.shape)
     stats.waiting, stats.not_due = float(weights.sum()), float(weights @ np.exp(-ages / stats.delay))

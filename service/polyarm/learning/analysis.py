@@ -11,9 +11,9 @@ from polyarm.counting.stored_sums import contending, load_cells
 from polyarm.counting.unit_of_work import Ledger
 from polyarm.learning.evidence import evidence_on
 from polyarm.stats.analysis import analyse, is_eventful
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.cells import MIXED
 from polyarm.stats.drift import Correction
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import catalog
 from polyarm.storage.rows import ArmRow
 from polyarm.storage.session import Session
@@ -43,9 +43,9 @@ def think(session: Session, state: State) -> Analysed | None:
     )
 
 
-def _history_left(arm: ArmRow, rules: Rules, now: int) -> tuple[float, float]:
+def _history_left(arm: ArmRow, rules: CountingRules, now: int) -> tuple[float, float]:
     history = history_of(arm)
-    return history.n * rules.retention(max(now - arm.added_at, 0) / SECOND), min(history.q, rules.cap)
+    return history.n * rules.decay(max(now - arm.added_at, 0) / SECOND), min(history.q, rules.cap)
 
 
 def adopt(session: Session, ledger: Ledger, analysed: Analysed | None, source: State) -> None:

@@ -87,9 +87,7 @@ class Sample:
         state, kept, rules = self._state, self._kept, self._state.rules
         age, is_pending = (self._now - kept["decided_at"]) / SECOND, np.isnan(kept["reward"])
         weight = (
-            self._multiplier
-            * rules.retention(age)
-            * np.where(is_pending, -np.expm1(-age / state.mean_delay), 1)
+            self._multiplier * rules.decay(age) * np.where(is_pending, -np.expm1(-age / state.mean_delay), 1)
         )
         contexts: list[str | None] = []
         for numbers in _in_chunks(kept["number"]):

@@ -13,10 +13,10 @@ from polyarm.learning.evidence import evidence_on
 from polyarm.schemas.replies import Gain, TotalGain
 from polyarm.serving.reader import Reader
 from polyarm.stats import gain
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array
 from polyarm.stats.cells import POSITION_STEP
 from polyarm.stats.gain import Tally, TiltedSums
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
@@ -24,7 +24,7 @@ EXPERIMENTS_PER_READ = 10
 UNTOLD_SHARE = 0.01  # of the draws, for which the sums may not say whether an arm was on offer
 
 # By serial, version and arm. Most of a long list of experiments no longer changes.
-_tallies = LRUCache[tuple[int, int, str | None], tuple[Rules, Tally | None]](maxsize=50_000)
+_tallies = LRUCache[tuple[int, int, str | None], tuple[CountingRules, Tally | None]](maxsize=50_000)
 
 
 def tally_of(state: State, stored: Array, versus: int | None, now: int) -> Tally | None:
@@ -45,7 +45,7 @@ def tally_of(state: State, stored: Array, versus: int | None, now: int) -> Tally
     return gain.against_one_arm(period, choices, np.where(offered, choices % SIZES, 0), own, sums, plain)
 
 
-def gain_of(tallies: list[Tally], rules: Rules, versus: str | None) -> Gain | None:
+def gain_of(tallies: list[Tally], rules: CountingRules, versus: str | None) -> Gain | None:
     if not (found := gain.interval(tallies, rules)):
         return None
     total, radius = found
@@ -72,7 +72,7 @@ async def add_up(reader: Reader, text: str, versus: str | None) -> TotalGain:
             f"These experiments have different reward ranges, such as {named}. Narrow q to one kind.",
         )
     tallies = gain.summable([tally for _, tally in found if tally])
-    total = gain_of(tallies, Rules(*ranges[0]), versus) if tallies else None
+    total = gain_of(tallies, CountingRules(*ranges[0]), versus) if tallies else None
     counts = len(listed), len(listed) - len(tallies)
     if total is None:
         return TotalGain(versus, None, None, None, None, *counts)

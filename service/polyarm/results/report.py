@@ -14,7 +14,7 @@ from polyarm.schemas.replies import ContextFindings, Report, ReportArm
 from polyarm.stats.arrays import Flags
 from polyarm.stats.cells import Cells
 from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import assess
+from polyarm.stats.verdict import judge
 from polyarm.storage.session import Session
 
 
@@ -52,7 +52,7 @@ def build_report(
     """All but the gain."""
     rules = rules_of(definition.policy, definition.reward)
     samples = Samples.of(cells, rules)
-    findings = assess(samples, contending, rules)
+    findings = judge(samples, contending, rules)
     columns = (findings.value.tolist(), findings.low.tolist(), findings.high.tolist())
     arms = [ReportArm(name, *map(_known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]
     leader = None if arms[findings.leader].value is None else names[findings.leader]

@@ -13,7 +13,7 @@ from polyarm.stats.arrays import Flags
 from polyarm.stats.cells import MIXED, Cells
 from polyarm.stats.policies import EpsilonGreedy
 from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import ENOUGH_REWARDS, Findings
+from polyarm.stats.verdict import ENOUGH_REWARDS, Verdict
 
 USUAL_FLOOR = 0.05
 LITTLE = 0.1  # of the leader's value
@@ -24,7 +24,7 @@ STALE_AFTER = 2_000  # rewards
 class Summary:
     cells: Cells
     samples: Samples
-    findings: Findings
+    findings: Verdict
     names: list[str]
     active: list[bool]
     contending: Flags
@@ -107,7 +107,7 @@ class Summary:
             return ""
         advice = "Set reward.cap" if reward.cap is None else f"Lower reward.cap, now {reward.cap:,.10g},"
         return (
-            f"One reward of about {figure(size + self.samples.floor)} decides the lead of "
+            f"One reward of about {figure(size + self.samples.nothing)} decides the lead of "
             f"{self._name(self._leader)}. {advice} to limit what a single reward can do."
         )
 

@@ -21,8 +21,8 @@ from polyarm.fields import (
     WindowSeconds,
     looks,
 )
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.policies import AnyPolicy, EpsilonGreedy, Policy
+from polyarm.stats.rules import CountingRules
 
 
 class History(Input):
@@ -88,9 +88,9 @@ class RewardSettings(Input):
             raise ValueError("cap must be above min and at least the default, or be null")
 
 
-def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
+def rules_of(policy: Policy, reward: RewardSettings) -> CountingRules:
     counting = policy.counting
-    return Rules(
+    return CountingRules(
         *reward.range,
         default=reward.default,
         window=reward.window_seconds,

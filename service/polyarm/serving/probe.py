@@ -7,8 +7,9 @@ from polyarm import limits
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.outages import TIMED_OUT, answer_to, unavailable
 from polyarm.serving.writer import Writer
-from polyarm.stats.arm_stats import Rules, new_stats
+from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.gain import no_tilted_sums
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import catalog, statements
 from polyarm.storage.database import Database
 from polyarm.storage.failures import SchemaVersionError
@@ -66,7 +67,9 @@ class Probe:
             decision = DecisionRow(row.serial, 1, 0, 0, 0, 0, None, None, None, None)
             changes = statements.Changes()
             changes.add(row, [decision], [])
-            changes.add_counts(row.serial, 0, {0: new_stats(Rules(), 0)}, {(0, 0, 0): no_tilted_sums()})
+            changes.add_counts(
+                row.serial, 0, {0: new_stats(CountingRules(), 0)}, {(0, 0, 0): no_tilted_sums()}
+            )
             changes.save(session)
             statements.load_experiments(session, [row.serial])
             catalog.purge(session, row.serial, row.decisions)

@@ -15,8 +15,8 @@ from polyarm.schemas.decisions import RewardRequest
 from polyarm.schemas.replies import Receipt
 from polyarm.serving import returning
 from polyarm.serving.decision_cache import Recalled
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.cells import MIXED
+from polyarm.stats.rules import CountingRules
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow, number_in
 
 
@@ -53,7 +53,7 @@ def reward(recalled: Recalled, request: RewardRequest, random: Random) -> Receip
     return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, decision.reward or 0.0)
 
 
-def _check_value(rules: Rules, request: RewardRequest) -> None:
+def _check_value(rules: CountingRules, request: RewardRequest) -> None:
     value = request.reward
     if not abs(value) <= limits.REWARD_SIZE:  # within that, only the total of the events must be in range
         _check_total(rules, value)
@@ -61,7 +61,7 @@ def _check_value(rules: Rules, request: RewardRequest) -> None:
         raise ApiError("invalid_request", "replace: with a step_size, a counted reward cannot be taken back.")
 
 
-def _check_addition(rules: Rules, events: Events, name: str, replace: bool) -> None:
+def _check_addition(rules: CountingRules, events: Events, name: str, replace: bool) -> None:
     if name in events and not replace:
         what = "the reward" if name == UNNAMED else "this event, as"
         raise ApiError(
@@ -75,14 +75,14 @@ def _check_addition(rules: Rules, events: Events, name: str, replace: bool) -> N
         raise ApiError("invalid_request", f"event: a decision may have at most {limits.EVENTS:,} events.")
 
 
-def _check_total(rules: Rules, value: float, *, several: bool = False) -> None:
+def _check_total(rules: CountingRules, value: float, *, several: bool = False) -> None:
     if not (rules.low <= value <= rules.high and math.isfinite(value)):
         raise _out_of_range(rules, f"but its events would add up to {value}" if several else f"not {value}")
     if abs(value) > limits.REWARD_SIZE:
         raise ApiError("invalid_request", f"reward: its size may be at most {limits.REWARD_SIZE:g}.")
 
 
-def _out_of_range(rules: Rules, instead: str) -> ApiError:
+def _out_of_range(rules: CountingRules, instead: str) -> ApiError:
     return ApiError(
         "reward_out_of_range",
         f"A reward must be a finite number from {rules.low:.15g} to {rules.high:.15g}, {instead}. "

@@ -7,11 +7,12 @@ from dataclasses import astuple, fields
 import numpy as np
 
 from polyarm.stats import analysis
-from polyarm.stats.arm_stats import ArmStats, Rules, new_stats
+from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.arrays import Array, Index
 from polyarm.stats.cells import Cells
 from polyarm.stats.drift import Correction
 from polyarm.stats.evidence import Analysis, Evidence, weigh
+from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import PeriodSums, period_length
 
 ALL_ARMS = 1  # the one set of choices that there is
@@ -34,7 +35,7 @@ class Books:
     With runs as the last axis in memory, sums and maxima over the arms are many times quicker.
     """
 
-    def __init__(self, rules: Rules, runs: int, arms: int, periods: int, seeks_verdict: bool) -> None:
+    def __init__(self, rules: CountingRules, runs: int, arms: int, periods: int, seeks_verdict: bool) -> None:
         self.rules, self._runs, self._arms, self._seeks_verdict = rules, runs, arms, seeks_verdict
         self.table = np.multiply.outer(astuple(new_stats(rules, now=0.0)), np.ones(arms * runs))
         self.stats = ArmStats(*self._by_run(self.table))

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, ratio
-from polyarm.stats.cells import GRID_CELLS, Cells, numbered, stretches, sum_by
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, ratio, sum_by
+from polyarm.stats.cells import GRID_CELLS, Cells, stretches
 from polyarm.stats.drift import Correction, correct
 from polyarm.stats.evidence import Analysis, Evidence
 from polyarm.stats.position_bias import attention
 from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import ENOUGH_REWARDS, assess
+from polyarm.stats.verdict import ENOUGH_REWARDS, judge
 
 STRETCHES = 32
 KINDS = 40
@@ -57,7 +57,7 @@ def analyse(cells: Cells, plain: Evidence, history: Array, now: float, contendin
         _keep_in_range(correction, plain)
     beaten = nothing > 0
     if contending is not None:
-        beaten = assess(Samples.of(cells, plain.rules), contending, plain.rules).beaten
+        beaten = judge(Samples.of(cells, plain.rules), contending, plain.rules).beaten
     return Analysis(np.array(now), correction, beaten)
 
 
@@ -65,8 +65,8 @@ def _correction(cells: Cells, plain: Evidence, history: Array) -> Correction[Arr
     rules, sums = plain.rules, cells.sums
     stretch = stretches(cells.count_by(cells.period, sums.selections), STRETCHES)[cells.period]
     kind = _kinds(cells, stretch)
-    stratum = numbered(stretch, kind)
-    kept = rules.retention(cells.ends[-1] - cells.ends[cells.period])
+    stratum = group_numbers(stretch, kind)
+    kept = rules.decay(cells.ends[-1] - cells.ends[cells.period])
     count, total, pending = cells.grid(
         stratum, np.array([sums.credits, sums.credit_total, sums.pending]) * kept
     )
@@ -93,7 +93,7 @@ def _correction(cells: Cells, plain: Evidence, history: Array) -> Correction[Arr
 def _correction_for_positions(cells: Cells, plain: Evidence, history: Array) -> Correction[Array]:
     """For one experiment's ranked lists. A lower position counts as only part of a showing."""
     rules, sums, default = plain.rules, cells.sums, plain.rules.default or 0.0
-    kept = rules.retention(cells.ends[-1] - cells.ends[cells.period])
+    kept = rules.decay(cells.ends[-1] - cells.ends[cells.period])
     overdue = _overdue(cells.grid(cells.period, sums.pending * kept), plain)
     overdue = (
         ratio(overdue, cells.grid(cells.period, sums.pending * kept))[..., cells.period, cells.arm]
@@ -141,14 +141,16 @@ def _keep_in_range(correction: Correction[Array], plain: Evidence) -> None:
     """After a very poor season, the usual level leaves no room for the arms' differences. So move it."""
     worth, settled = plain.estimate - correction.past_level, plain.count >= ENOUGH_REWARDS
     below = np.maximum(plain.rules.low - worth, 0).max(axis=-1, keepdims=True, where=settled, initial=0)
-    above = np.maximum(worth - plain.rules.top, 0).max(axis=-1, keepdims=True, where=settled, initial=0)
+    above = np.maximum(worth - plain.rules.max_credit, 0).max(
+        axis=-1, keepdims=True, where=settled, initial=0
+    )
     correction.past_level = correction.past_level + (above - below)
     correction.level = correction.level + (above - below)
 
 
 def _kinds(cells: Cells, stretch: Index) -> Index:
     """Number the sets of choices. Those that have had least traffic lately go together."""
-    kind = numbered(cells.choices)
+    kind = group_numbers(cells.choices)
     lately = cells.count_by(kind, cells.sums.selections * 0.75 ** (stretch.max() - stretch))
     rank = (-lately).argsort(kind="stable").argsort()
     most = min(KINDS, max(4 * GRID_CELLS // (cells.arms * STRETCHES), 2))

@@ -9,35 +9,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from polyarm.stats.arrays import V, only_if, ratio
-
-SHORTEST_DELAY = 1e-6
-
-
-@dataclass(frozen=True, slots=True)
-class Rules:
-    """The settings that say how rewards are counted. An unbounded end of the range is infinite."""
-
-    low: float = 0.0
-    high: float = 1.0
-    default: float | None = 0.0
-    window: float = 3600.0
-    step_size: float | None = None
-    initial_value: float | None = None
-    half_life: float | None = None
-    cap: float = math.inf
-
-    @property
-    def top(self) -> float:
-        """The most that an arm can be credited with."""
-        return self.cap if self.cap < self.high else self.high
-
-    def retention(self, age: V) -> V | float:
-        """The weight that a decision has left after `age` seconds."""
-        return 0.5 ** (age / self.half_life) if self.half_life else 1.0
-
-    def mean_delay(self, total_delay: V, rewards: V) -> V:
-        """How long a reward takes to arrive: a twelfth of the window, until the first one does."""
-        return ratio(total_delay, rewards) + only_if(rewards == 0, self.window / 12) + SHORTEST_DELAY
+from polyarm.stats.rules import CountingRules
 
 
 @dataclass(slots=True)
@@ -61,25 +33,25 @@ class ArmStats(Generic[V]):
     delay: V  # the mean delay that `not_due` was last aged with
     offered: V  # about how many decisions there had been when the arm was last on offer beside another
 
-    def add_waiting(self, rules: Rules, now: V, mean_delay: V, count: V | float = 1) -> None:
+    def add_waiting(self, rules: CountingRules, now: V, mean_delay: V, count: V | float = 1) -> None:
         """Age the sums to `now`, and wait for `count` decisions made then."""
         age = now - self.as_of
-        kept = rules.retention(age)
+        kept = rules.decay(age)
         self.weight *= kept
         self.spread *= kept
         self.waiting = self.waiting * kept + count
         self.not_due = self.not_due * kept * math.e ** (-age / mean_delay) + count
         self.as_of, self.delay = now, mean_delay
 
-    def remove_waiting(self, rules: Rules, decided_at: V, count: V | float = 1) -> None:
+    def remove_waiting(self, rules: CountingRules, decided_at: V, count: V | float = 1) -> None:
         """Stop waiting for `count` decisions made at `decided_at`."""
         age = self.as_of - decided_at
-        weight = count * rules.retention(age)
+        weight = count * rules.decay(age)
         any_left = self.pending > 0  # so that rounding errors end with the last pending decision
         self.waiting = only_if(any_left, self.waiting - weight)
         self.not_due = only_if(any_left, self.not_due - weight * math.e ** (-age / self.delay))
 
-    def add_reward(self, rules: Rules, reward: V | float, count: V | float = 1) -> None:
+    def add_reward(self, rules: CountingRules, reward: V | float, count: V | float = 1) -> None:
         """The textbook's update of n and q, for `count` rewards with this mean."""
         self.n += count
         step = count * (reward - self.q)
@@ -89,10 +61,15 @@ class ArmStats(Generic[V]):
         self.q += (new - old) / self.n
 
     def add_credit(
-        self, rules: Rules, decided_at: V, credit: V | float, count: V | float = 1, spread: V | float = 0.0
+        self,
+        rules: CountingRules,
+        decided_at: V,
+        credit: V | float,
+        count: V | float = 1,
+        spread: V | float = 0.0,
     ) -> None:
         """Learn from `count` rewards with the mean `credit` and the squared deviations `spread`."""
-        kept = rules.retention(self.as_of - decided_at)
+        kept = rules.decay(self.as_of - decided_at)
         weight, surprise = count * kept, credit - self.mean
         self.weight += weight
         if rules.step_size and not rules.half_life:
@@ -101,12 +78,12 @@ class ArmStats(Generic[V]):
             self.mean += ratio(weight * surprise, self.weight)
         self.spread += weight * surprise * (credit - self.mean) + kept * spread
 
-    def replace_credit(self, rules: Rules, decided_at: V, old: V | float, new: V | float) -> None:
-        change, old_mean = rules.retention(self.as_of - decided_at) * (new - old), self.mean
+    def replace_credit(self, rules: CountingRules, decided_at: V, old: V | float, new: V | float) -> None:
+        change, old_mean = rules.decay(self.as_of - decided_at) * (new - old), self.mean
         self.mean = old_mean + ratio(change, self.weight)
         self.spread += change * (new - self.mean + old - old_mean)
 
-    def overdue(self, rules: Rules, now: V | float, mean_delay: V | float) -> V:
+    def overdue(self, rules: CountingRules, now: V | float, mean_delay: V | float) -> V:
         """How many waiting decisions count as the default for now.
 
         Each is weighted by the chance that its reward would have arrived already, taking delays as
@@ -118,14 +95,16 @@ class ArmStats(Generic[V]):
         overdue: V = self.waiting - only_if(not_due > 0, not_due)  # it drifts while the mean delay is learned
         return only_if(overdue > 0, overdue)
 
-    def average(self, rules: Rules, overdue: V) -> V:
+    def average(self, rules: CountingRules, overdue: V) -> V:
         """The mean of the arm's credited rewards, with the overdue decisions as the default."""
         if rules.default is None:
             return self.mean
         return self.mean + ratio(overdue, self.weight + overdue) * (rules.default - self.mean)
 
 
-def new_stats(rules: Rules, now: float, n: int = 0, q: float = 0.0, std: float = 0.0) -> ArmStats[float]:
+def new_stats(
+    rules: CountingRules, now: float, n: int = 0, q: float = 0.0, std: float = 0.0
+) -> ArmStats[float]:
     """A new arm's, with `n` earlier rewards of mean `q` as its history."""
     start = q if n else rules.initial_value or 0.0
     return ArmStats(

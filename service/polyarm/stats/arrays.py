@@ -14,18 +14,18 @@ V = TypeVar("V", float, Array)
 
 
 def ratio(part: V | float, whole: V) -> V:
-    """part / whole, where 0 / 0 is 0."""
+    """Return part / whole, where 0 / 0 is 0."""
     quotient: V = part / (whole + (whole == 0))
     return quotient
 
 
 def only_if(condition: bool | Flags, value: V) -> V:
-    """The value where the condition holds, and 0 elsewhere."""
+    """Return the value where the condition holds, and 0 elsewhere."""
     return value * condition  # type: ignore[return-value]
 
 
 def as_shares(weights: Array) -> Array:
-    """Weights scaled to sum to 1 over the arms."""
+    """Scale weights so that they sum to 1 over the arms."""
     shares: Array = weights / weights.sum(axis=-1, keepdims=True)
     return shares
 
@@ -38,5 +38,33 @@ def have_met(amounts: Array) -> Flags:
 
 
 def pick(values: Array, arms: Index) -> Array:
-    """For each arm, the value of the arm that `arms` names for it."""
+    """For each arm, return the value of the other arm that `arms` names for it."""
     return np.take_along_axis(values, arms, axis=-1)
+
+
+def sum_by(groups: Index, values: Array, size: int) -> Array:
+    """Add up values along the last axis by their group. Groups are numbered from 0 to below `size`."""
+    sums = np.zeros((*values.shape[:-1], size))
+    order = groups.argsort(kind="stable")
+    present, starts = np.unique(groups[order], return_index=True)
+    if len(present) == len(groups):  # each group has one value, which is usual and much quicker
+        sums[..., groups] = values
+    else:
+        sums[..., present] = np.add.reduceat(values[..., order], starts, axis=-1)
+    return sums
+
+
+def max_by(groups: Index, labels: Index) -> Index:
+    """The highest label in each group. Where a group's members share one label, that is the group's label."""
+    highest = np.zeros(groups.max(initial=-1) + 1, np.int64)
+    np.maximum.at(highest, groups, labels)
+    return highest
+
+
+def group_numbers(*keys: Index) -> Index:
+    """Number each distinct combination of keys from 0, in sorted order, and return each entry's number."""
+    combined = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        distinct, rank = np.unique(key, return_inverse=True)
+        combined = combined * len(distinct) + rank
+    return np.unique(combined, return_inverse=True)[1]

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, only_if
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, max_by, only_if, sum_by
 from polyarm.stats.sums import PeriodSums
 
 GRID_CELLS = 64_000
@@ -48,8 +48,8 @@ class Cells:
     @property
     def has_several_sets_at_once(self) -> bool:
         """Whether any period has learned from more than one set of choices."""
-        stratum = numbered(self.period, self.offer)
-        periods = _label(stratum, self.period)[self.count_by(stratum, self.sums.credits) > 0]
+        stratum = group_numbers(self.period, self.offer)
+        periods = max_by(stratum, self.period)[self.count_by(stratum, self.sums.credits) > 0]
         return len(np.unique(periods)) < len(periods)
 
     def where(self, kept: Flags) -> Self:
@@ -76,27 +76,6 @@ def without_offer(choices: Choices) -> Choices:
     return choices - choices % POSITION_STEP
 
 
-def sum_by(groups: Index, values: Array, size: int) -> Array:
-    """Sums along the last axis, for groups that are numbered below `size`."""
-    sums = np.zeros((*values.shape[:-1], size))
-    order = groups.argsort(kind="stable")
-    present, starts = np.unique(groups[order], return_index=True)
-    if len(present) == len(groups):  # the usual case, and much quicker
-        sums[..., groups] = values
-    else:
-        sums[..., present] = np.add.reduceat(values[..., order], starts, axis=-1)
-    return sums
-
-
-def numbered(*keys: Index) -> Index:
-    """A number from 0 for each distinct combination of keys, in their order."""
-    combined = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
-        distinct, rank = np.unique(key, return_inverse=True)
-        combined = combined * len(distinct) + rank
-    return np.unique(combined, return_inverse=True)[1]
-
-
 def stretches(sizes: Array, most: int) -> Index:
     """Join periods of these sizes into at most `most` stretches, and give each period's.
 
@@ -107,7 +86,7 @@ def stretches(sizes: Array, most: int) -> Index:
         return np.arange(len(sizes))
     before, least = sizes.cumsum() - sizes, np.median(sizes) * most / 8 + 1
     position = np.log((least + before) / (least + sizes.sum() - before))
-    return numbered(np.interp(position, position[[0, -1]], [0, most - 1]).round().astype(np.int64))
+    return group_numbers(np.interp(position, position[[0, -1]], [0, most - 1]).round().astype(np.int64))
 
 
 def comparable(cells: Cells) -> PeriodSums[Array]:
@@ -115,33 +94,26 @@ def comparable(cells: Cells) -> PeriodSums[Array]:
     # While anything is pending, a period favours the arm whose rewards arrive sooner.
     settled = sum_by(cells.period, cells.sums.pending, len(cells.ends)) == 0
     cells = replace(cells, table=only_if(settled[..., cells.period], cells.table))
-    stratum = numbered(cells.period, cells.choices)
+    stratum = group_numbers(cells.period, cells.choices)
     drawn = (cells.count_by(stratum, cells.sums.weights) > 0)[stratum] & (cells.choices != MIXED)
     return PeriodSums(*_thick_strata(cells.where(drawn)))
 
 
 def _thick_strata(cells: Cells) -> Array:
     """Each set of choices has its thin periods joined, until the arms in it have had a chance to meet."""
-    kind = numbered(cells.choices)
-    thin = numbered(kind, cells.period)
-    kind_of, period_of = _label(thin, kind), _label(thin, cells.period)
+    kind = group_numbers(cells.choices)
+    thin = group_numbers(kind, cells.period)
+    kind_of, period_of = max_by(thin, kind), max_by(thin, cells.period)
     size = cells.count_by(thin, cells.sums.credits)
     before = size.cumsum() - size
     before -= before[kind_of.searchsorted(kind_of)]
-    arms_of_kind = np.bincount(_label(numbered(kind, cells.arm), kind))
-    thick = numbered(kind_of, (before // (CREDITS_PER_ARM * arms_of_kind[kind_of])).astype(np.int64))
+    arms_of_kind = np.bincount(max_by(group_numbers(kind, cells.arm), kind))
+    thick = group_numbers(kind_of, (before // (CREDITS_PER_ARM * arms_of_kind[kind_of])).astype(np.int64))
 
     largest = np.bincount(thick, size).argsort(kind="stable")[::-1][: GRID_CELLS // cells.arms]
-    in_order = largest[_label(thick, period_of)[largest].argsort(kind="stable")]
+    in_order = largest[max_by(thick, period_of)[largest].argsort(kind="stable")]
     row_of = np.full(len(thick), -1)
     row_of[in_order] = np.arange(len(in_order))
     rows = row_of[thick[thin]]
     kept = cells.where(rows >= 0)
     return kept.grid(rows[rows >= 0], kept.table)
-
-
-def _label(groups: Index, labels: Index) -> Index:
-    """The highest label in each group."""
-    highest = np.zeros(groups.max(initial=-1) + 1, np.int64)
-    np.maximum.at(highest, groups, labels)
-    return highest

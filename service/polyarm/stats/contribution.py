@@ -5,8 +5,9 @@ The service, a recount and the simulator all count through these two functions.
 
 from typing import TypeAlias
 
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import V
+from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import PeriodSums
 
 # Where a decision stands: whether it is pending, its reward in the log, whether its arm still waits to learn
@@ -26,7 +27,7 @@ def rewarded(reward: V | float) -> Standing[V]:
 def enter(
     stats: ArmStats[V],
     sums: PeriodSums[V],
-    rules: Rules,
+    rules: CountingRules,
     now: V,
     mean_delay: V,
     count: V | float = 1,
@@ -43,7 +44,7 @@ def enter(
 def settle(
     stats: ArmStats[V],
     sums: PeriodSums[V],
-    rules: Rules,
+    rules: CountingRules,
     decided_at: V,
     weight: V | float,
     before: Standing[V],

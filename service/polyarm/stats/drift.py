@@ -11,8 +11,9 @@ from typing import Generic
 
 import numpy as np
 
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Index, V, have_met, only_if, pick, ratio
+from polyarm.stats.rules import CountingRules
 
 # Variances, in units of one reward's. The likeliest pair is used.
 DRIFTS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # from one stretch of time to the next
@@ -32,10 +33,10 @@ class Correction(Generic[V]):
     level: V  # the one that the arm meets now
     confounded: V  # the share of `known` that says more about the level than about the arm
 
-    def bias(self, stats: ArmStats[V], rules: Rules, overdue: V, now: V | float, as_of: V) -> V:
+    def bias(self, stats: ArmStats[V], rules: CountingRules, overdue: V, now: V | float, as_of: V) -> V:
         """In the arm's average as it stands `now`, for a correction that was found `as_of` then."""
-        count = (stats.weight + overdue) * rules.retention(now - stats.as_of)
-        newer = count - self.known * rules.retention(now - as_of)
+        count = (stats.weight + overdue) * rules.decay(now - stats.as_of)
+        newer = count - self.known * rules.decay(now - as_of)
         newer_share = ratio(only_if(newer > 0, newer), count)
         return only_if(count > 0, self.past_level + newer_share * (self.level - self.past_level))
 

@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.stats.arm_stats import ArmStats, Rules
+from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.drift import Correction
+from polyarm.stats.rules import CountingRules
 
 NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
 LEAD = 1e-6  # in deviations: how far a leader's prediction is kept above the bottom of the range
@@ -28,7 +29,7 @@ class Evidence:
     """Each arm's estimate, and what lies behind it. That is worked out only if a policy asks."""
 
     estimate: Array
-    rules: Rules
+    rules: CountingRules
     overdue: Array  # of all arms, like the rest below
     _stats: ArmStats[Array]
     _now: Array | float
@@ -40,7 +41,7 @@ class Evidence:
         """The weight behind the estimate: credited rewards and overdue decisions, less what is confounded."""
         count, analysis = self._aged(self.overdue), self._analysis
         if analysis:
-            count = analysis.correction.useful(count, self.rules.retention(self._now - analysis.as_of))
+            count = analysis.correction.useful(count, self.rules.decay(self._now - analysis.as_of))
         return count[..., self._arms]
 
     @property
@@ -76,7 +77,7 @@ class Evidence:
 
     def _aged(self, unsettled: Array) -> Array:
         stats = self._stats
-        weight: Array = (stats.weight + unsettled) * self.rules.retention(self._now - stats.as_of)
+        weight: Array = (stats.weight + unsettled) * self.rules.decay(self._now - stats.as_of)
         return weight
 
 
@@ -96,7 +97,7 @@ class Prediction(Evidence):
     @cached_property
     def estimate(self) -> Array:  # type: ignore[override]
         """A score can leave the range. Moving the whole row back into it keeps its leader in the lead."""
-        (mean, deviation), low, top = self._units, self.rules.low, self.rules.top
+        (mean, deviation), low, top = self._units, self.rules.low, self.rules.max_credit
         estimate = mean + deviation * self.score
         best = estimate.max(axis=-1, keepdims=True)
         estimate += np.minimum(np.maximum(best, low + LEAD * deviation), top) - best
@@ -121,7 +122,7 @@ class Prediction(Evidence):
 
 def weigh(
     stats: ArmStats[Array],
-    rules: Rules,
+    rules: CountingRules,
     now: Array | float,
     mean_delay: Array | float,
     analysis: Analysis | None = None,
@@ -137,7 +138,7 @@ def weigh(
     return Evidence(estimate, rules, overdue, stats, now, analysis, slice(None))
 
 
-def _fill_untried(estimate: Array, tried: Flags, rules: Rules) -> Array:
+def _fill_untried(estimate: Array, tried: Flags, rules: CountingRules) -> Array:
     if tried.all():
         return estimate
     if rules.initial_value is not None:

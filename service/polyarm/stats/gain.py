@@ -4,18 +4,17 @@ A decision's tilt is 1 less the alternative's chance of its arm over the policy'
 of tilt times reward has the gain as its mean. A draw's divergence is the variance of its tilt.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.stats.arm_stats import Rules
-from polyarm.stats.arrays import Array, Flags, Index, V, ratio
-from polyarm.stats.cells import numbered, sum_by
+from polyarm.confidence import boundary
+from polyarm.stats.arrays import Array, Flags, Index, V, group_numbers, ratio, sum_by
 from polyarm.stats.evidence import Evidence
+from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import RESIDUE, PeriodSums
-from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_RISK
+from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_ERROR_RATE
 
 LEAST_CHANCE = 1e-15  # stands for none, so that sums stay finite
 MIXTURE_SIZE = 100  # tunes the boundary, in rewards
@@ -108,18 +107,18 @@ def against_one_arm(
     squares += (weights - sums.weights) * ((plain.rules.default or 0) - usual) ** 2  # of the pending
     scatter = squares * (arms > 0) * (ratio(squared_weights, weights) - 1)
     # Its chance is known only where it was drawn. If it was starved, its weights fall short of the visitors.
-    short = np.bincount(numbered(period, offer), count * offered - weights)
+    short = np.bincount(group_numbers(period, offer), count * offered - weights)
     divergence = max((squared_weights - weights).sum(), float(short @ short), _missing(short.sum()))
     visitors, earned = count[offered].sum(), total[offered].sum()
     return Tally(gain.sum(), scatter.sum(), divergence, _variance(plain), visitors, earned, short.sum())
 
 
-def interval(tallies: Sequence[Tally], rules: Rules) -> tuple[float, float] | None:
+def interval(tallies: Sequence[Tally], rules: CountingRules) -> tuple[float, float] | None:
     """Their gain, and a radius that it ever leaves with a chance of 5%. None with too few rewards."""
     count = sum(tally.count for tally in tallies)
     mean = ratio(sum(tally.earned for tally in tallies), count)
     variance = ratio(sum(tally.count * tally.variance for tally in tallies), count)
-    room = min(mean - rules.low, rules.top - mean)  # near a bound, only the rewards away from it count
+    room = min(mean - rules.low, rules.max_credit - mean)  # near a bound, only the rewards away from it count
     if variance <= 0 or count < ENOUGH_REWARDS * (1 + variance / max(room**2, variance * 1e-30)):
         return None
     scatter = sum(max(tally.scatter, max(tally.variance, variance) * tally.divergence) for tally in tallies)
@@ -138,11 +137,10 @@ def _is_starved(divergence: float, count: float) -> bool:
 
 def _radius(scatter: float, variance: float) -> float:
     """Robbins's normal mixture boundary, for a sum."""
-    mixture = MIXTURE_SIZE * variance
-    return math.sqrt((scatter + mixture) * (math.log1p(scatter / mixture) - 2 * math.log(INTERVAL_RISK)))
+    return float(boundary(scatter, MIXTURE_SIZE * variance, INTERVAL_ERROR_RATE))
 
 
-def _counted(sums: TiltedSums[Array], rules: Rules) -> tuple[Array, Array]:
+def _counted(sums: TiltedSums[Array], rules: CountingRules) -> tuple[Array, Array]:
     """Each cell's decisions and rewards so far, with the pending ones as the default if there is one."""
     if rules.default is None:
         return sums.credits, sums.credit_total

@@ -1,6 +1,7 @@
-"""Each arm's rewards in each stratum, as a fair sample of its visitors, and what two such samples say.
+"""Each arm's rewards in each stratum, as a fair sample of the stratum's visitors.
 
-Arrays have the axes (..., stratum, arm). Where a method takes `anchors`, those name another arm for each.
+A stratum is the decisions that were drawn among one set of arms over one stretch of time. Arrays have the
+axes (..., stratum, arm). Where a method takes `rivals`, those name the arm to compare each arm with.
 """
 
 import math
@@ -10,54 +11,57 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.stats.arm_stats import Rules
+from polyarm.confidence import boundary
 from polyarm.stats.arrays import Array, Flags, Index, have_met, only_if, pick, ratio
 from polyarm.stats.cells import Cells, comparable
+from polyarm.stats.rules import CountingRules
 
-MIXTURE_SIZE = 25  # tunes the boundary: it is tightest at some ten times this many rewards
+MIXTURE_SIZE = 25  # the confidence sequence is tightest at some ten times this many rewards
 
 
-def radius(size: Array, variance: Array, risk: float) -> Array:
-    """Robbins's normal mixture boundary (1970): a mean ever strays further with a chance of about `risk`."""
-    stretch = ratio(size + MIXTURE_SIZE, size**2) * (np.log1p(size / MIXTURE_SIZE) - 2 * np.log(risk))
-    return np.where(size > 0, np.sqrt(variance * stretch), np.inf)
+def margin_of_mean(size: Array, variance: Array, error_rate: float) -> Array:
+    """How far the mean of `size` rewards, each with this variance, can be from the truth."""
+    margin = np.sqrt(variance) * ratio(boundary(size, MIXTURE_SIZE, error_rate, np.log1p), size)
+    return np.where(size > 0, margin, np.inf)
 
 
 @dataclass(slots=True)
 class Comparison:
-    """Every arm against its anchor, over the strata that the two share."""
+    """Every arm against its rival, over the strata that the two share."""
 
     size: Array  # how many rewards the difference is worth; 0 if they share no stratum
-    difference: Array  # the arm's mean less the anchor's
+    difference: Array  # the arm's mean less the rival's
     variance: Array  # of one reward
     bias: Array  # how much of the difference could be drift
 
-    def margin(self, risk: float) -> Array:
-        return radius(self.size, self.variance, risk) + self.bias
+    def margin(self, error_rate: float) -> Array:
+        return margin_of_mean(self.size, self.variance, error_rate) + self.bias
 
 
 @dataclass(slots=True)
 class Samples:
-    visitors: Array  # of the whole stratum, with a last axis of length 1
-    size: Array  # how many rewards the sample is worth, given the chances that they were drawn with
-    chance: Array  # a typical one of those
+    """Each reward is weighted by 1 over the probability that its arm was drawn with."""
+
+    visitors: Array  # how many the whole stratum had, with a last axis of length 1
+    size: Array  # the effective sample size: how many unweighted rewards would tell as much
+    probability: Array  # a typical probability of the arm's draws
     mean: Array
     square: Array  # the mean of the squared rewards
-    floor: float  # what most rewards are, if they are mostly nothing
+    nothing: float  # the reward of a visitor who does not buy: the bottom of the range, or else 0
 
     @classmethod
-    def of(cls, cells: Cells, rules: Rules) -> Self:
+    def of(cls, cells: Cells, rules: CountingRules) -> Self:
         sums = comparable(cells)
         # Rounding can swallow the variance of rewards far from zero, so allow for the most that it could.
         rounding = 1 + (sums.credits + 8) * np.finfo(float).eps
-        chance = ratio(sums.weights, sums.squared_weights)
+        probability = ratio(sums.weights, sums.squared_weights)
         return cls(
             visitors=sums.credits.sum(axis=-1, keepdims=True),
-            size=chance * sums.weights,
-            chance=chance,
+            size=probability * sums.weights,
+            probability=probability,
             mean=ratio(sums.weighted_total, sums.weights),
             square=ratio(sums.weighted_squares, sums.weights) * rounding,
-            floor=rules.low if math.isfinite(rules.low) else 0.0,
+            nothing=rules.low if math.isfinite(rules.low) else 0.0,
         )
 
     def met(self) -> Flags:
@@ -65,38 +69,42 @@ class Samples:
         return have_met(self.size)
 
     def over_all_visitors(self) -> tuple[Array, Array, Array]:
-        """Each arm's size, mean and variance, with a stratum weighed by all its visitors.
+        """Each arm's size, mean and variance, with each stratum weighted by all of its visitors.
 
-        The arm's own sizes will not do: bad luck lowers its chance, and with that its size.
+        Weighting by the arm's own sizes would be biased: bad luck lowers its probability, and so its size.
         """
         weights = only_if(self.size > 0, self.visitors)
-        return ratio(_total(weights) ** 2, _total(ratio(weights**2, self.size))), *self._pool(weights)
+        size = ratio(_total(weights) ** 2, _total(ratio(weights**2, self.size)))
+        mean, variance = self._pool(weights)
+        return size, mean, variance
 
-    def unseen(self) -> Array:
-        """The share of its own and its rivals' visitors that an arm's samples do not stand for.
+    def share_unseen(self) -> Array:
+        """The share of the visitors, to an arm and to the arms it has met, that its samples do not cover.
 
-        That is large if it took turns with them, or was all but left out for a time.
+        That is large if the arm took turns with the others, or was all but left out for a time.
         """
-        near = only_if((self.size > 0).astype(np.float32) @ self.met() > 0, self.visitors)
-        return 1 - ratio(_total(np.minimum(ratio(self.size, self.chance), self.visitors)), _total(near))
+        has_met_one = (self.size > 0).astype(np.float32) @ self.met() > 0
+        covered = np.minimum(ratio(self.size, self.probability), self.visitors)
+        return 1 - ratio(_total(covered), _total(only_if(has_met_one, self.visitors)))
 
     def purchases(self) -> Array:
-        """How many rewards an arm's mean rests on. If most are nothing, about the number of others.
+        """How many rewards an arm's mean rests on. If most visitors buy nothing, about how many did buy.
 
-        Rewards on both sides of nothing cancel, but they are at least as many as the strata that have some.
+        Gains and losses cancel in the mean, so the count is at least the number of strata that have any.
         """
-        squares = self.size * self._square_above_floor()
-        by_mean = ratio(_total(self.size * (self.mean - self.floor)) ** 2, _total(squares))
-        return np.maximum(by_mean, ratio(_total(squares) ** 2, _total(squares**2)))
+        squares = self.size * self._square_above_nothing()
+        by_mean = ratio(_total(self.size * (self.mean - self.nothing)) ** 2, _total(squares))
+        by_strata = ratio(_total(squares) ** 2, _total(squares**2))
+        return np.maximum(by_mean, by_strata)
 
     def largest(self) -> Array:
-        """About the largest reward in each sample, above the floor."""
-        above, square = self.mean - self.floor, self._square_above_floor()
+        """Roughly the largest reward in each sample, measured from `nothing`."""
+        above, square = self.mean - self.nothing, self._square_above_nothing()
         return np.minimum(only_if(above > 0, ratio(square, above)), np.sqrt(self.size * square))
 
     def skew(self) -> Array:
         """The most that any sample leans towards large rewards: its third moment over its variance."""
-        leaning = self.largest() - 2 * (self.mean - self.floor)
+        leaning = self.largest() - 2 * (self.mean - self.nothing)
         most: Array = only_if(self.size > 0, leaning).max(axis=(-2, -1), initial=0)[..., None]
         return most
 
@@ -105,68 +113,75 @@ class Samples:
         mean, variance = self._pool(self.size)
         strata = (self.size > 0).sum(axis=-2)
         scatter = _total(self.size * (self.mean - mean[..., None, :]) ** 2)
-        noise = variance * (strata + 2 * np.sqrt(2 * strata))  # chi-squared, two deviations up
+        noise = variance * (strata + 2 * np.sqrt(2 * strata))  # chi-squared, two deviations above its mean
         drift: Array = np.sqrt(ratio(np.maximum(scatter - noise, 0.0), _total(self.size)))
         return drift
 
-    def compare(self, anchors: Index, drift: Array) -> Comparison:
-        anchor, shared = self._beside(anchors)
-        size, difference, variance = self._contrast(anchor, shared, _total)
-        # Chances that add up to more than 1 mean that the arms took turns, as under UCB1, and were not drawn
-        # side by side. No weighting can then cancel what drifts inside a stratum.
-        in_turns = ratio(_total(shared * np.maximum(self.chance + anchor.chance - 1, 0.0)), size)
-        return Comparison(
-            size, difference, variance, only_if(anchors != np.arange(anchors.shape[-1]), in_turns * drift)
-        )
+    def compare(self, rivals: Index, drift: Array) -> Comparison:
+        rival, shared = self._beside(rivals)
+        size, difference, variance = self._contrast(rival, shared, _total)
+        # Probabilities that add up to more than 1 mean that the two arms took turns, as under UCB1, and were
+        # not drawn side by side. No weighting can then cancel what drifts inside a stratum.
+        excess = np.maximum(self.probability + rival.probability - 1, 0.0)
+        share_in_turns = ratio(_total(shared * excess), size)
+        is_another_arm = rivals != np.arange(rivals.shape[-1])
+        return Comparison(size, difference, variance, only_if(is_another_arm, share_in_turns * drift))
 
-    def ahead_lately(self, anchors: Index, risk: float) -> Flags:
-        """Whether an arm beats its anchor over the strata from any one to the newest."""
-        size, difference, variance = self._contrast(*self._beside(anchors), _totals_from_newest)
-        return np.asarray((difference > radius(size, variance, risk)).any(axis=-2))
+    def ahead_lately(self, rivals: Index, error_rate: float) -> Flags:
+        """Whether an arm beats its rival over some run of strata that ends with the newest."""
+        size, difference, variance = self._contrast(*self._beside(rivals), _totals_from_newest)
+        return np.asarray((difference > margin_of_mean(size, variance, error_rate)).any(axis=-2))
 
-    def decisive_reward(self, anchors: Index, gap: Array) -> Array:
-        """The anchor's largest reward, if that dwarfs its others and is all of its lead `gap`; else 0."""
-        anchor, shared = self._beside(anchors)
-        largest = anchor.largest()
-        part = ratio(shared, _total(shared)[..., None, :] * anchor.size) * largest  # of the anchor's mean
-        mean, variance = anchor._pool(shared)
-        dwarfs = 2 * part * largest > (variance + (mean - self.floor) ** 2)[..., None, :]
-        decisive: Array = only_if(dwarfs & (part >= gap[..., None, :]), largest).max(axis=-2, initial=0)
+    def decisive_reward(self, rivals: Index, gap: Array) -> Array:
+        """The rival's largest reward, if that dwarfs its others and makes up its whole lead `gap`; else 0."""
+        rival, shared = self._beside(rivals)
+        largest = rival.largest()
+        part_of_mean = ratio(shared, _total(shared)[..., None, :] * rival.size) * largest
+        mean, variance = rival._pool(shared)
+        mean_square = variance + (mean - self.nothing) ** 2
+        dwarfs = 2 * part_of_mean * largest > mean_square[..., None, :]
+        is_whole_lead = part_of_mean >= gap[..., None, :]
+        decisive: Array = only_if(dwarfs & is_whole_lead, largest).max(axis=-2, initial=0)
         return only_if(gap > 0, decisive)
 
-    def _square_above_floor(self) -> Array:
-        return np.maximum(self.square - self.mean**2, 0.0) + (self.mean - self.floor) ** 2
+    def _square_above_nothing(self) -> Array:
+        return np.maximum(self.square - self.mean**2, 0.0) + (self.mean - self.nothing) ** 2
 
-    def _beside(self, anchors: Index) -> tuple[Self, Array]:
-        """The anchors' samples, and how many rewards each stratum is worth to the pair."""
-        if (anchors == anchors[..., :1]).all():  # usually so, and one column is quicker than many alike
-            anchors = anchors[..., :1]
-        columns = (self.size, self.chance, self.mean, self.square)
-        size, chance, mean, square = (pick(column, anchors[..., None, :]) for column in columns)
-        anchor = type(self)(self.visitors, size, chance, mean, square, self.floor)
-        return anchor, ratio(self.size * size, self.size + size)
+    def _beside(self, rivals: Index) -> tuple[Self, Array]:
+        """The rivals' samples, and how many rewards each stratum is worth to each pair."""
+        if (rivals == rivals[..., :1]).all():  # usually so, and one column is quicker than many alike
+            rivals = rivals[..., :1]
+        columns = (self.size, self.probability, self.mean, self.square)
+        size, probability, mean, square = (pick(column, rivals[..., None, :]) for column in columns)
+        rival = type(self)(self.visitors, size, probability, mean, square, self.nothing)
+        return rival, ratio(self.size * size, self.size + size)
 
     def _contrast(
-        self, anchor: Self, shared: Array, add: Callable[[Array], Array]
+        self, rival: Self, shared: Array, add_up: Callable[[Array], Array]
     ) -> tuple[Array, Array, Array]:
-        mean, variance = self._pool(shared, add)
-        anchor_mean, anchor_variance = anchor._pool(shared, add)
-        difference = mean - anchor_mean
-        # The last term keeps a few rewards that happen to be alike from passing for certainty.
-        return add(shared), difference, np.maximum(np.maximum(variance, anchor_variance), difference**2 / 4)
+        """The size, the difference and the variance of a comparison."""
+        mean, variance = self._pool(shared, add_up)
+        rival_mean, rival_variance = rival._pool(shared, add_up)
+        difference = mean - rival_mean
+        # A few rewards that happen to be alike must not pass for certainty.
+        least_variance = difference**2 / 4
+        return add_up(shared), difference, np.maximum(np.maximum(variance, rival_variance), least_variance)
 
-    def _pool(self, weights: Array, add: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
-        """The mean and the variance over strata."""
-        add = add or _total
-        total = add(weights)
-        mean, square = ratio(add(weights * self.mean), total), ratio(add(weights * self.square), total)
+    def _pool(self, weights: Array, add_up: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
+        """The mean and the variance over strata with these weights."""
+        add_up = add_up or _total
+        total = add_up(weights)
+        mean = ratio(add_up(weights * self.mean), total)
+        square = ratio(add_up(weights * self.square), total)
         return mean, np.maximum(square - mean**2, 0.0)
 
 
 def _total(values: Array) -> Array:
+    """The sum over strata."""
     total: Array = np.einsum("...sa->...a", values)
     return total
 
 
 def _totals_from_newest(values: Array) -> Array:
+    """The sums over the newest stratum, the newest two, and so on."""
     return values[..., ::-1, :].cumsum(axis=-2)

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array, Flags, Index, ratio
 from polyarm.stats.context.columns import Encoder
 from polyarm.stats.context.regression import Sums
 from polyarm.stats.context.table import Table
 from polyarm.stats.position_bias import attention
+from polyarm.stats.rules import CountingRules
 
 FEWEST_ROWS = 20
 LEAST_WEIGHT = 1e-6
@@ -59,7 +59,9 @@ class Design:
     busiest: int  # the arm that was drawn most of late
 
     @classmethod
-    def of(cls, rows: Rows, table: Table, arms: Sequence[int], rules: Rules, levels: int) -> Self | None:
+    def of(
+        cls, rows: Rows, table: Table, arms: Sequence[int], rules: CountingRules, levels: int
+    ) -> Self | None:
         """`arms` are sorted. There is no design while the rows are few or their rewards all the same."""
         if not (np.isfinite(rows.reward).all() and np.isfinite(rows.weight).all()):
             raise FloatingPointError("a reward or its weight is not finite")

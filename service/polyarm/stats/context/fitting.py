@@ -7,7 +7,6 @@ from itertools import compress
 
 import numpy as np
 
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array
 from polyarm.stats.context.columns import Candidates, Encoder, Term
 from polyarm.stats.context.describing import describe
@@ -17,6 +16,7 @@ from polyarm.stats.context.model import Memory, Model
 from polyarm.stats.context.regression import Posterior
 from polyarm.stats.context.search import carried_over, revised, strongest
 from polyarm.stats.context.table import Context, Table, common_inputs
+from polyarm.stats.rules import CountingRules
 
 __all__ = ["SAMPLE_SIZE", "Rows", "fit", "fit_table", "next_fit"]
 
@@ -43,7 +43,7 @@ def next_fit(decisions: int) -> int:
 def fit(
     rows: Rows,
     features: dict[int, Context | None],
-    rules: Rules,
+    rules: CountingRules,
     active: Sequence[int],
     previous: Model | None,
 ) -> Model | None:
@@ -55,7 +55,7 @@ def fit_table(
     rows: Rows,
     table: Table,
     features: dict[int, Context | None],
-    rules: Rules,
+    rules: CountingRules,
     active: Sequence[int],
     previous: Model | None,
 ) -> Model | None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array, Flags
+from polyarm.stats.rules import CountingRules
 
 REWARDED_SHARE = 0.2  # of the sample is set aside for rewards other than the default
 TINY = 1e-300
@@ -31,7 +31,7 @@ class Cutoffs:
             math.inf if self.other is None else self.other,
         )
 
-    def bound(self, now: float, rules: Rules) -> tuple[float, float]:
+    def bound(self, now: float, rules: CountingRules) -> tuple[float, float]:
         """The most that uniform times probability can be: for default or pending rows, and for others."""
         logs = (limit + _decay_rate(rules) * now + SLACK for limit in self.limits)
         default, other = (math.exp(log) if log < 0 else math.inf for log in logs)
@@ -45,7 +45,7 @@ def thin(
     decided_at: Array,
     cutoffs: Cutoffs,
     size: int,
-    rules: Rules,
+    rules: CountingRules,
 ) -> tuple[Flags, Array, Cutoffs]:
     """Which candidates stay, what each one's weight is multiplied by, and the new cut-offs.
 
@@ -77,5 +77,5 @@ def _cut(priorities: Array, room: int) -> float:
     return float(np.partition(priorities, room)[room]) if len(priorities) > room else math.inf
 
 
-def _decay_rate(rules: Rules) -> float:
+def _decay_rate(rules: CountingRules) -> float:
     return math.log(2) / rules.half_life if rules.half_life else 0.0

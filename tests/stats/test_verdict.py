@@ -3,26 +3,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from polyarm.stats.arm_stats import Rules
+from polyarm.stats.rules import CountingRules
 from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import assess
+from polyarm.stats.verdict import judge
 from tests.period_tables import clicks, no_sums, rewards, table
 
 UNBOUNDED = (-np.inf, np.inf)
 
 
-def judge(sums, active=None, bounds=(0, 1)):
-    rules = Rules(*bounds)
-    return assess(Samples.of(sums, rules), np.array(active or [True] * sums.arms), rules)
+def verdict_on(sums, active=None, bounds=(0, 1)):
+    rules = CountingRules(*bounds)
+    return judge(Samples.of(sums, rules), np.array(active or [True] * sums.arms), rules)
 
 
 def winner(sums, **options):
-    findings = judge(sums, **options)
+    findings = verdict_on(sums, **options)
     return int(findings.leader) if findings.decided else None
 
 
 def test_one_period_matches_the_formula_worked_by_hand():
-    findings = judge(table([clicks(1000, 0.2), clicks(1000, 0.3)]))
+    findings = verdict_on(table([clicks(1000, 0.2), clicks(1000, 0.3)]))
     margin = np.sqrt(0.21 / 500 * (1 + 25 / 500) * (np.log(21) + 2 * np.log(20)))
     error = np.sqrt(0.16 / 1000 * (1 + 25 / 1000) * (np.log(41) + 2 * np.log(60)))
     assert (findings.leader, findings.decided) == (1, True)
@@ -39,7 +39,7 @@ def test_shifting_traffic_never_names_the_arm_that_was_popular_on_the_good_day(d
     )
     pooled = np.bincount(sums.arm, sums.sums.total) / np.bincount(sums.arm, sums.sums.n)
     assert pooled[0] > 2 * pooled[1]
-    assert np.diff(judge(sums).value) == pytest.approx(0.01)
+    assert np.diff(verdict_on(sums).value) == pytest.approx(0.01)
     assert winner(sums) == (1 if day >= 100_000 else None)
 
 
@@ -54,7 +54,7 @@ def test_arms_that_took_turns_must_lead_by_more_than_the_drift(probability, base
 
 def test_a_period_in_which_bad_luck_cost_an_arm_its_traffic_still_counts_in_its_value():
     lucky, unlucky = clicks(900, 0.6, 0.9), clicks(100, 0.4, 0.1)
-    findings = judge(
+    findings = verdict_on(
         table([lucky, clicks(100, 0.6, 0.1)], [unlucky, clicks(900, 0.4, 0.9)]), active=[True, False]
     )
     assert findings.value[0] == pytest.approx(0.5)
@@ -62,13 +62,13 @@ def test_a_period_in_which_bad_luck_cost_an_arm_its_traffic_still_counts_in_its_
 
 def test_an_interval_allows_for_the_visitors_that_an_arm_missed_by_taking_turns():
     periods = [[clicks(n, rate, 1.0) for n in (5000, 4000)] for rate in (0.2, 0.6)]
-    findings = judge(table(*periods))
+    findings = verdict_on(table(*periods))
     assert findings.high[0] - findings.value[0] > 4 / 9 * 0.19
 
 
 def test_a_period_with_anything_pending_is_left_out():
     assert winner(table([clicks(500, 0.9), clicks(500, 0.1)])) == 0
-    findings = judge(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))
+    findings = verdict_on(table([clicks(500, 0.9), clicks(500, 0.1, pending=1)]))
     assert not findings.decided
     assert np.isnan(findings.value).all()
 
@@ -91,20 +91,20 @@ def test_a_late_arm_wins_although_another_has_the_larger_lead_on_the_reference()
 
 def test_new_arms_are_compared_after_the_busiest_arm_is_retired():
     sums = table([clicks(90_000, 0.5), no_sums(), no_sums()], [no_sums(), clicks(500, 0.1), clicks(500, 0.4)])
-    findings = judge(sums, active=[False, True, True])
+    findings = verdict_on(sums, active=[False, True, True])
     assert findings.value == pytest.approx([0.5, 0.1, 0.4])
     assert (findings.leader, findings.decided) == (2, True)
 
 
 def test_intervals_wait_for_enough_rewards_away_from_the_bounds():
-    assert np.isnan(judge(table([clicks(2_000, 0.01), clicks(2_000, 0.01)])).low).all()
-    assert np.isnan(judge(table([clicks(2_000, 0.0), clicks(2_000, 0.0)])).low).all()
-    assert np.isnan(judge(table([rewards([4, 4]), rewards([4])]), bounds=(1, 5)).low).all()
-    assert (judge(table([clicks(4_000, 0.01), clicks(4_000, 0.01)])).low < 0.01).all()
+    assert np.isnan(verdict_on(table([clicks(2_000, 0.01), clicks(2_000, 0.01)])).low).all()
+    assert np.isnan(verdict_on(table([clicks(2_000, 0.0), clicks(2_000, 0.0)])).low).all()
+    assert np.isnan(verdict_on(table([rewards([4, 4]), rewards([4])]), bounds=(1, 5)).low).all()
+    assert (verdict_on(table([clicks(4_000, 0.01), clicks(4_000, 0.01)])).low < 0.01).all()
 
 
 def test_values_and_intervals_stay_in_the_range():
-    findings = judge(table([clicks(5_000, 0.8), no_sums()], [clicks(10, 0.1), clicks(2, 1.0)]))
+    findings = verdict_on(table([clicks(5_000, 0.8), no_sums()], [clicks(10, 0.1), clicks(2, 1.0)]))
     assert (findings.low[1], findings.value[1], findings.high[1]) == (0, 1, 1)
 
 
@@ -114,7 +114,7 @@ def test_equal_arms_far_from_zero_have_no_winner(shift, spread):
     rng = np.random.default_rng(1)
     for _ in range(20):
         arms = [rewards(rng.normal(shift + 0.1, spread, n), n / 1000) for n in (700, 300)]
-        findings = judge(table(arms), bounds=UNBOUNDED)
+        findings = verdict_on(table(arms), bounds=UNBOUNDED)
         assert not findings.decided
         assert ((findings.low <= shift + 0.1) & (shift + 0.1 <= findings.high)).all()
 
@@ -140,10 +140,10 @@ def test_many_runs_at_once_agree_with_each_alone():
         table(*([clicks(rng.integers(30, 400), rng.random()) for _ in range(3)] for _ in range(4)))
         for _ in range(30)
     ]
-    together = judge(replace(runs[0], table=np.stack([run.table for run in runs], axis=1)))
+    together = verdict_on(replace(runs[0], table=np.stack([run.table for run in runs], axis=1)))
     assert 0 < together.decided.sum() < 30
     for index, run in enumerate(runs):
-        alone = judge(run)
+        alone = verdict_on(run)
         assert together.decided[index] == alone.decided
         assert together.low[index] == pytest.approx(alone.low, nan_ok=True)
 
@@ -158,7 +158,7 @@ def test_the_leader_has_the_highest_value_wherever_the_arms_met():
             ]
             for _ in range(5)
         ]
-        findings = judge(table(*periods))
+        findings = verdict_on(table(*periods))
         rivals = np.arange(4) != findings.leader
         if (findings.rival == findings.leader).all() and (findings.gap[rivals] > 0).all():
             assert findings.value[findings.leader] == findings.value.max()
@@ -167,11 +167,11 @@ def test_the_leader_has_the_highest_value_wherever_the_arms_met():
 def test_rewards_around_zero_are_not_taken_for_rare_purchases():
     rng = np.random.default_rng(6)
     sums = table(*([rewards(rng.normal(mean, 1, 10)) for mean in (0, 1)] for _ in range(20)))
-    findings = judge(sums, bounds=UNBOUNDED)
+    findings = verdict_on(sums, bounds=UNBOUNDED)
     assert (findings.leader, findings.decided) == (1, True)
     assert (findings.high - findings.low < 1).all()
 
 
 def test_an_interval_leans_towards_rare_large_rewards():
-    findings = judge(table([rewards([50] * 40 + [0] * 1960)] * 2), bounds=(0, np.inf))
+    findings = verdict_on(table([rewards([50] * 40 + [0] * 1960)] * 2), bounds=(0, np.inf))
     assert (findings.high - findings.value > 1.3 * (findings.value - findings.low)).all()

@@ -1,0 +1,35 @@
+"""The settings of an experiment that say how its rewards are counted."""
+
+import math
+from dataclasses import dataclass
+
+from polyarm.stats.arrays import V, only_if, ratio
+
+SHORTEST_DELAY = 1e-6  # seconds; keeps a division by the mean delay finite
+
+
+@dataclass(frozen=True, slots=True)
+class CountingRules:
+    """Times are in seconds. An unbounded end of the range, and the lack of a cap, are infinite."""
+
+    low: float = 0.0
+    high: float = 1.0
+    default: float | None = 0.0
+    window: float = 3600.0
+    step_size: float | None = None
+    initial_value: float | None = None
+    half_life: float | None = None
+    cap: float = math.inf
+
+    @property
+    def max_credit(self) -> float:
+        """The most that one decision can credit to its arm: the top of the range, or the cap."""
+        return self.cap if self.cap < self.high else self.high
+
+    def decay(self, age: V) -> V | float:
+        """The share of its weight that a decision has left at this age. Without a half-life, that is 1."""
+        return 0.5 ** (age / self.half_life) if self.half_life else 1.0
+
+    def mean_delay(self, total_delay: V, rewards: V) -> V:
+        """How long a reward takes to arrive. Until the first one does, assume a twelfth of the window."""
+        return ratio(total_delay, rewards) + only_if(rewards == 0, self.window / 12) + SHORTEST_DELAY
