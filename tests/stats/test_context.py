@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.personalised import run_personalised
 from polyarm.simulator.visitors import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import ArmStats, Rules
-from polyarm.stats.context.columns import Column
+from polyarm.stats.context.features import Column
 from polyarm.stats.context.fitting import Rows, fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.regression import Sums, regress

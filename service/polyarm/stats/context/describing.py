@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.stats.arrays import Array, Flags
-from polyarm.stats.context.columns import Column, fields_of
+from polyarm.stats.context.features import Column, fields_of
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.table import LARGEST, Context, Table
 

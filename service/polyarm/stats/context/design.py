@@ -9,7 +9,7 @@ import numpy as np
 
 from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array, Flags, Index, ratio
-from polyarm.stats.context.columns import Encoder
+from polyarm.stats.context.features import Encoder
 from polyarm.stats.context.regression import Sums
 from polyarm.stats.context.table import Table
 from polyarm.stats.position_bias import attention

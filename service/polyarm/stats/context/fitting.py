@@ -9,10 +9,10 @@ import numpy as np
 
 from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array
-from polyarm.stats.context.columns import Candidates, Encoder, Term
 from polyarm.stats.context.describing import describe
 from polyarm.stats.context.design import Design, Rows
-from polyarm.stats.context.learning import Groups, Learner
+from polyarm.stats.context.empirical_bayes import Groups, Learner
+from polyarm.stats.context.features import Candidates, Encoder, Term
 from polyarm.stats.context.model import Memory, Model
 from polyarm.stats.context.regression import Posterior
 from polyarm.stats.context.search import carried_over, revised, strongest

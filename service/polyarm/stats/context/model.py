@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from polyarm.stats.arrays import Array
-from polyarm.stats.context.columns import Encoder, Term, terms_from_plain
+from polyarm.stats.context.features import Encoder, Term, terms_from_plain
 from polyarm.stats.context.table import Context
 from polyarm.stats.evidence import Evidence, Prediction
 

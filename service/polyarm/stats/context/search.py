@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyarm.stats.arrays import Array, ratio
-from polyarm.stats.context.columns import Candidates, Column, Encoder, Knots, Term
 from polyarm.stats.context.design import Design
+from polyarm.stats.context.features import Candidates, Column, Encoder, Knots, Term
 from polyarm.stats.context.regression import Posterior
 from polyarm.stats.context.scales import evidence_for, support
 from polyarm.stats.context.table import LARGEST, NO_NUMBER, Table

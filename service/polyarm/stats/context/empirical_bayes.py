@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from polyarm.stats.arrays import Array, Flags, Index, ratio
-from polyarm.stats.context.columns import Encoder, Term
 from polyarm.stats.context.design import Design
+from polyarm.stats.context.features import Encoder, Term
 from polyarm.stats.context.model import Memory
 from polyarm.stats.context.regression import Belief, Posterior, Sums, regress
 from polyarm.stats.context.scales import (
