@@ -14,7 +14,7 @@ from polyarm.stats.arrays import Array, Index
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.sampling import Cutoffs, thin
-from polyarm.stats.context.table import SURVEYED_ROWS, Table, common_inputs
+from polyarm.stats.context.table import SURVEYED_ROWS, ContextTable, common_inputs
 from polyarm.stats.contribution import PENDING, enter, rewarded, settle
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
@@ -78,7 +78,7 @@ def run_personalised(
     return Outcome(log.arm, regrets_of(audience, log.arm), model)
 
 
-def _table(audience: Audience) -> Table:
+def _table(audience: Audience) -> ContextTable:
     """The service reads its sample's JSON for each fit. Reading every context once gives the same sooner."""
     decisions = len(audience.means)
     parts = (
@@ -86,7 +86,7 @@ def _table(audience: Audience) -> Table:
         for at in range(0, decisions, SERVED_AT_ONCE)
     )
     inputs = common_inputs(audience.contexts(0, min(decisions, SURVEYED_ROWS)))
-    return Table.of(chain.from_iterable(parts), inputs)
+    return ContextTable.of(chain.from_iterable(parts), inputs)
 
 
 class _Log:

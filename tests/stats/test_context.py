@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from benchmarks.personalised import run_personalised
 from polyarm.simulator.visitors import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import ArmStats, Rules
-from polyarm.stats.context.features import Column
+from polyarm.stats.context.features import BasisFunction
 from polyarm.stats.context.fitting import Rows, fit
 from polyarm.stats.context.model import Model
-from polyarm.stats.context.regression import Sums, regress
+from polyarm.stats.context.regression import CrossProducts, regress
 from polyarm.stats.evidence import Prediction, weigh
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 
@@ -310,8 +310,10 @@ def test_a_model_holds_nothing_of_rows_that_are_gone():
     private = {"illness": "gout", "device": "pager", "hour": 11.54321}
     everyone = [private if mark else context for mark, context in zip(marked, contexts, strict=True)]
     before = fitted(rows_of(everyone, arm, np.where(marked, arm == 2, reward)))
-    before.memory.finer.append((Column("hour", low=11.54321, high=12), Column("device", "ios")))
-    before.memory.finer.append((Column("illness"), Column("hour", wave=1)))
+    before.warm_start.interactions.append(
+        (BasisFunction("hour", low=11.54321, high=12), BasisFunction("device", "ios"))
+    )
+    before.warm_start.interactions.append((BasisFunction("illness"), BasisFunction("hour", frequency=1)))
     rest = rows_of([contexts[n] for n in np.flatnonzero(~marked)], arm[~marked], reward[~marked])
     rest.number = np.flatnonzero(~marked)
     after = fitted(rest, previous=before)
@@ -344,7 +346,9 @@ def test_the_regression_is_the_exact_posterior():
     features = np.column_stack([np.ones(arms), random.normal(size=arms)])
     own_scale, shared_scale = np.array([0.3, 0.5]), np.array([[1, 0.2, 0.4], [0.6, 0.1, 0]])
     parts = [(x[arm == a], y[arm == a]) for a in range(arms)]
-    sums = Sums(*map(np.array, zip(*[(x.T @ x, x.T @ y, y @ y, y[:3]) for x, y in parts], strict=True)))
+    sums = CrossProducts(
+        *map(np.array, zip(*[(x.T @ x, x.T @ y, y @ y, y[:3]) for x, y in parts], strict=True))
+    )
     posterior = regress(sums, features, own_scale, shared_scale, 0.7, 0)
 
     shared = (features[arm, :, None] * x[:, None]).reshape(60, -1)[:, :-1]
@@ -400,7 +404,7 @@ def test_a_sign_of_a_niche_is_followed_up_once_there_is_much_traffic():
     assert on_ios > 2 * chances_of_the_neglected_arm(neglected(25_000, clicks_on_ios=14))[0]
 
 
-def test_rows_that_stand_for_several_make_the_model_no_surer():
+def test_rows_that_represent_several_decisions_make_the_model_no_surer():
     contexts, arm, reward = devices()
     once, tenfold = (fitted(rows_of(contexts, arm, reward, weight=np.full(len(arm), w))) for w in (1.0, 10.0))
-    assert tenfold.doubts == pytest.approx(once.doubts, rel=1e-3)
+    assert tenfold.variances == pytest.approx(once.variances, rel=1e-3)

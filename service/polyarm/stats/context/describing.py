@@ -1,4 +1,8 @@
-"""A model in plain words: which fields matter, and which arm is best for whom."""
+"""Describes a model in plain words for the report: which fields matter, and which arm is best for whom.
+
+The segments are the leaves of a small decision tree. It is grown on the model's predictions for typical
+visitors, to earn as much as it can while giving each leaf a single arm.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,162 +10,213 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.stats.arrays import Array, Flags
-from polyarm.stats.context.features import Column, fields_of
+from polyarm.stats.context.features import BasisFunction, fields_of
 from polyarm.stats.context.model import Model
-from polyarm.stats.context.table import LARGEST, Context, Table
+from polyarm.stats.context.table import LARGEST_NUMBER, Context, ContextTable
 
-SPLITTING_FIELDS, DEPTH, MOST_ARMS, MOST_SEGMENTS = 6, 3, 30, 6
-LOOKAHEAD = 48  # questions
-LEAST_SHARE = 0.01  # of the visitors, in a segment
-LEAST_GAIN = 0.05  # of all that the context gains, for a field or a split to be worth telling
-THRESHOLDS = np.arange(1, 16) / 16
+# Limits that keep the description short enough to read.
+MAX_SEGMENTS = 6
+MAX_DEPTH = 3
+MIN_SEGMENT_SHARE = 0.01  # of the visitors
+MIN_GAIN_SHARE = 0.05  # a field or a split must earn this share of all that the context earns
+
+# Limits on the work of growing the tree.
+MAX_SPLIT_FIELDS = 6
+MAX_TREE_ARMS = 30  # those that are best for the most visitors
+MAX_LOOKAHEAD_CONDITIONS = 48
+
+# A number with few distinct values can be split at each of them, and any other at these quantiles.
+MAX_DISTINCT_NUMBERS = 32
+THRESHOLD_QUANTILES = np.arange(1, 16) / 16
+MAX_MOVED_BY_ROUNDING = 0.02  # the share of visitors who may change sides when a threshold is rounded
 
 
 @dataclass(frozen=True)
-class Question:
-    """Something that is so for some visitors, in words that follow the field's name."""
+class SplitCondition:
+    """A yes-or-no test on one field, which the tree can split the visitors by."""
 
     field: str
-    yes: str
-    no: str
-    holds: Flags
+    if_true: str  # words that follow the field's name, such as "is above 50"
+    if_false: str
+    holds: Flags  # for each visitor
 
-    @property
-    def sides(self) -> tuple[tuple[str, Flags], tuple[str, Flags]]:
-        return (self.yes, self.holds), (self.no, ~self.holds)
+    def side(self, outcome: bool) -> tuple[str, Flags]:
+        """The words for one outcome of the test, and which visitors have it."""
+        return (self.if_true, self.holds) if outcome else (self.if_false, ~self.holds)
 
 
 @dataclass(frozen=True)
-class Segment:
-    answers: tuple[tuple[Question, bool], ...]
+class TreeNode:
+    """A node of the tree: the conditions on the way to it with their outcomes, and the visitors in it."""
+
+    path: tuple[tuple[SplitCondition, bool], ...]
     members: Flags
 
-    def when(self, questions: list[Question]) -> str:
-        fields = dict.fromkeys(question.field for question, _ in self.answers)
-        return " and ".join(f"{field} {words}" for field in fields for words in self._about(field, questions))
+    def child(self, condition: SplitCondition, outcome: bool) -> "TreeNode":
+        return TreeNode((*self.path, (condition, outcome)), self.members & (condition.holds == outcome))
 
-    def _about(self, field: str, questions: list[Question]) -> list[str]:
-        """The answers on one field, as a single one if there is one that says the same."""
-        given = [question.sides[not yes] for question, yes in self.answers if question.field == field]
-        together = np.all([holds for _, holds in given], axis=0)
-        asked = [question for question in questions if question.field == field]
-        for words, holds in [*(q.sides[0] for q in asked), *given]:
+    def in_words(self, conditions: list[SplitCondition]) -> str:
+        """Say who is in the node, as in "device is ios and cart is above 50"."""
+        fields = dict.fromkeys(condition.field for condition, _ in self.path)
+        return " and ".join(f"{field} {words}" for field in fields for words in self._on(field, conditions))
+
+    def _on(self, field: str, conditions: list[SplitCondition]) -> list[str]:
+        """What the path says about one field, as a single phrase if one picks out the same visitors."""
+        on_path = [condition.side(outcome) for condition, outcome in self.path if condition.field == field]
+        together = np.all([holds for _, holds in on_path], axis=0)
+        alternatives = [condition.side(True) for condition in conditions if condition.field == field]
+        for words, holds in [*alternatives, *on_path]:
             if np.array_equal(holds, together):
                 return [words]
-        return [words for words, _ in given]
+        return [words for words, _ in on_path]
 
 
 def describe(
-    model: Model, arms: dict[int, Context | None], visitors: Table, telling: set[str]
+    model: Model, arms: dict[int, Context | None], visitors: ContextTable, credible_fields: set[str]
 ) -> tuple[list[tuple[str, float]], list[tuple[str, float, int]]]:
-    """The model's `fields` and `segments`, for a choice among `arms`. Only `telling` fields are named."""
-    lines, coefficients = model.visitors.encode_table(visitors).T, model.for_arms(arms).coefficients
-    scores = lines @ coefficients
-    wins = np.bincount(scores.argmax(axis=1))
-    rivals = np.argsort(-wins, kind="stable")[: min(np.count_nonzero(wins), MOST_ARMS)]
-    best = scores.max(axis=1).mean()
-    least = LEAST_GAIN * (best - scores.mean(axis=0).max())
-    if len(rivals) < 2:
+    """Find a model's important fields and its segments, for a choice among `arms`.
+
+    Each field comes with its importance: the reward that a decision would lose if it were chosen without
+    that field. Only `credible_fields` are named. Each segment comes as its description, its share of the
+    visitors, and the number of its best arm. Both lists have the largest first.
+    """
+    features = model.context_encoder.encode_table(visitors).T
+    coefficients = model.for_arms(arms).coefficients
+    predictions = features @ coefficients  # the axes (visitor, arm)
+    wins = np.bincount(predictions.argmax(axis=1))
+    tree_arms = np.argsort(-wins, kind="stable")[: min(np.count_nonzero(wins), MAX_TREE_ARMS)]
+    if len(tree_arms) < 2:
         return [], []
+    with_context, with_best_single_arm = predictions.max(axis=1).mean(), predictions.mean(axis=0).max()
+    min_gain = MIN_GAIN_SHARE * (with_context - with_best_single_arm)
 
     losses = {}
-    for field in sorted(telling):
-        own = np.array([False, *(field in fields_of(term) for term in model.visitors.terms)])
-        chosen = (scores - lines[:, own] @ coefficients[own]).argmax(axis=1)
-        losses[field] = float(best - scores[np.arange(len(scores)), chosen].mean())
+    for field in sorted(credible_fields):
+        uses_field = np.array([False, *(field in fields_of(term) for term in model.context_encoder.terms)])
+        chosen = (predictions - features[:, uses_field] @ coefficients[uses_field]).argmax(axis=1)
+        losses[field] = float(with_context - predictions[np.arange(len(predictions)), chosen].mean())
     ranked = sorted(losses, key=lambda field: -losses[field])
-    named = [field for field in ranked if losses[field] > min(least, losses[ranked[0]] / 2)]
+    min_loss = min(min_gain, losses[ranked[0]] / 2)  # so that the top field is named even if it earns little
+    named = [field for field in ranked if losses[field] > min_loss]
+    fields = [(field, losses[field] * model.reward_deviation) for field in named]
 
-    questions = [each for field in named[:SPLITTING_FIELDS] for each in _questions(model, visitors, field)]
-    scores, numbers = scores[:, rivals], np.array(list(arms))[rivals]
-    everyone = Segment((), np.full(len(scores), True))
-    while len(segments := _split(everyone, questions, scores, least * len(scores))) > MOST_SEGMENTS:
-        least = 2 * least + 1e-12
-    found = [
-        (s.when(questions), float(s.members.mean()), int(numbers[(s.members @ scores).argmax()]))
-        for s in segments
-    ]
-    fields = [(field, losses[field] * model.deviation) for field in named]
-    return fields, sorted(found, key=lambda segment: -segment[1]) if len(found) > 1 else []
+    conditions = [each for field in named[:MAX_SPLIT_FIELDS] for each in _conditions(model, visitors, field)]
+    arm_numbers = np.array(list(arms))[tree_arms].tolist()
+    return fields, _segments(conditions, predictions[:, tree_arms], arm_numbers, min_gain)
 
 
-def _split(segment: Segment, questions: list[Question], scores: Array, least: float) -> list[Segment]:
-    """The tree is grown in full, and then cut back to the splits that gain at least `least` each."""
-    members, levels = segment.members, DEPTH - len(segment.answers)
-    if not (levels and questions):
-        return [segment]
-    holds, within = np.array([question.holds[members] for question in questions], float), scores[members]
-    count, total = holds.sum(axis=1), within.sum(axis=0)
-    possible = np.flatnonzero(np.minimum(count, len(within) - count) >= LEAST_SHARE * len(scores))
-    if not len(possible):
-        return [segment]
-    question = questions[possible[_best_question(holds[possible], within, least if levels > 1 else np.inf)]]
-    sides = [
-        Segment((*segment.answers, (question, a)), members & (question.holds == a)) for a in (True, False)
-    ]
-    parts = [part for side in sides for part in _split(side, questions, scores, least)]
-    gained = sum((part.members @ scores).max() for part in parts) - total.max()
-    return parts if gained > least * (len(parts) - 1) else [segment]
+def _segments(
+    conditions: list[SplitCondition], predictions: Array, arm_numbers: list[int], min_gain: float
+) -> list[tuple[str, float, int]]:
+    """The leaves of a tree whose splits each earn `min_gain` per decision, or nothing if no split does."""
+    n_visitors = len(predictions)
+    root = TreeNode((), np.full(n_visitors, True))
+    while len(leaves := _grow(root, conditions, predictions, min_gain * n_visitors)) > MAX_SEGMENTS:
+        min_gain = 2 * min_gain + 1e-12  # the tiny term lets it grow from 0
+    if len(leaves) == 1:
+        return []
+    segments = []
+    for leaf in leaves:
+        best_arm = arm_numbers[(leaf.members @ predictions).argmax()]
+        segments.append((leaf.in_words(conditions), float(leaf.members.mean()), best_arm))
+    return sorted(segments, key=lambda segment: -segment[1])
 
 
-def _best_question(holds: Array, scores: Array, least: float) -> int:
-    """A question may pay only together with the next, so each is judged with its best successors."""
-    yes, total = holds @ scores, scores.sum(axis=0)
-    alone = yes.max(axis=1) + (total - yes).max(axis=1)
-    tried = np.argsort(-alone, kind="stable")[:LOOKAHEAD]
-    holds, yes = holds[tried], yes[tried]
-    both = np.stack([(holds * arm) @ holds.T for arm in scores.T], axis=-1)  # (first, second, arm)
-    earned = np.zeros(len(tried))
-    for side, with_second in (yes, both), (total - yes, yes - both):
-        split = with_second.max(axis=-1) + (side[:, None] - with_second).max(axis=-1)
-        earned += np.maximum(side.max(axis=-1), split.max(axis=-1) - least)
-    return int(tried[earned.argmax()])
+def _grow(
+    node: TreeNode, conditions: list[SplitCondition], predictions: Array, split_cost: float
+) -> list[TreeNode]:
+    """Grow the tree below a node to its full depth, prune it, and return its leaves.
+
+    A subtree stays only if it earns more than `split_cost` for each of its splits. This is cost-complexity
+    pruning (Breiman, Friedman, Olshen and Stone, 1984).
+    """
+    depth_left = MAX_DEPTH - len(node.path)
+    if not (depth_left and conditions):
+        return [node]
+    holds = np.array([condition.holds[node.members] for condition in conditions], float)
+    of_members = predictions[node.members]
+    n_true = holds.sum(axis=1)
+    smaller_side = np.minimum(n_true, len(of_members) - n_true)
+    allowed = np.flatnonzero(smaller_side >= MIN_SEGMENT_SHARE * len(predictions))
+    if not len(allowed):
+        return [node]
+
+    next_split_cost = split_cost if depth_left > 1 else np.inf
+    condition = conditions[allowed[_best_condition(holds[allowed], of_members, next_split_cost)]]
+    children = node.child(condition, True), node.child(condition, False)
+    leaves = [leaf for child in children for leaf in _grow(child, conditions, predictions, split_cost)]
+    gain = sum((leaf.members @ predictions).max() for leaf in leaves) - of_members.sum(axis=0).max()
+    return leaves if gain > split_cost * (len(leaves) - 1) else [node]
 
 
-def _questions(model: Model, visitors: Table, field: str) -> Iterator[Question]:
+def _best_condition(holds: Array, predictions: Array, next_split_cost: float) -> int:
+    """The index of the condition that earns most, looking one split ahead.
+
+    A split may pay only together with the next, as when two fields matter only in combination. `holds` has
+    the axes (condition, visitor).
+    """
+    # Each arm's total prediction over the visitors for whom a condition is true, and over all of them.
+    where_true, total = holds @ predictions, predictions.sum(axis=0)
+    earned_alone = where_true.max(axis=1) + (total - where_true).max(axis=1)
+    shortlist = np.argsort(-earned_alone, kind="stable")[:MAX_LOOKAHEAD_CONDITIONS]
+    holds, where_true = holds[shortlist], where_true[shortlist]
+
+    # The same for each pair, with the axes (first condition, second condition, arm).
+    where_both = np.stack([(holds * of_arm) @ holds.T for of_arm in predictions.T], axis=-1)
+    where_only_second = where_true - where_both
+    earned = np.zeros(len(shortlist))
+    for side, side_and_second in (where_true, where_both), (total - where_true, where_only_second):
+        if_split_again = side_and_second.max(axis=-1) + (side[:, None] - side_and_second).max(axis=-1)
+        earned += np.maximum(side.max(axis=-1), if_split_again.max(axis=-1) - next_split_cost)
+    return int(shortlist[earned.argmax()])
+
+
+def _conditions(model: Model, visitors: ContextTable, field: str) -> Iterator[SplitCondition]:
+    """The conditions that the tree may use on a field: on its texts, its presence and its numbers."""
     inputs = [key for key in visitors.inputs if key[0] == field]
-    line, *texts = visitors.grid(inputs)  # the field's own input comes first
-    has_text = ~np.isnan(texts).reshape(-1, len(line))
+    values, *text_values = visitors.to_dense(inputs)  # the field's own input comes first
+    texts = [text for _, text in inputs[1:]]
+    has_text = ~np.isnan(text_values).reshape(-1, len(values))  # the axes (text, visitor)
     is_list = has_text.sum(axis=0).max() > 1
-    is_flag = {text for _, text in inputs[1:]} == {"true", "false"} and has_text.any(axis=0).all()
-    for (_, text), holds in zip(inputs[1:], has_text, strict=True):
+    is_flag = set(texts) == {"true", "false"} and has_text.any(axis=0).all()
+    for text, holds in zip(texts, has_text, strict=True):
         words = text if text and text == text.strip() else f'"{text}"'
         if is_list:
-            yield Question(field, f"has {words}", f"does not have {words}", holds)
+            yield SplitCondition(field, f"has {words}", f"does not have {words}", holds)
         elif is_flag:
-            yield Question(field, f"is {text}", "is false" if text == "true" else "is true", holds)
+            yield SplitCondition(field, f"is {text}", "is false" if text == "true" else "is true", holds)
         else:
-            yield Question(field, f"is {words}", f"is not {words}", holds)
-    yield Question(field, "is missing", "is given", np.isnan(line))
+            yield SplitCondition(field, f"is {words}", f"is not {words}", holds)
+    yield SplitCondition(field, "is missing", "is given", np.isnan(values))
 
-    is_number = line <= LARGEST
+    is_number = values <= LARGEST_NUMBER
     if is_number.any():
-        columns = [column for term in model.visitors.terms for column in term if column.field == field]
-        yield from _questions_on_numbers(field, line, is_number, columns)
+        bases = (basis for term in model.context_encoder.terms for basis in term)
+        bands = [basis for basis in bases if basis.field == field and basis.is_band]
+        yield from _numeric_conditions(field, values, is_number, bands)
 
 
-def _questions_on_numbers(
-    field: str, line: Array, is_number: Flags, columns: list[Column]
-) -> Iterator[Question]:
-    numbers, or_missing = line[is_number], "" if is_number.all() else " or missing"
-    if len(distinct := np.unique(numbers)) <= 32:
-        for value in distinct:
-            yield Question(field, f"is {_written(value)}", f"is not {_written(value)}", line == value)
-        cuts = distinct.tolist()
+def _numeric_conditions(
+    field: str, values: Array, is_number: Flags, bands: list[BasisFunction]
+) -> Iterator[SplitCondition]:
+    """The conditions on a field's numbers. The bounds of the model's `bands` are likely thresholds."""
+    numbers = values[is_number]
+    if len(distinct := np.unique(numbers)) <= MAX_DISTINCT_NUMBERS:
+        for number in distinct:
+            yield SplitCondition(field, f"is {number:.15g}", f"is not {number:.15g}", values == number)
+        thresholds = distinct.tolist()
     else:
-        edges = [edge for c in columns if c.is_band for edge in (c.low, c.high) if abs(edge) <= LARGEST]
-        spread = np.quantile(numbers, THRESHOLDS, method="lower")
-        cuts = [_rounded(cut, numbers) for cut in (*edges, *spread)]
-    for cut in dict.fromkeys(cuts):
-        above = is_number & (line > cut)
-        yield Question(field, f"is above {_written(cut)}", f"is at most {_written(cut)}{or_missing}", above)
+        bounds = [bound for band in bands for bound in (band.low, band.high) if abs(bound) <= LARGEST_NUMBER]
+        quantiles = np.quantile(numbers, THRESHOLD_QUANTILES, method="lower")
+        thresholds = [_round_threshold(threshold, numbers) for threshold in (*bounds, *quantiles)]
+    or_missing = "" if is_number.all() else " or missing"
+    for threshold in dict.fromkeys(thresholds):
+        words, is_above = f"{threshold:.15g}", is_number & (values > threshold)
+        yield SplitCondition(field, f"is above {words}", f"is at most {words}{or_missing}", is_above)
 
 
-def _rounded(cut: float, numbers: Array) -> float:
-    """With as few digits as leave nearly all visitors on the same side."""
-    roundings = (float(f"{cut:.{digits}e}") for digits in range(17))
-    return next(r for r in roundings if ((numbers > r) != (numbers > cut)).mean() <= 2 * LEAST_SHARE)
-
-
-def _written(number: float) -> str:
-    return f"{number:.15g}"
+def _round_threshold(threshold: float, numbers: Array) -> float:
+    """Round a threshold to the fewest digits that leave nearly all visitors on the same side of it."""
+    is_above = numbers > threshold
+    roundings = (float(f"{threshold:.{digits}e}") for digits in range(17))  # the last one is exact
+    return next(each for each in roundings if ((numbers > each) != is_above).mean() <= MAX_MOVED_BY_ROUNDING)

@@ -1,4 +1,8 @@
-"""The regression and its scales, each improved in the light of the other."""
+"""Learns the regression's prior scales from the rewards, so that useless fields shrink to nothing.
+
+This is empirical Bayes, in the form known as automatic relevance determination. Each round runs the
+regression with the current scales, and then moves each scale towards what that posterior suggests.
+"""
 
 import json
 from dataclasses import dataclass
@@ -9,168 +13,234 @@ import numpy as np
 from polyarm.stats.arrays import Array, Flags, Index, ratio
 from polyarm.stats.context.design import Design
 from polyarm.stats.context.features import Encoder, Term
-from polyarm.stats.context.model import Memory
-from polyarm.stats.context.regression import Belief, Posterior, Sums, regress
+from polyarm.stats.context.model import WarmStart
+from polyarm.stats.context.regression import CrossProducts, Marginals, RegressionPosterior, regress
 from polyarm.stats.context.scales import (
-    GRID,
-    chance_of,
-    chances_of_scales,
-    doubt_of_niches,
-    likelihoods,
-    odds_of_any,
-    odds_of_effect,
+    SCALE_GRID,
+    group_log_bayes_factors,
+    log_odds_of_any_effect,
+    niche_variance,
+    scale_log_likelihoods,
+    scale_posteriors,
+    sigmoid,
 )
 
-FIRST_SCALE, MEAN_SCALE, LEAST_STEP_SCALE, LEAST_OFFSET_SCALE = 0.05, 1.0, 0.02, 0.3
-LEAST_NOISE = 0.25  # or a model that has been right so far would stop exploring
-LUCK_OF_FINER = 6.0  # a finer term was picked from hundreds, so this much of its log-odds is luck
-ONES, OFFSETS = "ones", "offsets"
-OWN, BY_FEATURES = slice(-1, None), slice(1, -1)
+INITIAL_SCALE = 0.05  # for a group that the warm start does not know
+GRAND_MEAN_SCALE = 1.0  # for the intercept that all arms share; it is fixed, and wide enough not to shrink it
+# The baselines' scales have floors, so that a change in the baseline is never ruled out and given to an arm.
+MIN_STEP_SCALE = 0.02
+MIN_OFFSET_SCALE = 0.3
+MIN_NOISE_VARIANCE = 0.25  # without a floor, a model that has been right so far would stop exploring
+# An interaction was picked as the best of hundreds, so this much of its log Bayes factor is due to chance.
+INTERACTION_PENALTY = 6.0
+
+# Names of groups. They are stored, as part of the keys of `WarmStart.scales`.
+INTERCEPT = "intercept"
+OFFSETS = "offsets"
+
+# Kinds of effect that differ between arms, as slices of the first axis of `ScaleLearner`'s arrays.
+BY_ARM_FEATURES = slice(1, -1)
+OWN = slice(-1, None)
 
 
 @dataclass(frozen=True)
-class Groups:
-    """The lines that share a scale: those of one field, or of one pair of fields."""
+class FeatureGroups:
+    """A partition of the features into groups that share a prior scale.
+
+    The intercept is group 0. A field's features form one group, its bands another, and the products of a
+    pair of fields another. The baselines' groups come last.
+    """
 
     names: list[str]
-    of_line: Index
-    is_finer: Flags
+    of_feature: Index  # each feature's group
+    is_interaction: Flags  # for each group
 
     @classmethod
-    def of(cls, terms: list[Term], levels: list[str]) -> Self:
-        lines = [ONES, *(json.dumps([(c.field, c.is_band) for c in term]) for term in terms), *levels]
-        number = {name: at for at, name in enumerate(dict.fromkeys(lines))}
-        of_line = np.array([number[name] for name in lines])
-        is_finer = np.zeros(len(number), bool)
-        is_finer[of_line[1 : 1 + len(terms)]] = [len(term) > 1 or term[0].is_band for term in terms]
-        return cls(list(number), of_line, is_finer)
+    def of(cls, terms: list[Term], baseline_groups: list[str]) -> Self:
+        """Group an encoder's terms. `baseline_groups` names the group of each baseline feature."""
+        term_groups = [json.dumps([(basis.field, basis.is_band) for basis in term]) for term in terms]
+        name_of_feature = [INTERCEPT, *term_groups, *baseline_groups]
+        index = {name: group for group, name in enumerate(dict.fromkeys(name_of_feature))}
+        of_feature = np.array([index[name] for name in name_of_feature])
+        is_interaction = np.zeros(len(index), bool)
+        is_interaction[of_feature[1 : 1 + len(terms)]] = [len(term) > 1 or term[0].is_band for term in terms]
+        return cls(list(index), of_feature, is_interaction)
 
 
-class Learner:
-    """Scales and odds have the axes (kind of effect, group of lines).
+class ScaleLearner:
+    """Learns the scales for one set of terms, and judges whether the context and the arm features matter.
 
-    The first kind is what all arms share. Then comes one for each of their features, and last their own.
+    Its scales and log Bayes factors have the axes (kind of effect, group of features). The first kind is the
+    effect that all arms share. Then comes a kind for each group of arm features, and last each arm's own.
     """
 
     def __init__(
-        self, design: Design, visitors: Encoder, features: Encoder, arms: Array, memory: Memory, luck: float
+        self,
+        design: Design,
+        context_encoder: Encoder,
+        arm_encoder: Encoder,
+        arm_features: Array,
+        warm_start: WarmStart,
+        selection_penalty: float,
     ) -> None:
-        """`arms` has each arm's lines of features. `luck` is the log-odds a field owes to being picked."""
-        self._sums, self._arms, self._busiest = design.sums(visitors), arms, design.busiest
+        """Sum up the design, and fit it once without the context.
+
+        `selection_penalty` is taken off each field's log Bayes factor, for having been picked from many.
+        """
+        self._sums = design.cross_products(context_encoder)
+        self._arm_features, self._reference_arm = arm_features, design.busiest_arm
+
         # Each step has a scale of its own, as one large jump is likelier than many middling ones.
-        levels = [f"step {n}" for n in range(len(design.steps))] + [OFFSETS] * len(design.offsets)
-        self._groups, self._kinds = Groups.of(visitors.terms, levels), Groups.of(features.terms, [])
-        self._owned = self._groups.of_line[: 1 + len(visitors.terms)]
-        self._fields = slice(1, self._owned.max() + 1)  # the groups that come from the context
-        self._dispersion, self._noise = _dispersion(self._sums)[:, : len(self._owned)], memory.noise
-        kinds = [*self._kinds.names, "own"]
-        self._keys = [f"{kind} {name}" for kind in kinds for name in self._groups.names]
-        scales = [memory.scales.get(key, FIRST_SCALE) for key in self._keys]
-        self._scales = self._bounded(np.reshape(scales, (len(kinds), -1)))
-        self._alike, self._odds = self._regress_without_context()
-        self._odds[:, self._fields] -= luck
+        baseline_groups = [f"step {n}" for n in range(len(design.steps))] + [OFFSETS] * len(design.offsets)
+        self._groups = FeatureGroups.of(context_encoder.terms, baseline_groups)
+        self._arm_groups = FeatureGroups.of(arm_encoder.terms, [])
+        n_own = 1 + len(context_encoder.terms)  # an arm has its own coefficients for all but the baselines
+        self._group_of_own = self._groups.of_feature[:n_own]
+        self._context_groups = slice(1, self._group_of_own.max() + 1)
+        self._dispersion = _dispersion(self._sums)[:, :n_own]
+
+        kinds = [*self._arm_groups.names, "own"]
+        self._scale_keys = [f"{kind} {group}" for kind in kinds for group in self._groups.names]
+        scales = [warm_start.scales.get(key, INITIAL_SCALE) for key in self._scale_keys]
+        self._scales = self._constrain(np.reshape(scales, (len(kinds), -1)))
+        self.noise_variance = warm_start.noise_variance
+
+        self._null_posterior, self._log_bayes_factors = self._regress_without_context()
+        self._log_bayes_factors[:, self._context_groups] -= selection_penalty
 
     @property
-    def context_odds(self) -> float:
-        """The log-odds that arms differ in what the context does to them."""
-        return max(odds_of_any(self._odds[kinds, self._fields]) for kinds in (OWN, BY_FEATURES))
+    def context_log_odds(self) -> float:
+        """The log-odds that the context affects different arms differently."""
+        return max(self._context_log_odds_of(kinds) for kinds in (OWN, BY_ARM_FEATURES))
 
     @property
-    def feature_odds(self) -> float:
+    def arm_feature_log_odds(self) -> float:
         """The log-odds that an arm's features say how good it is."""
-        return odds_of_any(self._odds[BY_FEATURES, 0])
+        return log_odds_of_any_effect(self._log_bayes_factors[BY_ARM_FEATURES, 0])
 
     @property
-    def term_odds(self) -> Array:
-        """For each term, the log-odds that its group has a bearing on which arm is best."""
-        odds: Array = self._odds[1:].max(axis=0)[self._owned[1:]]
-        return odds
+    def term_log_bayes_factors(self) -> Array:
+        """For each term, the log Bayes factor for its group having a bearing on which arm is best."""
+        by_group = self._log_bayes_factors[1:].max(axis=0)
+        by_term: Array = by_group[self._group_of_own[1:]]
+        return by_term
 
-    def learn(self, rounds: int) -> tuple[Posterior, Array]:
-        """The last round's posterior, and the doubts that go with it."""
+    def learn(self, rounds: int) -> tuple[RegressionPosterior, Array]:
+        """Improve the scales, and return the last round's posterior and the variances to serve it with."""
+        own_groups = slice(self._context_groups.stop)
         for _ in range(rounds):
             posterior = self._regress(self._scales)
-            likelihood = self._likelihoods(posterior, self._scales)
-            own = chances_of_scales(likelihood[-1, : self._fields.stop], alike=self._fields)
-            scales = chances_of_scales(likelihood) @ GRID
-            scales[-1, : self._fields.stop] = own @ GRID
-            # Most contexts have no bearing on which arm is best, so the fields are also doubted together.
-            for kinds in OWN, BY_FEATURES:
-                chance = chance_of(odds_of_any(self._odds[kinds, self._fields]))
-                scales[kinds, self._fields] *= np.sqrt(chance)
-            self._scales = self._bounded(np.sqrt(self._scales * scales))
-            self._noise = min(max(posterior.residual, LEAST_NOISE), 1)
-        return posterior, self._doubts(posterior, np.sqrt(own @ GRID**2)[self._owned])
+            log_likelihoods = self._log_likelihoods(posterior, self._scales)
+            suggested = scale_posteriors(log_likelihoods) @ SCALE_GRID
+            own_posteriors = scale_posteriors(log_likelihoods[-1, own_groups], pooled=self._context_groups)
+            suggested[-1, own_groups] = own_posteriors @ SCALE_GRID
+            # Most contexts have no bearing on which arm is best, so all fields are also shrunk together.
+            for kinds in OWN, BY_ARM_FEATURES:
+                suggested[kinds, self._context_groups] *= np.sqrt(sigmoid(self._context_log_odds_of(kinds)))
+            self._scales = self._constrain(np.sqrt(self._scales * suggested))  # a damped step: half the way
+            self.noise_variance = min(max(posterior.residual_variance, MIN_NOISE_VARIANCE), 1)
+        root_mean_square_scale = np.sqrt(own_posteriors @ SCALE_GRID**2)[self._group_of_own]
+        return posterior, self._serving_variances(posterior, root_mean_square_scale)
 
-    def alike_for_all(self) -> tuple[Posterior, Array]:
-        """The posterior in which all visitors have the same best arm, and its doubts."""
-        return self._alike, self._doubts(self._alike, self._alike.own_scale)
+    def without_context(self) -> tuple[RegressionPosterior, Array]:
+        """The posterior in which all visitors have the same best arm, and the variances to serve it with."""
+        posterior = self._null_posterior
+        return posterior, self._serving_variances(posterior, posterior.own_scale)
 
-    def niches(self, posterior: Posterior, expected: float) -> Array:
-        """Doubts for the chance that one arm does far better on one line. So many such are `expected`."""
-        odds = np.log(expected / self._dispersion.size) - LUCK_OF_FINER * self._groups.is_finer[self._owned]
-        doubts = doubt_of_niches(posterior.own, posterior.own_scale, self._dispersion, odds)
-        doubts[:, 0] = 0
-        return np.vstack([doubts, np.zeros(len(odds))])
+    def niche_variances(self, posterior: RegressionPosterior, expected_niches: float) -> Array:
+        """Variances that allow for niches, in the shape of `Model.variances`.
 
-    def remembered(self) -> tuple[float, dict[str, float]]:
-        """The noise and the scales, for the next fit."""
-        pairs = zip(self._keys, self._scales.ravel().tolist(), strict=True)
-        return self._noise, {key: float(f"{scale:.3g}") for key, scale in pairs if scale}
+        `expected_niches` is the prior mean of their number, over all arms and features.
+        """
+        selection_penalty = INTERACTION_PENALTY * self._groups.is_interaction[self._group_of_own]
+        prior_log_odds = np.log(expected_niches / posterior.own.mean.size) - selection_penalty
+        variances = niche_variance(posterior.own, posterior.own_scale, self._dispersion, prior_log_odds)
+        variances[:, 0] = 0  # the intercept applies to every visitor, so it is no niche
+        return np.vstack([variances, np.zeros(len(prior_log_odds))])
 
-    def _doubts(self, posterior: Posterior, wide_scale: Array) -> Array:
-        """What each line adds to the variance of an arm's score. The last row is for an arm without rows.
+    def scales_by_key(self) -> dict[str, float]:
+        """The current scales, rounded, as `WarmStart.scales` holds them."""
+        pairs = zip(self._scale_keys, self._scales.ravel().tolist(), strict=True)
+        return {key: float(f"{scale:.3g}") for key, scale in pairs if scale}
 
-        Fields are doubted more than their likeliest scale says, or one that matters for a neglected arm
-        would never be found. That is only half counted, since exploring pays off for other visitors too.
+    def _context_log_odds_of(self, kinds: slice) -> float:
+        return log_odds_of_any_effect(self._log_bayes_factors[kinds, self._context_groups])
+
+    def _serving_variances(self, posterior: RegressionPosterior, wide_scale: Array) -> Array:
+        """The variance of each arm's coefficients that drives exploration, in the shape of `Model.variances`.
+
+        It uses a prior that is wider than the fit's, or a field that matters for a neglected arm would never
+        be found. The result is halved, since exploring on one visitor also pays off for others.
         """
         wide_scale = np.maximum(wide_scale, posterior.own_scale)
-        known = np.maximum(1 / posterior.alone - posterior.own_scale**-2, 0)
-        doubts: Array = 1 / (np.vstack([known, np.zeros(len(wide_scale))]) + wide_scale**-2) / 2
-        count = np.append(self._sums.xx[:, 0, 0], 0) / posterior.noise
-        doubts[:, 0] += 1 / (count + wide_scale[0] ** -2) / 2
-        doubts[:, 0] += np.append(posterior.confounded, posterior.confounded.max())
-        return doubts
+        precision = np.maximum(1 / posterior.own_variance_given_shared - posterior.own_scale**-2, 0)
+        precision = np.vstack([precision, np.zeros(len(wide_scale))])  # a new arm has no data
+        variances: Array = 1 / (precision + wide_scale**-2) / 2
 
-    def _regress_without_context(self) -> tuple[Posterior, Array]:
-        """And each group's odds against that. In the full regression, like fields would hide each other."""
+        # The intercept gets a second half, from the plain variance of the arm's mean, and also what the
+        # shared effects leave uncertain.
+        precision_of_mean = np.append(self._sums.counts, 0) / posterior.noise_variance
+        variances[:, 0] += 1 / (precision_of_mean + wide_scale[0] ** -2) / 2
+        variances[:, 0] += np.append(posterior.lead_variance, posterior.lead_variance.max())
+        return variances
+
+    def _regress_without_context(self) -> tuple[RegressionPosterior, Array]:
+        """Fit with the context affecting all arms alike, and give each group's log Bayes factor against that.
+
+        Judged within the full regression, correlated fields would hide each other's effect.
+        """
         scales = self._scales.copy()
-        scales[1:, self._fields] = GRID[0]
-        # One arm's lead is the others' lag, so among n arms there are only n - 1 facts.
-        arms = max(int(np.count_nonzero(self._sums.xx[:, 0, 0])), 2)
+        scales[1:, self._context_groups] = SCALE_GRID[0]
         posterior = self._regress(scales)
-        odds = odds_of_effect(self._likelihoods(posterior, scales, echo=arms / (arms - 1)))
-        odds -= self._groups.is_finer * odds.clip(0, LUCK_OF_FINER)
-        return posterior, odds
+        # One arm's lead is the others' lag, so n arms give only n - 1 independent comparisons.
+        n_arms = max(int(np.count_nonzero(self._sums.counts)), 2)
+        log_likelihoods = self._log_likelihoods(posterior, scales, redundancy=n_arms / (n_arms - 1))
+        log_bayes_factors = group_log_bayes_factors(log_likelihoods)
+        log_bayes_factors -= self._groups.is_interaction * log_bayes_factors.clip(0, INTERACTION_PENALTY)
+        return posterior, log_bayes_factors
 
-    def _regress(self, scales: Array) -> Posterior:
-        shared = scales[np.ix_(self._kinds.of_line, self._groups.of_line)]
-        return regress(self._sums, self._arms, scales[-1, self._owned], shared, self._noise, self._busiest)
+    def _regress(self, scales: Array) -> RegressionPosterior:
+        """Run the regression, giving each coefficient its group's scale."""
+        own_scale = scales[-1, self._group_of_own]
+        shared_scale = scales[np.ix_(self._arm_groups.of_feature, self._groups.of_feature)]
+        return regress(
+            self._sums, self._arm_features, own_scale, shared_scale, self.noise_variance, self._reference_arm
+        )
 
-    def _likelihoods(self, posterior: Posterior, scales: Array, echo: float = 1.0) -> Array:
-        found, shared = np.zeros((*scales.shape, len(GRID))), posterior.shared
-        own = likelihoods(posterior.own, posterior.own_scale, self._owned, self._dispersion, echo)
-        found[-1, : len(own)] = own
-        for kind in range(len(self._kinds.names)):
-            groups = self._owned if kind else self._groups.of_line
-            at = self._kinds.of_line == kind, slice(len(groups))
-            each = likelihoods(Belief(shared.mean[at], shared.variance[at]), scales[kind, groups], groups)
-            found[kind, : len(each)] = each
-        return found
+    def _log_likelihoods(
+        self, posterior: RegressionPosterior, scales: Array, redundancy: float = 1.0
+    ) -> Array:
+        """The log-likelihood of each scale in the grid, with the axes (kind of effect, group, scale)."""
+        result = np.zeros((*scales.shape, len(SCALE_GRID)))
+        own = scale_log_likelihoods(
+            posterior.own, posterior.own_scale, self._group_of_own, self._dispersion, redundancy
+        )
+        result[-1, : len(own)] = own
+        for kind in range(len(self._arm_groups.names)):
+            groups = self._groups.of_feature if kind == 0 else self._group_of_own  # only kind 0 has baselines
+            block = self._arm_groups.of_feature == kind, slice(len(groups))
+            marginals = Marginals(posterior.shared.mean[block], posterior.shared.variance[block])
+            shared = scale_log_likelihoods(marginals, scales[kind, groups], groups)
+            result[kind, : len(shared)] = shared
+        return result
 
-    def _bounded(self, scales: Array) -> Array:
-        np.maximum(scales, GRID[0], out=scales)
-        scales[0, 0] = MEAN_SCALE
-        levels = scales[:, self._fields.stop :]
-        levels[0], levels[1:] = np.maximum(levels[0], LEAST_STEP_SCALE), 0  # they are the same for all arms
-        if OFFSETS in self._groups.names:
-            scales[0, -1] = max(scales[0, -1], LEAST_OFFSET_SCALE)
+    def _constrain(self, scales: Array) -> Array:
+        """Apply the floors and the fixed values to the scales, in place."""
+        np.maximum(scales, SCALE_GRID[0], out=scales)
+        scales[0, 0] = GRAND_MEAN_SCALE
+        baselines = slice(self._context_groups.stop, None)
+        scales[0, baselines] = np.maximum(scales[0, baselines], MIN_STEP_SCALE)
+        scales[1:, baselines] = 0  # a baseline is the same for all arms
+        if OFFSETS in self._groups.names:  # it is the last group
+            scales[0, -1] = max(scales[0, -1], MIN_OFFSET_SCALE)
         return scales
 
 
-def _dispersion(sums: Sums) -> Array:
-    """Rare or large rewards are more easily bunched by luck than normal ones. This is by how much.
+def _dispersion(sums: CrossProducts) -> Array:
+    """The overdispersion of each arm's rewards along each feature, as a factor of at least 1.
 
-    The likelihood ratio of a skewed reward has the usual variance plus a third of the excess seen.
+    Rare or large rewards cluster by chance more easily than normal ones do. The likelihood ratio of such a
+    skewed reward behaves as if its variance were the usual one plus a third of the excess that was observed.
     """
-    return 1 + np.maximum(ratio(sums.xxyy, np.diagonal(sums.xx, axis1=1, axis2=2)) - 1, 0) / 3
+    observed_variance = ratio(sums.xxyy, np.diagonal(sums.xx, axis1=1, axis2=2))
+    return 1 + np.maximum(observed_variance - 1, 0) / 3

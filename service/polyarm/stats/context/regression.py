@@ -1,7 +1,10 @@
-"""Bayesian linear regression, with effects that the arms share and a deviation from those for each arm.
+"""Hierarchical Bayesian linear regression of the reward on the features, with coefficients for each arm.
 
-An arm's coefficients are `features @ shared + own`. Its first feature is 1, so the first row of `shared` is
-what all arms have in common. The last lines of the design are levels, which only that row has.
+An arm's coefficients are `arm_features @ shared + own`. Every entry of `shared` and `own` has an independent
+normal prior with mean 0, whose standard deviation is called its scale.
+
+The first arm feature is always 1, so the first row of `shared` is what all arms have in common. The last
+features are baselines (see `design.Design`), which have coefficients in that row only.
 """
 
 from dataclasses import dataclass
@@ -12,77 +15,106 @@ from polyarm.stats.arrays import Array
 
 
 @dataclass(frozen=True)
-class Sums:
-    """Weighted sums over each arm's rows, of lines x and rewards y. The first axis is the arm."""
+class CrossProducts:
+    """Weighted sums of products of the features x and the reward y, over each arm's rows."""
 
-    xx: Array
-    xy: Array
-    yy: Array
-    xxyy: Array  # of x² y², for each line: more than usual where a few large rewards make up `xy`
+    xx: Array  # the axes (arm, feature, feature)
+    xy: Array  # the axes (arm, feature)
+    yy: Array  # the axis (arm)
+    xxyy: Array  # x² y², with the axes (arm, feature); it is large where a few large rewards make up `xy`
+
+    @property
+    def counts(self) -> Array:
+        """The total weight of each arm's rows. The first feature is always 1."""
+        return self.xx[:, 0, 0]
 
 
 @dataclass(frozen=True)
-class Belief:
-    """Normal beliefs about some coefficients."""
+class Marginals:
+    """The posterior mean and variance of each coefficient in an array."""
 
     mean: Array
     variance: Array
 
 
 @dataclass(frozen=True)
-class Posterior:
-    shared: Belief  # the axes (feature, line)
-    own: Belief  # the axes (arm, line), without the levels
-    alone: Array  # the variance of `own` if `shared` were known
-    confounded: Array  # the variance that `shared` adds to each arm's lead over the reference arm
-    coefficients: Array  # the axes (arm, line)
-    residual: float  # the variance of the rewards about their predictions
-    noise: float  # the one that was assumed
-    own_scale: Array
+class RegressionPosterior:
+    """The posterior of the regression's coefficients, with the assumptions that it was computed under."""
+
+    shared: Marginals  # the axes (arm feature, feature)
+    own: Marginals  # the axes (arm, feature), without the baselines
+    own_variance_given_shared: Array  # the variance that `own` would have if `shared` were known
+    lead_variance: Array  # what `shared` adds to the variance of each arm's intercept minus the reference's
+    coefficients: Array  # the mean of `arm_features @ shared + own`, with the axes (arm, feature)
+    residual_variance: float  # of the rewards about their predictions
+    noise_variance: float  # assumed
+    own_scale: Array  # assumed
 
 
 def regress(
-    sums: Sums, features: Array, own_scale: Array, shared_scale: Array, noise: float, reference: int
-) -> Posterior:
-    """The scales are the prior deviations of the coefficients. A shared one with a scale of 0 is left out."""
-    (arms, kinds), lines, owned = features.shape, sums.xy.shape[1], len(own_scale)
-    gram, moment = sums.xx / noise, sums.xy / noise
+    sums: CrossProducts,
+    arm_features: Array,
+    own_scale: Array,
+    shared_scale: Array,
+    noise_variance: float,
+    reference_arm: int,
+) -> RegressionPosterior:
+    """Compute the exact posterior of the coefficients, given their prior scales and the noise variance.
 
-    # Each arm's own coefficients are integrated out, which leaves one system for the shared ones.
-    alone = np.linalg.inv(gram[:, :owned, :owned] + np.diag(own_scale**-2))
-    absorbed = alone @ gram[:, :owned]  # how much of a shared effect an arm's own would make up for
-    left_gram = gram - gram[:, :, :owned] @ absorbed
-    left_moment = moment - np.vecmat(moment[:, :owned], absorbed)
-    pairs = (features[:, :, None] * features[:, None, :]).reshape(arms, -1)
-    precision = _swap_middle(pairs.T @ left_gram.reshape(arms, -1), kinds, kinds, lines, lines)
+    `own_scale` has an entry for each feature except the baselines. `shared_scale` has the shape of `shared`,
+    and a 0 in it leaves that coefficient out.
+    """
+    n_arms, n_arm_features = arm_features.shape
+    n_features, n_own = sums.xy.shape[1], len(own_scale)
+    xx, xy = sums.xx / noise_variance, sums.xy / noise_variance
+
+    # Integrate out each arm's own coefficients (a Schur complement). That leaves one system for the shared
+    # ones, whose size does not depend on the number of arms.
+    own_covariance = np.linalg.inv(xx[:, :n_own, :n_own] + np.diag(own_scale**-2))  # given `shared`
+    absorbed = own_covariance @ xx[:, :n_own]  # how much of a change in a shared effect `own` would cancel
+    reduced_xx = xx - xx[:, :, :n_own] @ absorbed
+    reduced_xy = xy - np.vecmat(xy[:, :n_own], absorbed)
+
+    # Solve for `shared`, flattened. Its precision is the sum over arms of a Kronecker product: the outer
+    # product of the arm's features, by its `reduced_xx`.
+    outer_products = (arm_features[:, :, None] * arm_features[:, None, :]).reshape(n_arms, -1)
+    summed = outer_products.T @ reduced_xx.reshape(n_arms, -1)
+    precision = _swap_middle_axes(summed, n_arm_features, n_arm_features, n_features, n_features)
     used = np.flatnonzero(shared_scale)
-    covariance = np.zeros_like(precision)
     block = np.ix_(used, used)
+    covariance = np.zeros_like(precision)
     covariance[block] = np.linalg.inv(precision[block] + np.diag(shared_scale.ravel()[used] ** -2))
-    shared = (covariance @ (features.T @ left_moment).ravel()).reshape(kinds, lines)
+    shared = (covariance @ (arm_features.T @ reduced_xy).ravel()).reshape(n_arm_features, n_features)
 
-    coefficients = features @ shared
-    own = np.matvec(alone, moment[:, :owned]) - np.matvec(absorbed, coefficients)
-    coefficients[:, :owned] += own
-    by_arm = (pairs @ _swap_middle(covariance, kinds, lines, kinds, lines)).reshape(arms, lines, lines)
-    alone_variance = np.diagonal(alone, axis1=1, axis2=2)
-    own_variance = alone_variance + np.vecdot(absorbed @ by_arm, absorbed)
+    # Substitute back for `own`, which also inherits some of the uncertainty in `shared`.
+    coefficients = arm_features @ shared
+    own = np.matvec(own_covariance, xy[:, :n_own]) - np.matvec(absorbed, coefficients)
+    coefficients[:, :n_own] += own
+    regrouped = _swap_middle_axes(covariance, n_arm_features, n_features, n_arm_features, n_features)
+    shared_covariance_by_arm = (outer_products @ regrouped).reshape(n_arms, n_features, n_features)
+    own_variance_given_shared = np.diagonal(own_covariance, axis1=1, axis2=2)
+    own_variance = own_variance_given_shared + np.vecdot(absorbed @ shared_covariance_by_arm, absorbed)
 
-    leaning = (features[:, :, None] * (np.eye(1, lines) - absorbed[:, 0])[:, None]).reshape(arms, -1)
-    leaning -= leaning[reference].copy()
-    error = sums.yy.sum() - (coefficients * (2 * sums.xy - np.matvec(sums.xx, coefficients))).sum()
-    return Posterior(
-        shared=Belief(shared, covariance.diagonal().reshape(kinds, lines)),
-        own=Belief(own, own_variance),
-        alone=alone_variance,
-        confounded=np.maximum(np.vecdot(leaning @ covariance, leaning), 0),
+    # How each arm's intercept moves with `shared`. What moves all arms alike does not affect the choice
+    # between them, so the reference arm's gradient is subtracted.
+    unabsorbed = np.eye(1, n_features) - absorbed[:, 0]
+    lead_gradient = (arm_features[:, :, None] * unabsorbed[:, None]).reshape(n_arms, -1)
+    lead_gradient -= lead_gradient[reference_arm].copy()
+
+    explained = (coefficients * (2 * sums.xy - np.matvec(sums.xx, coefficients))).sum()
+    squared_error = sums.yy.sum() - explained
+    return RegressionPosterior(
+        shared=Marginals(shared, covariance.diagonal().reshape(n_arm_features, n_features)),
+        own=Marginals(own, own_variance),
+        own_variance_given_shared=own_variance_given_shared,
+        lead_variance=np.maximum(np.vecdot(lead_gradient @ covariance, lead_gradient), 0),
         coefficients=coefficients,
-        noise=noise,
+        residual_variance=float((squared_error + 1) / (sums.counts.sum() + 1)),  # one prior row of variance 1
+        noise_variance=noise_variance,
         own_scale=own_scale,
-        residual=float((error + 1) / (sums.xx[:, 0, 0].sum() + 1)),
     )
 
 
-def _swap_middle(matrix: Array, a: int, b: int, c: int, d: int) -> Array:
-    """From rows (a, b) and columns (c, d) to rows (a, c) and columns (b, d)."""
+def _swap_middle_axes(matrix: Array, a: int, b: int, c: int, d: int) -> Array:
+    """Regroup a matrix with rows (a, b) and columns (c, d) into one with rows (a, c) and columns (b, d)."""
     return matrix.reshape(a, b, c, d).transpose(0, 2, 1, 3).reshape(a * c, b * d)

@@ -1,80 +1,119 @@
-"""How large each field's effects are, learned from the rewards, so that useless fields vanish."""
+"""Formulas for weighing the evidence on how large a coefficient, or a group of them, is likely to be.
+
+A scale is the standard deviation of a coefficient's normal prior, in standard deviations of one reward.
+
+What the data say about one coefficient comes down to two numbers. Its score is the slope of the
+log-likelihood at 0, and its precision is the negative of the curvature. Without a prior, its estimate would
+be `score / precision`, with a variance of `1 / precision`.
+"""
 
 import numpy as np
 
 from polyarm.stats.arrays import Array, Index, as_shares
-from polyarm.stats.context.regression import Belief
+from polyarm.stats.context.regression import Marginals
 
-GRID = 2.0 ** np.arange(-12, 4)  # the scales to choose from, in deviations of one reward
-PRIOR = as_shares(np.minimum(1, (8 * GRID) ** -2))
-PRIOR_FIELDS = 2  # how many fields that prior is worth, beside those that there are
-ODDS_AGAINST = 4.0  # that any of them matters, before there are rewards
-NICHE_SCALE = 0.15  # of an effect that one arm has on one line alone
-USUAL_FIELDS = 30  # among more, one is likelier to stand out by luck
+SCALE_GRID = 2.0 ** np.arange(-12, 4)  # the scales that are considered; the smallest is as good as none
+SCALE_PRIOR = as_shares(np.minimum(1, (8 * SCALE_GRID) ** -2))  # flat up to 1/8, and falling fast above it
+
+# When fields learn a common prior from each other, `SCALE_PRIOR` counts as this many more fields.
+PRIOR_FIELDS = 2
+POOLING_ITERATIONS = 10
+
+PRIOR_ODDS_AGAINST = 4.0  # that any field matters, before there are rewards
+UNPENALISED_GROUPS = 30  # the best of more groups than this pays a selection penalty
+NICHE_SCALE = 0.15  # the scale of a niche: a large effect of one feature on one arm
 
 
-def support(precision: Array, pull: Array, scale: Array | float) -> Array:
-    """The log-likelihood ratio for a coefficient of this scale, against none (Tipping and Faul, 2003).
+def log_bayes_factor(precision: Array, score: Array, scale: Array | float) -> Array:
+    """The log Bayes factor for a coefficient with this prior scale, against a coefficient of 0.
 
-    Without a prior, its estimate would be `pull / precision`, with a variance of `1 / precision`.
+    The formula is from Tipping and Faul (2003), who call the precision "sparsity" and the score "quality".
     """
-    spread = 1 + precision * scale**2
-    gain: Array = ((pull * scale) ** 2 / spread - np.log(spread)) / 2
-    return gain
+    variance_ratio = 1 + precision * scale**2  # of the prior to the posterior
+    log_factor: Array = ((score * scale) ** 2 / variance_ratio - np.log(variance_ratio)) / 2
+    return log_factor
 
 
-def evidence_for(belief: Belief, scale: Array, dispersion: Array | float = 1.0) -> tuple[Array, Array]:
-    """The precision and pull behind a belief that was found with these scales."""
-    precision = np.maximum(1 / belief.variance - scale**-2, 0)
-    return precision / dispersion, belief.mean / belief.variance / dispersion
+def precision_and_score(
+    marginals: Marginals, scale: Array, dispersion: Array | float = 1.0
+) -> tuple[Array, Array]:
+    """Recover what the data say about each coefficient, by taking the prior out of its posterior.
+
+    `scale` is the prior that the posterior was computed with. A `dispersion` above 1 discounts the data.
+    """
+    precision = np.maximum(1 / marginals.variance - scale**-2, 0)
+    score = marginals.mean / marginals.variance
+    return precision / dispersion, score / dispersion
 
 
-def likelihoods(
-    belief: Belief, scale: Array, group: Index, dispersion: Array | float = 1.0, echo: float = 1.0
+def scale_log_likelihoods(
+    marginals: Marginals,
+    scale: Array,
+    group_of_feature: Index,
+    dispersion: Array | float = 1.0,
+    redundancy: float = 1.0,
 ) -> Array:
-    """Log-likelihoods with the axes (group of lines, grid), from a belief that was found with these scales.
+    """The log-likelihood of each scale in the grid for each group of features, relative to no effect.
 
-    `echo` is how many times over each fact shows in the belief.
+    `marginals` has the axes (arm or arm feature, feature), and the result has the axes (group, scale).
+    `redundancy` is the number of coefficients for each independent piece of evidence.
     """
-    precision, pull = evidence_for(belief, scale, dispersion)
-    by_line = support(precision[..., None], pull[..., None], GRID * np.sqrt(echo)).sum(axis=0) / echo
-    by_group: Array = np.zeros((group.max() + 1, len(GRID)))
-    np.add.at(by_group, group, by_line)
+    precision, score = precision_and_score(marginals, scale, dispersion)
+    grid = SCALE_GRID * np.sqrt(redundancy)
+    by_feature = log_bayes_factor(precision[..., None], score[..., None], grid).sum(axis=0) / redundancy
+    by_group: Array = np.zeros((group_of_feature.max() + 1, len(SCALE_GRID)))
+    np.add.at(by_group, group_of_feature, by_feature)
     return by_group
 
 
-def doubt_of_niches(belief: Belief, scale: Array, dispersion: Array, prior_odds: Array) -> Array:
-    """The variance that each coefficient gains from the chance that it is large, though its group is not."""
-    (precision, pull), large = evidence_for(belief, scale, dispersion), np.maximum(scale, NICHE_SCALE)
-    variance = 1 / (precision + large**-2)
-    odds = support(precision, pull, large) + prior_odds
-    doubt: Array = chance_of(odds) * ((pull * variance - belief.mean) ** 2 + variance / 2)
-    return doubt
+def scale_posteriors(log_likelihoods: Array, pooled: slice = slice(0)) -> Array:
+    """Each group's posterior probabilities over the grid of scales.
+
+    The `pooled` groups learn their prior from each other. Where most of them are useless, each one needs
+    more evidence to be given a large scale.
+    """
+    likelihoods = np.exp(log_likelihoods - log_likelihoods.max(axis=-1, keepdims=True))
+    posteriors = as_shares(likelihoods * SCALE_PRIOR)
+    if len(likelihoods[pooled]):
+        for _ in range(POOLING_ITERATIONS):
+            pooled_prior = PRIOR_FIELDS * SCALE_PRIOR + posteriors[pooled].sum(axis=0)
+            posteriors[pooled] = as_shares(likelihoods[pooled] * pooled_prior)
+    return posteriors
 
 
-def chance_of(log_odds: Array | float) -> Array:
-    chance: Array = (1 + np.tanh(log_odds / 2)) / 2
-    return chance
+def group_log_bayes_factors(log_likelihoods: Array) -> Array:
+    """Each group's log Bayes factor for an effect against none, averaged over the prior of its scale."""
+    log_factors: Array = np.logaddexp.reduce(log_likelihoods + np.log(SCALE_PRIOR), axis=-1)
+    return log_factors
 
 
-def odds_of_effect(likelihood: Array) -> Array:
-    """For each group, the logarithm of how much likelier the rewards are if it has an effect."""
-    odds: Array = np.logaddexp.reduce(likelihood + np.log(PRIOR), axis=-1)
-    return odds
+def log_odds_of_any_effect(log_bayes_factors: Array) -> float:
+    """The approximate posterior log-odds that any of these groups has an effect.
 
-
-def odds_of_any(odds: Array) -> float:
-    """The log-odds that some fields matter: either all of them have an effect, or one has."""
-    if not odds.size:
+    It takes the stronger of two cases: that all of them have one, or that only the best one has.
+    """
+    if not log_bayes_factors.size:
         return -np.inf
-    best_of_many = odds.max() - np.log(max(odds.size / USUAL_FIELDS, 1))
-    return float(max(odds.sum(), best_of_many) - np.log(ODDS_AGAINST))
+    selection_penalty = np.log(max(log_bayes_factors.size / UNPENALISED_GROUPS, 1))
+    only_the_best = log_bayes_factors.max() - selection_penalty
+    return float(max(log_bayes_factors.sum(), only_the_best) - np.log(PRIOR_ODDS_AGAINST))
 
 
-def chances_of_scales(likelihood: Array, alike: slice = slice(0)) -> Array:
-    """Each group's posterior over the grid. Those that are `alike` learn their prior from each other."""
-    relative = np.exp(likelihood - likelihood.max(axis=-1, keepdims=True))
-    chances = as_shares(relative * PRIOR)
-    for _ in range(10 if len(relative[alike]) else 0):
-        chances[alike] = as_shares(relative[alike] * (PRIOR_FIELDS * PRIOR + chances[alike].sum(axis=0)))
-    return chances
+def niche_variance(marginals: Marginals, scale: Array, dispersion: Array, prior_log_odds: Array) -> Array:
+    """The variance to allow each coefficient for the chance that it is large, although its group's are small.
+
+    As in a spike-and-slab prior, the coefficient has either its group's `scale` or at least `NICHE_SCALE`.
+    """
+    precision, score = precision_and_score(marginals, scale, dispersion)
+    large_scale = np.maximum(scale, NICHE_SCALE)
+    probability = sigmoid(log_bayes_factor(precision, score, large_scale) + prior_log_odds)
+    variance_if_large = 1 / (precision + large_scale**-2)
+    shift_if_large = score * variance_if_large - marginals.mean
+    variance: Array = probability * (shift_if_large**2 + variance_if_large / 2)
+    return variance
+
+
+def sigmoid(log_odds: Array | float) -> Array:
+    """The probability that has these log-odds. Written with tanh, it cannot overflow."""
+    probability: Array = (1 + np.tanh(log_odds / 2)) / 2
+    return probability
