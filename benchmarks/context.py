@@ -17,8 +17,8 @@ from benchmarks.context_peer import PEERS, regret_of_peer
 from benchmarks.context_sets import SETS, audience_of
 from benchmarks.personalised import Outcome, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
+from polyarm.simulator.context_worlds import WORLDS, Audience
 from polyarm.simulator.results import margin
-from polyarm.simulator.visitors import WORLDS, Audience
 from polyarm.stats.policies import Med
 
 MILLION = 1_000_000

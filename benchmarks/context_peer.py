@@ -9,7 +9,7 @@ import numpy as np
 from vowpalwabbit import Workspace
 
 from benchmarks.personalised import batches, regrets_of
-from polyarm.simulator.visitors import MEAN_PURCHASE, Audience
+from polyarm.simulator.context_worlds import MEAN_PURCHASE, Audience
 from polyarm.stats.draw import draw
 
 PEERS = {"bag": "--bag 4", "squarecb": "--squarecb"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from polyarm.simulator.visitors import WORLDS, Audience
+from polyarm.simulator.context_worlds import WORLDS, Audience
 
 CLASSIFICATION = ("satellite", "shuttle", "mushroom", "digits", "vehicle")
 SETS = (*WORLDS, *CLASSIFICATION)

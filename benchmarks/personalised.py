@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from polyarm.simulator.books import Books, period_starts
-from polyarm.simulator.visitors import Audience
+from polyarm.simulator.context_worlds import Audience
 from polyarm.stats.arm_stats import Rules
 from polyarm.stats.arrays import Array, Index
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit

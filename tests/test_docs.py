@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from polyarm import metrics
-from polyarm.settings import Settings
+from polyarm import monitoring
+from polyarm.settings import ServiceSettings
 from tests.support.manual import ROOT, example
 from tests.support.programs import require
 from tests.support.service import clean_environment
@@ -48,9 +48,9 @@ def test_a_pages_examples_run_one_after_the_other(start_service, page):
 
 def test_every_setting_and_metric_is_documented():
     page = "".join(page.read_text() for page in PAGES)
-    for name in Settings.model_fields:
+    for name in ServiceSettings.model_fields:
         assert f"`POLYARM_{name.upper()}`" in page
-    for name in re.findall(r"# TYPE (polyarm_\w+)", metrics.exposition("")[0].decode()):
+    for name in re.findall(r"# TYPE (polyarm_\w+)", monitoring.exposition("")[0].decode()):
         assert f"`{name}" in page or name.endswith("_created")
 
 

@@ -17,8 +17,8 @@ from benchmarks.load.rig import DATABASES, Rig
 from benchmarks.personalised import regrets_of, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
 from polyarm.experiments.views import find_state
+from polyarm.simulator.context_worlds import WORLDS
 from polyarm.simulator.results import margin
-from polyarm.simulator.visitors import WORLDS
 from polyarm.stats.context.fitting import SAMPLE_SIZE
 from polyarm.stats.policies import Med
 from polyarm.storage.database import Database

@@ -37,7 +37,7 @@ Keys = Annotated[frozenset[str], NoDecode, BeforeValidator(_split), Field(repr=F
 Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 
 
-class Settings(BaseSettings):
+class ServiceSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="POLYARM_")
 
     host: str = "127.0.0.1"
@@ -72,9 +72,9 @@ class Settings(BaseSettings):
         return self
 
 
-def read_settings() -> Settings:
+def read_settings() -> ServiceSettings:
     try:
-        return Settings()
+        return ServiceSettings()
     except ValidationError as error:
         [first, *_] = error.errors()
         name = "".join(f"POLYARM_{str(part).upper()}: " for part in first["loc"][:1])

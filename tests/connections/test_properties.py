@@ -85,7 +85,7 @@ def test_the_fast_path_answers_as_the_ordinary_route_does(new_database, monkeypa
     with start() as service, Wire(service) as wire:
         experiment, answers = create(service), []
         with monkeypatch.context() as patch:
-            patch.setattr(dispatcher.ordinary_path, "answer", None)
+            patch.setattr(dispatcher.asgi_path, "answer", None)
             while pipeline := calls[len(answers) :][: random.randint(1, 6)]:
                 for piece in cut(b"".join(in_any_form(call, random) for call in pipeline), random, 12):
                     wire.send(piece)

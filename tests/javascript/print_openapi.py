@@ -4,6 +4,6 @@ import json
 from random import Random
 
 from polyarm.api.app import create_app
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 
-print(json.dumps(create_app(Settings(), None, Random()).openapi()))
+print(json.dumps(create_app(ServiceSettings(), None, Random()).openapi()))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.personalised import run_personalised
-from polyarm.simulator.visitors import WORLDS, ContextWorld
+from polyarm.simulator.context_worlds import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import ArmStats, Rules
 from polyarm.stats.context.features import BasisFunction
 from polyarm.stats.context.fitting import Rows, fit

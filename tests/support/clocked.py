@@ -14,7 +14,7 @@ import uvloop
 from polyarm.api.app import create_app
 from polyarm.api.server import configure
 from polyarm.migrations.runner import migrate
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 from polyarm.storage.database import Database
 from tests.support.programs import wait_until
 
@@ -29,7 +29,7 @@ class ClockedService:
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.peer = None
         keys = dict.fromkeys(("admin_keys", "app_keys", "read_keys"), "") | keys
-        self.app = create_app(Settings(database_url=database_url, **keys), self._clock, Random(0))
+        self.app = create_app(ServiceSettings(database_url=database_url, **keys), self._clock, Random(0))
         with closing(Database(database_url)) as database:
             migrate(database)
 

@@ -12,7 +12,7 @@ from polyarm.api import origins, tickets
 from polyarm.api.http.parser import Request
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 
 Endpoint = TypeVar("Endpoint")
 
@@ -105,7 +105,7 @@ def _take_from_query(request: Request, name: bytes) -> bytes | None:
 
 
 class Guard:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         roles: dict[Role, frozenset[str]] = {
             "app": settings.app_keys,
             "public": settings.public_keys,

@@ -25,11 +25,11 @@ from polyarm.api.routes import (
 )
 from polyarm.engine import run_engine
 from polyarm.errors import ApiError
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 from polyarm.storage.session import Clock
 
 
-def create_app(settings: Settings, clock: Clock | None, random: Random) -> FastAPI:
+def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -> FastAPI:
     """The app checks no keys itself. Serve it with `server.configure`, which puts the dispatcher first."""
 
     @asynccontextmanager

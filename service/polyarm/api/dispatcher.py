@@ -14,8 +14,8 @@ from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import Query
 from fastapi.routing import RouteContext, iter_route_contexts
 
-from polyarm import metrics
-from polyarm.api import ordinary_path, origins
+from polyarm import monitoring
+from polyarm.api import asgi_path, origins
 from polyarm.api.access import Guard, check_role, declared_roles
 from polyarm.api.fast_path import FastRoute, is_fast
 from polyarm.api.http.connection import Answer
@@ -24,7 +24,7 @@ from polyarm.api.problems import WrongMethodError, invalid, no_such_path
 from polyarm.api.routes.public import STAND_INS
 from polyarm.engine import Engine
 from polyarm.schemas.replies import Role
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 
 access_log = logging.getLogger("polyarm.access")
 
@@ -48,7 +48,7 @@ class Route:
 
 
 class Dispatcher:
-    def __init__(self, app: FastAPI, engine: Engine, settings: Settings) -> None:
+    def __init__(self, app: FastAPI, engine: Engine, settings: ServiceSettings) -> None:
         self.engine = engine
         self._app = app
         self._guard = Guard(settings)
@@ -73,7 +73,7 @@ class Dispatcher:
             request.describe_failure = partial(route.describe_failure, **match.groupdict())
         if not route.roles:
             request.body_limit = 0
-            return partial(ordinary_path.answer, self._app, self.engine, None), False
+            return partial(asgi_path.answer, self._app, self.engine, None), False
         caller, fast = self._guard.identify(request), route.fast
         if caller.role == "public" and route.for_public_keys:
             fast, request.body_limit = route.for_public_keys, PUBLIC_BODY_BYTES
@@ -83,7 +83,7 @@ class Dispatcher:
             _check_query(request.query, route.query_names)
         if fast:
             return partial(fast.answer, match.groups()), caller.role != "public"
-        return partial(ordinary_path.answer, self._app, self.engine, caller), True
+        return partial(asgi_path.answer, self._app, self.engine, caller), True
 
     def record(self, request: Request) -> None:
         status = request.status or CALLER_LEFT
@@ -138,4 +138,4 @@ def _check_query(query: bytes, known: list[str]) -> None:
 
 @cache
 def _meters(route: str, status: int) -> tuple[Callable[[], None], Callable[[float], None]]:
-    return metrics.requests.labels(route, status).inc, metrics.latency.labels(route).observe
+    return monitoring.requests.labels(route, status).inc, monitoring.latency.labels(route).observe

@@ -18,7 +18,7 @@ from polyarm.api.http.connection import Connection
 from polyarm.api.workers import run_workers, worker_app
 from polyarm.errors import PolyarmError
 from polyarm.migrations.runner import migrate
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 from polyarm.storage.database import Database
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def configure(app: Callable[[], FastAPI], **options: Any) -> uvicorn.Config:
     )
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: ServiceSettings) -> None:
     if not (settings.has_keys or is_loopback(settings.host)):
         raise PolyarmError(f"refusing to listen on {settings.host!r} without keys: set POLYARM_ADMIN_KEYS")
     config = configure(worker_app, workers=settings.workers, log_config=_log_config(settings))
@@ -71,7 +71,7 @@ def _run_here(server: uvicorn.Server, listener: socket.socket) -> None:
     last_resort.start()
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: ServiceSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family)
@@ -82,7 +82,7 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-def _log_config(settings: Settings) -> dict[str, Any]:
+def _log_config(settings: ServiceSettings) -> dict[str, Any]:
     return {
         "version": 1,
         "disable_existing_loggers": False,

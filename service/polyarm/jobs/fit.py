@@ -6,7 +6,7 @@ import secrets
 import time
 from functools import partial
 
-from polyarm import metrics
+from polyarm import monitoring
 from polyarm.clock import SECOND
 from polyarm.counting.unit_of_work import Ledger
 from polyarm.learning.fit import Answer, Fit, Order
@@ -66,7 +66,7 @@ class Fitter:
         await self._writer.run(partial(_renew, serial, lease, RETRY))  # it is due again when that runs out
 
     def _checked(self, id: str, serial: int, answer: Answer) -> Fit | None:
-        metrics.fits.labels("succeeded" if answer.fit else "failed").inc()
+        monitoring.fits.labels("succeeded" if answer.fit else "failed").inc()
         if answer.fit:
             self._failed.discard(serial)
         else:

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from cachetools import FIFOCache
 
-from polyarm import metrics
+from polyarm import monitoring
 from polyarm.counting import rebuild
 from polyarm.counting.state import State, no_such_experiment, state_of
 from polyarm.counting.unit_of_work import LONGEST_WAIT, Ledger
@@ -168,5 +168,5 @@ class Store:
                 self._cache.pop(id, None)
             raise
         if late := sum(ledger.late_rewards for ledger in transaction.ledgers.values()):
-            metrics.late_rewards.inc(late)
+            monitoring.late_rewards.inc(late)
         return result

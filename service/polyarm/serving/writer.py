@@ -12,7 +12,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from polyarm import limits, metrics
+from polyarm import limits, monitoring
 from polyarm.counting.unit_of_work import Ledger
 from polyarm.errors import ApiError
 from polyarm.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
@@ -178,7 +178,7 @@ class Writer:
             items += waiting.work
             size += waiting.size
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
-        metrics.batch_size.observe(len(items))
+        monitoring.batch_size.observe(len(items))
         self._last_batch_size, self._last_batch_at = size, time.monotonic()
         end, unfinished = 0, []
         any_postponed = not all(results)
@@ -241,4 +241,4 @@ class Writer:
         for waiting in overdue:
             if not waiting.answer.done():
                 waiting.answer.set_exception(unavailable(TIMED_OUT))
-        metrics.queue_depth.set(self._queued_items)
+        monitoring.queue_depth.set(self._queued_items)

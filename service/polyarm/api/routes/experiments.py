@@ -6,7 +6,7 @@ from fastapi import Body, Path, Query, Response
 
 from polyarm import limits
 from polyarm.api.access import allow
-from polyarm.api.routes.routing import By, Id, RunningEngine, Search, ServiceSettings, guarded_router
+from polyarm.api.routes.routing import By, CurrentSettings, Id, RunningEngine, Search, guarded_router
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
 from polyarm.schemas.replies import Experiment, ExperimentPage, Preview, RevisionPage
@@ -23,7 +23,7 @@ def _json(body: bytes, status: int = 200) -> Response:
 
 @router.post("/experiments", status_code=201, response_model=Experiment)
 async def create_experiment(
-    engine: RunningEngine, settings: ServiceSettings, by: By, body: NewExperiment
+    engine: RunningEngine, settings: CurrentSettings, by: By, body: NewExperiment
 ) -> Response:
     """An id and some arms are all that is needed."""
     if settings.keep_seconds and "keep_seconds" not in body.model_fields_set:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from polyarm import metrics
+from polyarm import monitoring
 from polyarm.api.access import allow, keyless
 from polyarm.api.problems import DOCUMENTED
-from polyarm.api.routes.routing import RunningEngine, ServiceSettings, guarded_router
+from polyarm.api.routes.routing import CurrentSettings, RunningEngine, guarded_router
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Access, Health
 
@@ -41,11 +41,13 @@ async def read_access(request: Request) -> Access:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("read")
-async def read_metrics(request: Request, engine: RunningEngine, settings: ServiceSettings) -> Response:
+async def read_metrics(request: Request, engine: RunningEngine, settings: CurrentSettings) -> Response:
     """Metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
     traffic = []
     if settings.experiment_metrics:
         with suppress(ApiError):  # the other metrics matter most while the database is away
             traffic = await engine.read_traffic()
-    text, media_type = await asyncio.to_thread(metrics.exposition, request.headers.get("accept", ""), traffic)
+    text, media_type = await asyncio.to_thread(
+        monitoring.exposition, request.headers.get("accept", ""), traffic
+    )
     return Response(text, media_type=media_type)

@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from polyarm.api.problems import DOCUMENTED
 from polyarm.engine import Engine
 from polyarm.fields import NO_NUL
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 
 
 async def _engine(request: Request) -> Engine:
@@ -16,8 +16,8 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
-async def _settings(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
+async def _settings(request: Request) -> ServiceSettings:
+    settings: ServiceSettings = request.app.state.settings
     return settings
 
 
@@ -26,7 +26,7 @@ async def _caller_name(request: Request) -> str:
     return name
 
 
-ServiceSettings = Annotated[Settings, Depends(_settings)]
+CurrentSettings = Annotated[ServiceSettings, Depends(_settings)]
 By = Annotated[str, Depends(_caller_name)]
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
