@@ -18,9 +18,9 @@ import numpy as np
 from benchmarks.simulated import SEED, at_most, finish, print_heading, print_row, regret_of
 from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.realistic import ID, play
-from polyarm.simulator.results import Result
-from polyarm.simulator.scenarios import PIN, SALE, told
-from polyarm.simulator.stories import Spell, Story, season
+from polyarm.simulator.results import SimulationResult
+from polyarm.simulator.scenarios import PIN, SALE, with_story
+from polyarm.simulator.stories import ArmHours, Story, season
 from polyarm.simulator.world import World
 
 
@@ -36,7 +36,8 @@ def fading(hour):
 def varied(arms, story):
     """Arms whose rates are drawn afresh for each run."""
     return replace(
-        told("", [0] * arms, story), values=lambda random, shape: 0.05 * random.lognormal(0, 0.25, shape)
+        with_story("", [0] * arms, story),
+        values=lambda random, shape: 0.05 * random.lognormal(0, 0.25, shape),
     )
 
 
@@ -48,36 +49,36 @@ FLAT = {
     "three arms, and one more each day": (varied(9, Story(joins=ONE_A_DAY)), 169, 92),
 }
 MILD = {
-    "four arms, ±50% over each day": (varied(4, Story(level=daily)), 142, 75),
-    "four arms, fading": (varied(4, Story(level=fading)), 102, 88),
+    "four arms, ±50% over each day": (varied(4, Story(baseline=daily)), 142, 75),
+    "four arms, fading": (varied(4, Story(baseline=fading)), 102, 88),
 }
 MISLEADING = {
     "the 4% arm joins as a sale doubles all rates": (SALE, 470, 518),
     "the same with ten times the traffic": (
-        told("", [0.05, 0.04, 0.04], SALE.story, each_hour=3000),
+        with_story("", [0.05, 0.04, 0.04], SALE.story, each_hour=3000),
         4926,
         5059,
     ),
     "5% and 4%; a 7% arm joins, fading": (
-        told("", [0.05, 0.04, 0.07], Story(fading, joins={2: 48})),
+        with_story("", [0.05, 0.04, 0.07], Story(fading, joins={2: 48})),
         297,
         278,
     ),
-    "one more each day, with the sale": (varied(9, Story(level=season(2), joins=ONE_A_DAY)), 463, 456),
+    "one more each day, with the sale": (varied(9, Story(baseline=season(2), joins=ONE_A_DAY)), 463, 456),
     "5, 4, 3%; the best is pinned while rates fall by 70%": (PIN, 231, 237),
 }
 
 
 def equal(arms, story, delay=0):
-    return told("", [0.1] * arms, story, hours=60, each_hour=80, delay=delay)
+    return with_story("", [0.1] * arms, story, hours=60, each_hour=80, delay=delay)
 
 
-PINNED, SALE_DAY = (Spell(0, range(20, 36)),), season(2, 16, 40)
+PINNED, SALE_DAY = (ArmHours(0, range(20, 36)),), season(2, 16, 40)
 EQUAL = {
     "a pin, and visitors who return": equal(2, Story(pins=PINNED, returning=0.5)),
     "an arm sold out, and repeat orders": equal(2, Story(sold_out=PINNED, returning=0.5, orders=True)),
     "logins, orders and a day's cycle": equal(2, Story(daily, returning=0.4, logins=0.03, orders=True), 1800),
-    "an arm for members, fading": equal(3, Story(level=lambda hour: fading(hour) / 2, members=0.3)),
+    "an arm for members, fading": equal(3, Story(baseline=lambda hour: fading(hour) / 2, members=0.3)),
     "a pin in a sale, slow clicks, stock lists": equal(3, Story(SALE_DAY, pins=PINNED, in_stock=0.8), 7200),
     "all of them, and an arm that joins": equal(
         3,
@@ -85,7 +86,7 @@ EQUAL = {
             SALE_DAY,
             {2: 16},
             PINNED,
-            (Spell(1, range(44, 50)),),
+            (ArmHours(1, range(44, 50)),),
             in_stock=0.8,
             returning=0.4,
             logins=0.02,
@@ -95,10 +96,10 @@ EQUAL = {
     ),
 }
 SITES = {
-    "300 visitors a day": told("", [0.1, 0.2], Story(), hours=600, each_hour=12),
+    "300 visitors a day": with_story("", [0.1, 0.2], Story(), hours=600, each_hour=12),
     # As many in each batch, but a batch each second, and a window to match.
     "12 visitors a second": replace(
-        (slow := told("", [0.1, 0.2], Story(), hours=600, each_hour=12)),
+        (slow := with_story("", [0.1, 0.2], Story(), hours=600, each_hour=12)),
         traffic=slow.traffic.model_copy(update={"rate": 12.0, "window": 1.0}),
     ),
 }
@@ -137,7 +138,10 @@ def regret(runs_of):
     )
     for name, (scenario, *plain) in REGRET.items():
         share = 0.25 if scenario.steps > 100_000 else 1
-        results = [Result.of([score for score, _, _ in runs_of(name, policy, share)]) for policy in policies]
+        results = [
+            SimulationResult.of([score for score, _, _ in runs_of(name, policy, share)])
+            for policy in policies
+        ]
         print_row(
             name,
             *(cell for old, new in zip(plain, results, strict=True) for cell in (f"{old:,}", regret_of(new))),

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.simulated import Growing, at_most, finish, print_heading, print_row
 from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.offline import Experiments, WaitingExperiments
-from polyarm.simulator.scenarios import Scenario, Traffic, with_rates
+from polyarm.simulator.scenarios import Scenario, TrafficPattern, with_rates
 from polyarm.simulator.world import World
 from polyarm.stats.arrays import Array, ratio
 from polyarm.stats.samples import Samples
@@ -77,7 +77,7 @@ EQUAL_ARMS = {
     "2 at 50%, drifting": drifting(0.5, 2),
     "5 at 1%, drifting": drifting(0.01, 5),
     "2 at 50%, fast and slow clicks": with_rates(
-        "", [0.5] * 2, traffic=Traffic(window=500, only_successes=True)
+        "", [0.5] * 2, traffic=TrafficPattern(window=500, only_successes=True)
     ),
     "10% buy 10; 0.5% buy 200": skewed(10, 200),
     "always 1; 2% buy 50": skewed(1, 50),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from polyarm.cli.policy_text import parse_policy
 from polyarm.simulator.offline import Experiments, run_offline
-from polyarm.simulator.results import Result, margin
+from polyarm.simulator.results import SimulationResult, margin
 from polyarm.simulator.scenarios import Scenario
 
 SEED = 1
@@ -25,11 +25,13 @@ class Growing(Scenario):
             done += batch
 
 
-def simulate(scenario: Scenario, policy: str, experiments: type[Experiments] | None = None) -> Result:
+def simulate(
+    scenario: Scenario, policy: str, experiments: type[Experiments] | None = None
+) -> SimulationResult:
     return run_offline(scenario, scenario.define(parse_policy(policy)), SEED, experiments=experiments)
 
 
-def regret_of(result: Result) -> str:
+def regret_of(result: SimulationResult) -> str:
     digits = 1 if result.regret.mean() < 100 else 0
     return f"{result.regret.mean():,.{digits}f} ±{margin(result.regret):,.{digits}f}"
 

@@ -10,11 +10,11 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 requests = Counter("polyarm_requests", "Requests answered", ["route", "status"])
 latency = Histogram(
-    "polyarm_request_seconds", "Time from a request to its answer", ["route"], buckets=SECONDS
+    "polyarm_request_seconds", "Time from a request to its answer", ["route"], buckets=LATENCY_BUCKETS
 )
 batch_size = Histogram(
     "polyarm_batch_size", "Selects and rewards that shared a commit", buckets=(1, 4, 16, 64, 256, 1024, 4096)

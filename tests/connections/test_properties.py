@@ -155,14 +155,14 @@ def parse(pieces):
         for piece in pieces:
             parser.receive(piece)
             while True:
-                if requests and not requests[-1].is_whole:
+                if requests and not requests[-1].is_complete:
                     parser.read_body(requests[-1])
-                if (requests and not requests[-1].is_whole) or not (next_one := parser.next_request()):
+                if (requests and not requests[-1].is_complete) or not (next_one := parser.next_request()):
                     break
                 requests.append(next_one)
     except ApiError:
         is_malformed = True
-    whole = [(r.method, r.target, r.headers, r.body, r.keep_alive) for r in requests if r.is_whole]
+    whole = [(r.method, r.target, r.headers, r.body, r.keep_alive) for r in requests if r.is_complete]
     return whole, is_malformed
 
 
@@ -198,7 +198,9 @@ def test_damaged_requests_are_answered_once_and_leave_nothing_behind(new_databas
             assert len(statuses) >= whole or b"connection: close" in received, stream
         capacity = service.capacity
         wait_until(
-            lambda: not (capacity._callers or capacity._body_bytes or capacity._unsent), "a clean slate", 15
+            lambda: not (capacity._connections or capacity._body_bytes or capacity._unsent),
+            "a clean slate",
+            15,
         )
         assert experiment.select()
     assert not caplog.records

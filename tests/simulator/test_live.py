@@ -8,7 +8,7 @@ import pytest
 from polyarm import ApiError, AsyncClient, PolyarmError
 from polyarm.simulator.live import LiveSimulation, experiment_seeds
 from polyarm.simulator.offline import Experiments, WaitingExperiments, run_offline
-from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED, Traffic
+from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED, TrafficPattern
 from polyarm.simulator.world import World
 from polyarm.stats.draw import draw, seeded_uniform
 from tests.api.driver import Experiment
@@ -66,7 +66,7 @@ def test_they_agree_through_their_analyses(service):
 @pytest.mark.parametrize("half_life", [None, 60])
 def test_they_agree_on_delayed_and_late_rewards(new_database, only_successes, half_life):
     """The service is told each outcome when the offline runner hears of it, and must draw the same arms."""
-    traffic = Traffic(delay=15, window=20.5, only_successes=only_successes)
+    traffic = TrafficPattern(delay=15, window=20.5, only_successes=only_successes)
     scenario = replace(SLOTS, runs=1, steps=120, traffic=traffic)
     definition = scenario.define({"name": "thompson", "half_life_seconds": half_life})
     unsent = []

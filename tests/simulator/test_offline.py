@@ -8,7 +8,7 @@ from polyarm.simulator import SlotArm
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.offline import WaitingExperiments, run_offline
 from polyarm.simulator.results import margin
-from polyarm.simulator.scenarios import CLICKS, DRIFT, SLOTS, TESTBED, Traffic, with_rates
+from polyarm.simulator.scenarios import CLICKS, DRIFT, SLOTS, TESTBED, TrafficPattern, with_rates
 from polyarm.simulator.world import World
 from polyarm.stats.arm_stats import ArmStats
 
@@ -67,7 +67,7 @@ def test_instant_outcomes_need_no_waiting(policy, refresh_every):
 
 @pytest.mark.parametrize("only_successes", [True, False])
 def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_successes):
-    traffic = Traffic(delay=20, window=25, only_successes=only_successes)
+    traffic = TrafficPattern(delay=20, window=25, only_successes=only_successes)
     scenario = replace(SLOTS, runs=3, steps=400, refresh_every=4, traffic=traffic)
     log = []
 
@@ -100,7 +100,7 @@ def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_suc
 
 def test_reporting_only_clicks_costs_little():
     scenario = replace(CLICKS, runs=200, steps=18_000, refresh_every=100)
-    at_once = simulate(replace(scenario, traffic=Traffic()), "med")
+    at_once = simulate(replace(scenario, traffic=TrafficPattern()), "med")
     assert simulate(scenario, "med").regret.mean() < 1.2 * at_once.regret.mean()
 
 

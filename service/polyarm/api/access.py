@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
 from polyarm.api import origins, tickets
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
 from polyarm.settings import ServiceSettings
@@ -93,7 +93,7 @@ def _caller(role: Role, key: str) -> Caller:
     return Caller(role, f"{role}-{hashed[:3].hex()}", hashed[3:])
 
 
-def _take_from_query(request: Request, name: bytes) -> bytes | None:
+def _take_from_query(request: HttpRequest, name: bytes) -> bytes | None:
     """The route is left with the rest of the query."""
     parts = request.query.split(b"&")
     for part in parts:
@@ -104,7 +104,7 @@ def _take_from_query(request: Request, name: bytes) -> bytes | None:
     return None
 
 
-class Guard:
+class Authenticator:
     def __init__(self, settings: ServiceSettings) -> None:
         roles: dict[Role, frozenset[str]] = {
             "app": settings.app_keys,
@@ -116,7 +116,7 @@ class Guard:
             _digest(key.encode()): _caller(role, key) for role, keys in roles.items() for key in keys
         }
 
-    def identify(self, request: Request) -> Caller:
+    def identify(self, request: HttpRequest) -> Caller:
         """One who has no role is refused."""
         if request.query and (caller := self._named_in_query(request)):
             return caller
@@ -129,7 +129,7 @@ class Guard:
             return caller
         raise ApiError("unauthorized", "Send one of the service's keys as 'Authorization: Bearer KEY'.")
 
-    def _named_in_query(self, request: Request) -> Caller | None:
+    def _named_in_query(self, request: HttpRequest) -> Caller | None:
         """A link and a beacon can set no header. URLs get logged, so no secret key is taken from one."""
         if ticket := _take_from_query(request, b"ticket"):
             signers = [caller for caller in self._keys.values() if caller.secret]
@@ -143,14 +143,14 @@ class Guard:
             raise ApiError("unauthorized", "public_key must be one of the service's POLYARM_PUBLIC_KEYS.")
         return None
 
-    def _holder_of(self, key: bytes, request: Request) -> Caller | None:
+    def _holder_of(self, key: bytes, request: HttpRequest) -> Caller | None:
         caller = self._keys.get(_digest(key))
         if caller and caller.role == "public" and origins.is_unlisted(request):  # it needs no preflight
             raise origins.not_listed()
         return caller
 
 
-def _local_caller(request: Request) -> Caller:
+def _local_caller(request: HttpRequest) -> Caller:
     """Without keys, refuse other machines, proxies, and the pages of origins that are not listed."""
     headers = request.headers
     host, origin = headers.get(b"host", b""), headers.get(b"origin")

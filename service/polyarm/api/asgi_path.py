@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Scope
 
 from polyarm.api import origins, tickets
 from polyarm.api.access import TICKET_HOLDER, Caller
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
 from polyarm.api.problems import log_failure
 from polyarm.engine import Engine
@@ -23,7 +23,7 @@ _ANY_JSON = TypeAdapter[Any](Any)
 
 
 def answer(
-    app: ASGIApp, engine: Engine, caller: Caller | None, request: Request, sender: Sender
+    app: ASGIApp, engine: Engine, caller: Caller | None, request: HttpRequest, sender: Sender
 ) -> asyncio.Task[None] | None:
     body = bytes(request.body) if caller else b""
     if body:
@@ -50,7 +50,7 @@ def answer(
 
 
 class _AsgiCall:
-    def __init__(self, request: Request, body: bytes, sender: Sender, *, is_download: bool) -> None:
+    def __init__(self, request: HttpRequest, body: bytes, sender: Sender, *, is_download: bool) -> None:
         self._request = request
         self._is_download = is_download
         self._sender = sender

@@ -16,12 +16,12 @@ from fastapi.routing import RouteContext, iter_route_contexts
 
 from polyarm import monitoring
 from polyarm.api import asgi_path, origins
-from polyarm.api.access import Guard, check_role, declared_roles
+from polyarm.api.access import Authenticator, check_role, declared_roles
 from polyarm.api.fast_path import FastRoute, is_fast
-from polyarm.api.http.connection import Answer
-from polyarm.api.http.parser import Request
+from polyarm.api.http.connection import Responder
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.problems import WrongMethodError, invalid, no_such_path
-from polyarm.api.routes.public import STAND_INS
+from polyarm.api.routes.public import PUBLIC_ENDPOINTS
 from polyarm.engine import Engine
 from polyarm.schemas.replies import Role
 from polyarm.settings import ServiceSettings
@@ -51,12 +51,12 @@ class Dispatcher:
     def __init__(self, app: FastAPI, engine: Engine, settings: ServiceSettings) -> None:
         self.engine = engine
         self._app = app
-        self._guard = Guard(settings)
+        self._authenticator = Authenticator(settings)
         self._origins = settings.origins
         self._logs_access = settings.access_log
         self._routes = [_describe(route, engine) for route in iter_route_contexts(app.routes)]
 
-    def admit(self, request: Request) -> tuple[Answer, bool]:
+    def admit(self, request: HttpRequest) -> tuple[Responder, bool]:
         if self._origins:
             request.cors_headers = origins.cors_headers(self._origins, request)
         for route in self._routes:
@@ -66,7 +66,7 @@ class Dispatcher:
             if origins.is_preflight(request):
                 request.body_limit = 0
                 return origins.answer_preflight, False
-            self._guard.identify(request)
+            self._authenticator.identify(request)
             raise self._no_route(request.path)
         request.route_name = route.name
         if route.describe_failure:
@@ -74,7 +74,7 @@ class Dispatcher:
         if not route.roles:
             request.body_limit = 0
             return partial(asgi_path.answer, self._app, self.engine, None), False
-        caller, fast = self._guard.identify(request), route.fast
+        caller, fast = self._authenticator.identify(request), route.fast
         if caller.role == "public" and route.for_public_keys:
             fast, request.body_limit = route.for_public_keys, PUBLIC_BODY_BYTES
         else:
@@ -85,7 +85,7 @@ class Dispatcher:
             return partial(fast.answer, match.groups()), caller.role != "public"
         return partial(asgi_path.answer, self._app, self.engine, caller), True
 
-    def record(self, request: Request) -> None:
+    def record(self, request: HttpRequest) -> None:
         status = request.status or CALLER_LEFT
         count, observe = _meters(request.route_name, status)
         count()
@@ -105,7 +105,7 @@ class Dispatcher:
 def _describe(route: RouteContext, engine: Engine) -> Route:
     if not (route.name and route.methods and route.endpoint):
         raise TypeError(f"{route.path} is not a plain route, so it cannot declare who may call it")
-    path_names, stand_in = list(route.path_regex.groupindex), STAND_INS.get(route.endpoint)
+    path_names, public_endpoint = list(route.path_regex.groupindex), PUBLIC_ENDPOINTS.get(route.endpoint)
     on_fast_path = partial(FastRoute, path_names=path_names, status=route.status_code or 200, engine=engine)
     return Route(
         route.name,
@@ -114,7 +114,7 @@ def _describe(route: RouteContext, engine: Engine) -> Route:
         declared_roles(route.endpoint),
         [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)],
         on_fast_path(route.endpoint) if is_fast(route.endpoint) else None,
-        on_fast_path(stand_in) if stand_in else None,
+        on_fast_path(public_endpoint) if public_endpoint else None,
         getattr(route.endpoint, "describe_failure", None),
     )
 

@@ -55,12 +55,15 @@ def _csv_rows(page: Sequence[LoggedDecision]) -> bytes:
         row["key"], row["arm"] = row["key"] and with_formula_guard(row["key"]), with_formula_guard(row["arm"])
         for nested in "eligible", "events", "context":
             row[nested] = row[nested] and to_json(row[nested]).decode()
-        row["decided_at"], row["rewarded_at"] = _in_full(row["decided_at"]), _in_full(row["rewarded_at"])
+        row["decided_at"], row["rewarded_at"] = (
+            _with_fraction(row["decided_at"]),
+            _with_fraction(row["rewarded_at"]),
+        )
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row.values() for row in rows)
     return text.getvalue().encode()
 
 
-def _in_full(time: str | None) -> str | None:
+def _with_fraction(time: str | None) -> str | None:
     """pandas leaves a whole column as text if one time in it has no fraction of a second."""
     return time.replace("Z", ".000000Z") if time and "." not in time else time

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
 
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import Sender
 from polyarm.engine import Engine
 
@@ -43,10 +43,10 @@ class FastRoute:
         self._parse = TypeAdapter(types["body"]).validator.validate_json
         self._render = TypeAdapter(types["return"]).serializer.to_json
 
-    def answer(self, path_values: tuple[str, ...], request: Request, sender: Sender) -> None:
+    def answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
         _run(self._answer(path_values, request, sender))
 
-    async def _answer(self, path_values: tuple[str, ...], request: Request, sender: Sender) -> None:
+    async def _answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
         try:
             reply = self._render(await self._endpoint(*path_values, self._parse(request.body or b"{}")))
         except Exception as error:

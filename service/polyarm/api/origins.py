@@ -1,6 +1,6 @@
 """Which sites' pages may call the service, and the CORS headers that tell their browsers so."""
 
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import Sender
 from polyarm.errors import ApiError
 
@@ -15,7 +15,7 @@ _PREFLIGHT = (
 )
 
 
-def cors_headers(origins: frozenset[str], request: Request) -> bytes:
+def cors_headers(origins: frozenset[str], request: HttpRequest) -> bytes:
     """Empty unless the request comes from a page that is let in."""
     origin = request.headers.get(b"origin")
     if origin is None:
@@ -25,7 +25,7 @@ def cors_headers(origins: frozenset[str], request: Request) -> bytes:
     return _READABLE % b"*" if "*" in origins else b""
 
 
-def is_unlisted(request: Request) -> bool:
+def is_unlisted(request: HttpRequest) -> bool:
     """Whether it comes from another site's page that is not let in."""
     headers = request.headers
     origin = headers.get(b"origin", b"null")  # a strict Referrer-Policy hides a beacon's as "null"
@@ -41,11 +41,11 @@ def not_listed() -> ApiError:
     return ApiError("forbidden", "This page's origin may not call the service; add it to POLYARM_ORIGINS.")
 
 
-def is_preflight(request: Request) -> bool:
+def is_preflight(request: HttpRequest) -> bool:
     return request.method == "OPTIONS" and b"access-control-request-method" in request.headers
 
 
-def answer_preflight(request: Request, sender: Sender) -> None:
+def answer_preflight(request: HttpRequest, sender: Sender) -> None:
     if request.cors_headers:
         asked = request.headers.get(b"access-control-request-headers", b"")
         sender.send(request, 204, _PREFLIGHT % asked, b"")

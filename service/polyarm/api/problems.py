@@ -20,16 +20,16 @@ Endpoint = TypeVar("Endpoint")
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-FAULTS_NAMED = 5
+MAX_FAULTS_NAMED = 5
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-_PATTERNS = {
+_MESSAGES_BY_PATTERN = {
     ID_PATTERN: "use only letters, digits, '.', '_' and '-', and start with a letter or digit",
     NO_CONTROL_CHARACTERS: "control characters are not allowed",
     NO_NUL: "the NUL character is not allowed",
     EXPORT_PATH: "give an export's path, such as /experiments/cta/decisions.csv, with no prefix or query",
 }
-_PLAINER = {
+_MESSAGES_BY_TYPE = {
     "extra_forbidden": "there is no such field",
     "json_invalid": "this must be JSON, in UTF-8 with no byte order mark ({error})",
     "model_type": "this must be a JSON object",
@@ -38,7 +38,7 @@ _PLAINER = {
 }
 
 _CONTENT = {MEDIA_TYPE: {"schema": TypeAdapter(Problem).json_schema()}}
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
+OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused, and nothing changed", "content": _CONTENT},
     503: {"description": "Overloaded, or the database is away; try again", "content": _CONTENT},
 }
@@ -59,14 +59,14 @@ def no_such_path() -> ApiError:
 def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
     """Pydantic's findings in a sentence or two. They never quote a value, which may be a user's key."""
     lines = []
-    for fault in faults[:FAULTS_NAMED]:
+    for fault in faults[:MAX_FAULTS_NAMED]:
         place = ".".join(str(part)[:100] for part in fault["loc"]) or "body"
         context = fault.get("ctx", {})
-        plainer = _PATTERNS.get(context.get("pattern")) or _PLAINER.get(fault["type"])
+        plainer = _MESSAGES_BY_PATTERN.get(context.get("pattern")) or _MESSAGES_BY_TYPE.get(fault["type"])
         message = plainer.format_map(context) if plainer else fault["msg"][:500]
         lines.append(f"{place}: {message.removeprefix('Value error, ')}")
-    if len(faults) > FAULTS_NAMED:
-        lines.append(f"and {len(faults) - FAULTS_NAMED:,} more")
+    if len(faults) > MAX_FAULTS_NAMED:
+        lines.append(f"and {len(faults) - MAX_FAULTS_NAMED:,} more")
     return ApiError("invalid_request", "; ".join(lines) + ".")
 
 

@@ -6,11 +6,11 @@ from time import time
 
 from polyarm.errors import ApiError
 
-SECONDS = 60
+LIFETIME_SECONDS = 60
 
 
 def issue(secret: bytes, path: str) -> str:
-    return _ticket(secret, path, b"%d" % (time() + SECONDS)).decode()
+    return _ticket(secret, path, b"%d" % (time() + LIFETIME_SECONDS)).decode()
 
 
 def check(ticket: bytes, path: str, secrets: Iterable[bytes]) -> None:

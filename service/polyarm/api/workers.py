@@ -47,11 +47,11 @@ class _Supervisor(Multiprocess):
 
     def init_processes(self) -> None:
         super().init_processes()
-        self._forget_the_dead()
+        self._drop_gauges_of_dead_workers()
 
     def keep_subprocess_alive(self) -> None:
         super().keep_subprocess_alive()
-        self._forget_the_dead()
+        self._drop_gauges_of_dead_workers()
 
     def terminate_all(self) -> None:
         # Kept open, the port would take connections that no worker is left to answer.
@@ -59,7 +59,7 @@ class _Supervisor(Multiprocess):
             listener.close()
         super().terminate_all()
 
-    def _forget_the_dead(self) -> None:
+    def _drop_gauges_of_dead_workers(self) -> None:
         """Or their last gauges would stay in the sum."""
         before, self._pids = self._pids, frozenset(process.pid for process in self.processes)
         for pid in before - self._pids:

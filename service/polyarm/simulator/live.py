@@ -16,7 +16,7 @@ from polyarm.errors import ApiError, PolyarmError
 from polyarm.schemas.experiments import Definition
 from polyarm.schemas.replies import Failure
 from polyarm.simulator.offline import is_analysed
-from polyarm.simulator.results import Result
+from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import Score, World, worlds
 
@@ -70,7 +70,9 @@ class LiveSimulation:
         self._prefix = f"simulation-{secrets.token_hex(6)}"
         self._stopping = False
 
-    async def run(self, scenario: Scenario, definitions: Sequence[Definition], seed: int) -> list[Result]:
+    async def run(
+        self, scenario: Scenario, definitions: Sequence[Definition], seed: int
+    ) -> list[SimulationResult]:
         await self._client.check_ready()
         most_runs = min(
             RUNS_IN_A_GROUP // (5 if any(is_analysed(scenario, each) for each in definitions) else 1),
@@ -98,7 +100,7 @@ class LiveSimulation:
             self._stopping = True
             await work
             raise
-        return [Result.of(policy_scores) for policy_scores in scores]
+        return [SimulationResult.of(policy_scores) for policy_scores in scores]
 
     async def _run_group(self, name: str, definition: Definition, world: World) -> None:
         ids = [f"{name}-{run}" for run in range(world.runs)]

@@ -8,7 +8,7 @@ import numpy as np
 from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.simulator.agenda import Agenda
 from polyarm.simulator.books import Books, period_starts
-from polyarm.simulator.results import Result
+from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import World, worlds
 from polyarm.stats.analysis import FIRST_WHEN_STEADY
@@ -200,7 +200,7 @@ def run_offline(
     seed: int,
     on_progress: Callable[[int], None] = lambda decisions: None,
     experiments: type[Experiments] | None = None,
-) -> Result:
+) -> SimulationResult:
     """Simulate one policy. A subclass given as `experiments` can change how outcomes are treated."""
     experiments = experiments or (WaitingExperiments if scenario.traffic.waits else Experiments)
     # The groups must not depend on the policy, or policies would not meet the same arms.
@@ -213,7 +213,7 @@ def run_offline(
             group.step(decisions)
             on_progress(decisions * world.runs)
         scores.append(world.score)
-    return Result.of(scores)
+    return SimulationResult.of(scores)
 
 
 def _most_held(scenario: Scenario) -> float:

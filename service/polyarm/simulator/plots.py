@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from polyarm.simulator.results import Result, margin
+from polyarm.simulator.results import SimulationResult, margin
 from polyarm.stats.arrays import Array
 
 # Okabe and Ito's colours stay apart for colour-blind readers. Dashes tell further policies apart.
@@ -20,7 +20,7 @@ STYLES = list(
 POINTS_DRAWN = 250
 
 
-def plot(results: Mapping[str, Result], title: str, path: Path) -> None:
+def plot(results: Mapping[str, SimulationResult], title: str, path: Path) -> None:
     legend_rows = math.ceil(len(results) / 2)
     figure = Figure(figsize=(12, 3.7 + 0.22 * legend_rows), dpi=110, layout="constrained")
     figure.suptitle(title, parse_math=False)

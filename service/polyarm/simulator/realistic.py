@@ -18,7 +18,7 @@ from polyarm.migrations.runner import migrate
 from polyarm.schemas.decisions import AliasRequest, RankRequest, RewardRequest, SelectRequest
 from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange, NewArm, NewExperiment
 from polyarm.simulator.context_worlds import Visitors
-from polyarm.simulator.results import Result
+from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.stories import Story, arms_in
 from polyarm.simulator.world import World, worlds
@@ -32,14 +32,14 @@ START = 2_000_000_000 * SECOND
 Watcher: TypeAlias = Callable[[Engine, World], Awaitable[None]]
 
 
-class Visit(NamedTuple):
+class SimulatedVisit(NamedTuple):
     user: str | None
     key: str | None  # another than the user's, until the login
     is_member: bool
     eligible: list[int]
 
 
-class Run:
+class StoryRun:
     """One experiment, from its creation to the story's end."""
 
     def __init__(self, world: World, story: Story) -> None:
@@ -82,7 +82,7 @@ class Run:
             )
         self._pinned, self._inactive = pinned, inactive
 
-    def _visit(self, hour: float) -> Visit:
+    def _visit(self, hour: float) -> SimulatedVisit:
         story, random, user, key = self._story, self._world.random, None, None
         is_member = bool(story.members) and random.random() < story.members
         if story.has_keys:
@@ -99,20 +99,20 @@ class Run:
             closed.append(self._world.scenario.arms - 1)
         if story.in_stock < 1:
             closed += [arm for arm in served if random.random() > story.in_stock]
-        return Visit(user, key, is_member, [arm for arm in served if arm not in closed] or served)
+        return SimulatedVisit(user, key, is_member, [arm for arm in served if arm not in closed] or served)
 
     def _people(self, count: int) -> tuple[Sequence[dict[str, Any] | None], list[list[float]]]:
         """The contexts that so many visitors send, and each arm's rate for each of them."""
         story, values = self._story, np.tile(self._world.values[:, 0], (count, 1))
         contexts: Sequence[dict[str, Any] | None] = [None] * count
-        if story.taste != 1 or story.sends_context:
+        if story.device_factor != 1 or story.sends_context:
             visitors = Visitors(count, self._world.random)
-            values[np.arange(count), visitors.device] *= story.taste
+            values[np.arange(count), visitors.device] *= story.device_factor
             if story.sends_context:
                 contexts = visitors.contexts(0, count)
         return contexts, values.tolist()
 
-    async def _serve(self, engine: Engine, visits: list[Visit], hour: float) -> None:
+    async def _serve(self, engine: Engine, visits: list[SimulatedVisit], hour: float) -> None:
         story, world, now = self._story, self._world, self.seconds
         lists = bool(story.sold_out or story.members or story.in_stock < 1)
         contexts, values = self._people(len(visits))
@@ -124,9 +124,11 @@ class Run:
         logins = [{"key": visit.key, "as": visit.user} for visit in visits if visit.key != visit.user]
         await engine.alias([AliasRequest.model_validate(login) for login in logins])
 
-        level = story.level(hour) * np.where([visit.is_member for visit in visits], story.member_factor, 1)
-        rates = level * [values[at][int(decision.arm)] for at, decision in enumerate(decisions)]
-        best = level * [max(values[at][arm] for arm in visit.eligible) for at, visit in enumerate(visits)]
+        baseline = story.baseline(hour) * np.where(
+            [visit.is_member for visit in visits], story.member_factor, 1
+        )
+        rates = baseline * [values[at][int(decision.arm)] for at, decision in enumerate(decisions)]
+        best = baseline * [max(values[at][arm] for arm in visit.eligible) for at, visit in enumerate(visits)]
         successes = world.random.random(len(visits)) < rates
         for at in successes.nonzero()[0]:
             number = next(self._numbers)
@@ -166,14 +168,14 @@ async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
 
 async def play(world: World, definition: Definition, watcher: Watcher) -> None:
     assert world.scenario.story
-    run = Run(world, world.scenario.story)
+    run = StoryRun(world, world.scenario.story)
     async with private_engine(run.clock, int(world.random.integers(2**53))) as engine:
         await run.play(engine, definition, watcher)
 
 
 def run_story(
     scenario: Scenario, definition: Definition, seed: int, on_progress: Callable[[int], None] = lambda _: None
-) -> Result:
+) -> SimulationResult:
     async def report_progress(_: Engine, world: World) -> None:
         on_progress(min(scenario.refresh_every, scenario.steps - world.done))
 
@@ -181,4 +183,4 @@ def run_story(
     for world in worlds(scenario, 1, seed):
         asyncio.run(play(world, definition, report_progress))
         scores.append(world.score)
-    return Result.of(scores)
+    return SimulationResult.of(scores)

@@ -11,7 +11,7 @@ from polyarm.stats.arrays import Array
 
 
 @dataclass(frozen=True)
-class Result:
+class SimulationResult:
     """The first four have a value for each run. The curves have a mean over runs at each of `steps`."""
 
     mean_reward: Array

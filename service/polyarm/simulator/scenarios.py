@@ -12,7 +12,7 @@ from pydantic import Field
 from polyarm.fields import Input, Number, WindowSeconds
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator.arms import GaussianArm, SimulatedArm, SlotArm
-from polyarm.simulator.stories import Spell, Story, season
+from polyarm.simulator.stories import ArmHours, Story, season
 from polyarm.stats.arrays import Array
 from polyarm.stats.policies import Policy
 from polyarm.stats.policies.base import ValuePolicy
@@ -21,7 +21,7 @@ from polyarm.stats.policies.base import ValuePolicy
 Change: TypeAlias = Callable[[Array, int, int, Generator], None]
 
 
-class Traffic(Input):
+class TrafficPattern(Input):
     """When decisions are made and how their outcomes are reported. Times are in seconds."""
 
     rate: Annotated[Number, Field(ge=1e-6, le=1e9)] = 1.0  # decisions per second
@@ -47,7 +47,7 @@ class Scenario:
     reward_range: tuple[float | None, float | None] = (0, 1)
     reward_default: float | None = None
     change: Change | None = None
-    traffic: Traffic = field(default_factory=Traffic)
+    traffic: TrafficPattern = field(default_factory=TrafficPattern)
     story: Story | None = None  # with one, the real engine is driven
     policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)
 
@@ -121,11 +121,11 @@ CLICKS = Scenario(
     steps=36_000,
     refresh_every=50,
     reward_default=0,
-    traffic=Traffic(rate=2.5, delay=300, only_successes=True),
+    traffic=TrafficPattern(rate=2.5, delay=300, only_successes=True),
 )
 
 
-def told(
+def with_story(
     name: str, rates: Sequence[float], story: Story, hours: int = 168, each_hour: int = 300, delay: float = 0
 ) -> Scenario:
     """A story in which only successes are reported, and visitors come an hour's worth at a time."""
@@ -137,28 +137,30 @@ def told(
         steps=hours * each_hour,
         refresh_every=each_hour,
         reward_range=(0, None if story.orders else 1),
-        traffic=Traffic(rate=each_hour / 3600, delay=delay, only_successes=True),
+        traffic=TrafficPattern(rate=each_hour / 3600, delay=delay, only_successes=True),
         policies=("epsilon_greedy:epsilon=0.1", "med"),
     )
 
 
-SALE = told("sale", [0.05, 0.04, 0.04], Story(level=season(2), joins={2: 48}))
-PIN = told("pin", [0.05, 0.04, 0.03], Story(level=season(0.3), pins=(Spell(0, range(48, 96)),)))
-SHOP = told(
+SALE = with_story("sale", [0.05, 0.04, 0.04], Story(baseline=season(2), joins={2: 48}))
+PIN = with_story("pin", [0.05, 0.04, 0.03], Story(baseline=season(0.3), pins=(ArmHours(0, range(48, 96)),)))
+SHOP = with_story(
     "shop",
     [0.06, 0.04, 0.04, 0.03],
-    Story(sold_out=(Spell(0, range(24, 48)),), in_stock=0.9, returning=0.4, logins=0.02, orders=True),
+    Story(sold_out=(ArmHours(0, range(24, 48)),), in_stock=0.9, returning=0.4, logins=0.02, orders=True),
     each_hour=100,
     delay=7200,
 )
 MAILING = replace(
-    told("mailing", [0.18, 0.20, 0.22, 0.26], Story(late_files=True)),
+    with_story("mailing", [0.18, 0.20, 0.22, 0.26], Story(late_files=True)),
     steps=80_000,
     refresh_every=10_000,
-    traffic=Traffic(rate=10_000 / 86_400, only_successes=True),
+    traffic=TrafficPattern(rate=10_000 / 86_400, only_successes=True),
 )
 CONTEXT = replace(
-    told("context", [0.1, 0.1, 0.1], Story(taste=3, sends_context=True), hours=20, each_hour=250),
+    with_story(
+        "context", [0.1, 0.1, 0.1], Story(device_factor=3, sends_context=True), hours=20, each_hour=250
+    ),
     runs=3,
     policies=("med",),
 )

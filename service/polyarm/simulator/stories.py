@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
-class Spell(NamedTuple):
+class ArmHours(NamedTuple):
     """Something that holds for one arm over a span of hours."""
 
     arm: int
@@ -22,11 +22,11 @@ def season(factor: float, first: int = 48, last: int = 96) -> Callable[[float], 
 
 @dataclass(frozen=True)
 class Story:
-    level: Callable[[float], float] = flat  # multiplies every arm's rate, by the hour
+    baseline: Callable[[float], float] = flat  # multiplies every arm's rate, by the hour
     joins: Mapping[int, int] = field(default_factory=dict)  # the hour at which each of the last arms is added
-    pins: tuple[Spell, ...] = ()
-    inactive: tuple[Spell, ...] = ()
-    sold_out: tuple[Spell, ...] = ()
+    pins: tuple[ArmHours, ...] = ()
+    inactive: tuple[ArmHours, ...] = ()
+    sold_out: tuple[ArmHours, ...] = ()
     in_stock: float = 1.0  # the chance that an arm is eligible for a visit
     members: float = 0.0  # the share of visitors who alone may get the last arm
     member_factor: float = 5.0
@@ -34,7 +34,7 @@ class Story:
     logins: float = 0.0  # the share of visits that begin under an anonymous key
     orders: bool = False  # each success is an event that is sent by key, so a visitor can have many
     late_files: bool = False  # each batch's rewards are loaded just after the next batch
-    taste: float = 1.0  # multiplies the rate of each of the first three arms on a device of its own
+    device_factor: float = 1.0  # multiplies the rate of each of the first three arms on a device of its own
     sends_context: bool = False
 
     @property
@@ -42,5 +42,5 @@ class Story:
         return bool(self.returning or self.logins or self.orders)
 
 
-def arms_in(spells: tuple[Spell, ...], hour: float) -> list[int]:
+def arms_in(spells: tuple[ArmHours, ...], hour: float) -> list[int]:
     return [spell.arm for spell in spells if int(hour) in spell.hours]

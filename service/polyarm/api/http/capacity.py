@@ -13,12 +13,12 @@ SMALL_BODY_BYTES = 4096
 SWEEP_SECONDS = 0.25
 
 
-class Caller(Protocol):
+class OpenConnection(Protocol):
     def check_deadline(self, now: float) -> None: ...
     def turn_away(self) -> None: ...
 
 
-class Backlog(Protocol):
+class BlockedSender(Protocol):
     def seconds_stalled(self, now: float) -> float: ...
     def abort(self) -> None: ...
 
@@ -27,11 +27,11 @@ class Capacity:
     def __init__(self) -> None:
         files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         files = sys.maxsize if files == resource.RLIM_INFINITY else files
-        self._most_callers = files - min(limits.RESERVED_FILES, files // 2)
-        self._callers: set[Caller] = set()
-        self._strangers: dict[Caller, None] = {}  # oldest first
+        self._max_connections = files - min(limits.RESERVED_FILES, files // 2)
+        self._connections: set[OpenConnection] = set()
+        self._untrusted: dict[OpenConnection, None] = {}  # oldest first
         self._body_bytes = 0
-        self._unsent: dict[Backlog, int] = {}
+        self._unsent: dict[BlockedSender, int] = {}
         self._unsent_bytes = 0
 
     async def enforce_deadlines(self) -> None:
@@ -40,23 +40,23 @@ class Capacity:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             now = monotonic()
-            for caller in self._callers:
-                call_soon(caller.check_deadline, now)  # so that one's failure cannot end the sweeps
+            for connection in self._connections:
+                call_soon(connection.check_deadline, now)  # so that one's failure cannot end the sweeps
 
-    def join(self, caller: Caller) -> None:
+    def join(self, connection: OpenConnection) -> None:
         """With no room, the oldest connection that has shown no right to it goes. That may be the new one."""
-        self._callers.add(caller)
-        self._strangers[caller] = None
-        if len(self._callers) > self._most_callers:
-            self.leave(oldest := next(iter(self._strangers)))
+        self._connections.add(connection)
+        self._untrusted[connection] = None
+        if len(self._connections) > self._max_connections:
+            self.leave(oldest := next(iter(self._untrusted)))
             oldest.turn_away()
 
-    def trust(self, caller: Caller) -> None:
-        self._strangers.pop(caller, None)
+    def trust(self, connection: OpenConnection) -> None:
+        self._untrusted.pop(connection, None)
 
-    def leave(self, caller: Caller) -> None:
-        self._callers.discard(caller)
-        self._strangers.pop(caller, None)
+    def leave(self, connection: OpenConnection) -> None:
+        self._connections.discard(connection)
+        self._untrusted.pop(connection, None)
 
     def resize_body(self, old_size: int, new_size: int) -> None:
         """Small bodies always fit, so that large ones cannot crowd out selects and rewards."""
@@ -65,9 +65,9 @@ class Capacity:
             raise unavailable(OVERLOADED)
         self._body_bytes = total
 
-    def hold_unsent(self, backlog: Backlog, size: int) -> None:
+    def hold_unsent(self, sender: BlockedSender, size: int) -> None:
         """With no room, those go who have left the most unread for the longest."""
-        self._unsent[backlog] = self._unsent.get(backlog, 0) + size
+        self._unsent[sender] = self._unsent.get(sender, 0) + size
         self._unsent_bytes += size
         while self._unsent_bytes > limits.UNSENT_BYTES and len(self._unsent) > 1:
             now = monotonic()
@@ -75,5 +75,5 @@ class Capacity:
             self.release_unsent(worst)
             worst.abort()
 
-    def release_unsent(self, backlog: Backlog) -> None:
-        self._unsent_bytes -= self._unsent.pop(backlog, 0)
+    def release_unsent(self, sender: BlockedSender) -> None:
+        self._unsent_bytes -= self._unsent.pop(sender, 0)

@@ -19,7 +19,7 @@ NOT_HTTP = "The request is not valid HTTP/1.1."
 
 
 @dataclass(slots=True)
-class Request:
+class HttpRequest:
     """The defaults stand for a request whose head never came whole."""
 
     peer: tuple[str, int] | None
@@ -31,7 +31,7 @@ class Request:
     headers: dict[bytes, bytes] = field(default_factory=dict)
     keep_alive: bool = False
     body: bytearray = field(default_factory=bytearray)
-    is_whole: bool = False
+    is_complete: bool = False
     began: float = field(default_factory=monotonic)
     # The rest is filled in as it is admitted and answered.
     route_name: str = "other"
@@ -43,7 +43,7 @@ class Request:
     @property
     def awaits_continue(self) -> bool:
         expects = self.headers.get(b"expect", b"").lower() == b"100-continue"
-        return expects and self.version == "1.1" and not (self.is_whole or self.body)
+        return expects and self.version == "1.1" and not (self.is_complete or self.body)
 
 
 class RequestParser:
@@ -54,8 +54,8 @@ class RequestParser:
         self._peer = peer
         self._llhttp = httptools.HttpRequestParser(self)
         self._unparsed = bytearray()
-        self._parsed: deque[Request] = deque()
-        self._unfinished: Request | None = None
+        self._parsed: deque[HttpRequest] = deque()
+        self._unfinished: HttpRequest | None = None
         self._fault: str | None = None
         self._bytes_outside_body = 0
         self._target = b""
@@ -73,7 +73,7 @@ class RequestParser:
     def receive(self, data: bytes) -> None:
         self._unparsed += data
 
-    def next_request(self) -> Request | None:
+    def next_request(self) -> HttpRequest | None:
         """The next one whose head has arrived. What is left of the last one's body is thrown away."""
         while not self._parsed:
             if self._unfinished:
@@ -82,9 +82,9 @@ class RequestParser:
                 return None
         return self._parsed.popleft()
 
-    def read_body(self, request: Request) -> None:
+    def read_body(self, request: HttpRequest) -> None:
         """Add what has arrived of its body."""
-        while not request.is_whole and len(request.body) <= request.body_limit and self._parse_slice():
+        while not request.is_complete and len(request.body) <= request.body_limit and self._parse_slice():
             pass
 
     def close(self) -> None:
@@ -139,7 +139,7 @@ class RequestParser:
 
     def on_headers_complete(self) -> None:
         url, version = httptools.parse_url(self._target), self._llhttp.get_http_version()
-        self._unfinished = Request(
+        self._unfinished = HttpRequest(
             self._peer,
             self._llhttp.get_method().decode(),
             self._target,
@@ -159,6 +159,6 @@ class RequestParser:
 
     def on_message_complete(self) -> None:
         assert self._unfinished
-        self._unfinished.is_whole = True
+        self._unfinished.is_complete = True
         self._unfinished = None
         self._bytes_outside_body = 0

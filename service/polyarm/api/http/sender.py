@@ -11,7 +11,7 @@ from time import monotonic, time
 
 from polyarm import limits
 from polyarm.api.http.capacity import Capacity
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.problems import log_failure
 
 _STATUS_LINES = {
@@ -35,43 +35,45 @@ def _date_line(second: int) -> bytes:
 class Sender:
     """A reply is one `send` or `refuse`; or `begin`, any number of `send_part`, and perhaps `break_off`."""
 
-    def __init__(self, transport: asyncio.Transport, capacity: Capacity, on_end: Callable[[Request], None]):
+    def __init__(
+        self, transport: asyncio.Transport, capacity: Capacity, on_end: Callable[[HttpRequest], None]
+    ):
         self.is_blocked = False
         self.is_retiring = False
-        self.said_close = False
+        self.closes_after_reply = False
         self._transport = transport
         self._capacity = capacity
         self._on_end = on_end
         self._unblocked = asyncio.Event()
-        self._unsent, self._moved_at = 0, 0.0
+        self._unsent, self._progressed_at = 0, 0.0
         self._head = b""
-        self._is_chunked = self._is_endless = False
+        self._is_chunked = self._is_streaming = False
         transport.set_write_buffer_limits(0)  # so that "blocked" means that any byte is unsent
 
     def send_continue(self) -> None:
         self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def send(self, request: Request, status: int, headers: bytes, body: bytes) -> None:
+    def send(self, request: HttpRequest, status: int, headers: bytes, body: bytes) -> None:
         """Head and body go in one packet: a second costs both ends a sixth of a whole select."""
         head = self._make_head(request, status, headers)
         self._write(head if request.method == "HEAD" else head + body)
         self._on_end(request)
 
-    def refuse(self, request: Request, error: Exception) -> None:
+    def refuse(self, request: HttpRequest, error: Exception) -> None:
         log_failure(error)
         response = request.describe_failure(error)
         self.send(request, response.status_code, header_lines(response.raw_headers), bytes(response.body))
 
-    def begin(self, request: Request, status: int, headers: bytes, *, has_length: bool) -> None:
-        self._is_endless = not has_length and request.method != "HEAD" and status not in (204, 304)
-        self._is_chunked = self._is_endless and request.version == "1.1"
+    def begin(self, request: HttpRequest, status: int, headers: bytes, *, has_length: bool) -> None:
+        self._is_streaming = not has_length and request.method != "HEAD" and status not in (204, 304)
+        self._is_chunked = self._is_streaming and request.version == "1.1"
         if self._is_chunked:
             headers += b"transfer-encoding: chunked\r\n"
-        elif self._is_endless:  # Closing ends such a body, so a reset must tell that it is not whole.
+        elif self._is_streaming:  # Closing ends such a body, so a reset must tell that it is not whole.
             self._reset_on_close(True)
         self._head = self._make_head(request, status, headers)
 
-    async def send_part(self, request: Request, part: bytes, *, is_last: bool) -> None:
+    async def send_part(self, request: HttpRequest, part: bytes, *, is_last: bool) -> None:
         """Raises CallerLeftError once the caller has gone."""
         if request.method == "HEAD":
             part = b""
@@ -80,18 +82,18 @@ class Sender:
         head, self._head = self._head, b""
         self._write(head + part)
         if is_last:
-            if self._is_endless and not self._is_chunked:
+            if self._is_streaming and not self._is_chunked:
                 self._reset_on_close(False)
-            self._is_endless = False
+            self._is_streaming = False
             self._on_end(request)
             return
         # A file does not wait for its reader, or every stalled download would keep one open.
-        if self.is_blocked and self._is_endless:
+        if self.is_blocked and self._is_streaming:
             await self._unblocked.wait()
         if self._transport.is_closing():
             raise CallerLeftError
 
-    def break_off(self, request: Request) -> None:
+    def break_off(self, request: HttpRequest) -> None:
         self._transport.abort()
         self._on_end(request)
 
@@ -102,7 +104,7 @@ class Sender:
     def block(self) -> None:
         self.is_blocked = True
         self._unblocked.clear()
-        self._unsent, self._moved_at = self._transport.get_write_buffer_size(), monotonic()
+        self._unsent, self._progressed_at = self._transport.get_write_buffer_size(), monotonic()
 
     def unblock(self) -> None:
         self.is_blocked = False
@@ -112,24 +114,24 @@ class Sender:
     def seconds_stalled(self, now: float) -> float:
         unsent = self._transport.get_write_buffer_size()
         if unsent < self._unsent:
-            self._moved_at = now
+            self._progressed_at = now
         self._unsent = unsent
-        return now - self._moved_at
+        return now - self._progressed_at
 
     def check_deadline(self, now: float) -> None:
         """An export holds just a page, and its reader may be working through the last one."""
         if self.seconds_stalled(now) > (
-            limits.EXPORT_SEND_SECONDS if self._is_endless else limits.SEND_SECONDS
+            limits.EXPORT_SEND_SECONDS if self._is_streaming else limits.SEND_SECONDS
         ):
             self.abort()
 
-    def _make_head(self, request: Request, status: int, headers: bytes) -> bytes:
+    def _make_head(self, request: HttpRequest, status: int, headers: bytes) -> bytes:
         if not self._transport.is_closing():
             request.status = status
         # Without a "100 Continue", there is no telling whether the body or another request comes next.
-        is_in_doubt = not request.is_whole and request.awaits_continue
-        self.said_close = self.is_retiring or is_in_doubt or not request.keep_alive
-        end = b"connection: close\r\n\r\n" if self.said_close else b"\r\n"
+        is_in_doubt = not request.is_complete and request.awaits_continue
+        self.closes_after_reply = self.is_retiring or is_in_doubt or not request.keep_alive
+        end = b"connection: close\r\n\r\n" if self.closes_after_reply else b"\r\n"
         return _STATUS_LINES[status] + _date_line(int(time())) + headers + request.cors_headers + end
 
     def _write(self, data: bytes) -> None:

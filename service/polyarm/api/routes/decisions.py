@@ -7,7 +7,7 @@ from fastapi import Body
 
 from polyarm.api.access import allow
 from polyarm.api.fast_path import fast
-from polyarm.api.routes.items import each, only
+from polyarm.api.routes.items import serve_each, single_result
 from polyarm.api.routes.routing import Id, RunningEngine, guarded_router
 from polyarm.engine import Engine
 from polyarm.schemas.decisions import (
@@ -35,7 +35,7 @@ async def select(
     engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=SelectRequest)]
 ) -> Decision:
     """Choose an arm. The same `key` gets the same decision again; `eligible` limits this one choice."""
-    return cast(Decision, only(await engine.writer.serve([(id, body)])))
+    return cast(Decision, single_result(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/experiments/{id}/rank")
@@ -43,7 +43,7 @@ async def select(
 @fast
 async def rank(engine: RunningEngine, id: Id, body: RankRequest) -> Ranking:
     """Choose `count` different arms, best first. Each is a decision. The same `key` gets the same list."""
-    return cast(Ranking, only(await engine.writer.serve([(id, body)])))
+    return cast(Ranking, single_result(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/experiments/{id}/reward", response_model=Receipt | PublicReceipt)
@@ -51,7 +51,7 @@ async def rank(engine: RunningEngine, id: Id, body: RankRequest) -> Ranking:
 @fast
 async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
     """Report what happened. Each `event` counts once, so sending it again changes nothing."""
-    return cast(Receipt, only(await engine.writer.serve([(id, body)])))
+    return cast(Receipt, single_result(await engine.writer.serve([(id, body)])))
 
 
 @router.post("/batch/select")
@@ -59,7 +59,7 @@ async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
 @fast
 async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
     """Many selects, for any experiments. Results are in order, and an item that fails does so alone."""
-    return Decisions(await each(body.items, SelectItem, partial(_serve, engine)))
+    return Decisions(await serve_each(body.items, SelectItem, partial(_serve, engine)))
 
 
 @router.post("/batch/rank")
@@ -67,7 +67,7 @@ async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
 @fast
 async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
     """Many lists, for any experiments. Results are in order, and an item that fails does so alone."""
-    return Rankings(await each(body.items, RankItem, partial(_serve, engine)))
+    return Rankings(await serve_each(body.items, RankItem, partial(_serve, engine)))
 
 
 @router.post("/batch/reward")
@@ -75,7 +75,7 @@ async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
 @fast
 async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
     """Many rewards, for any experiments. Results are in order, and an item that fails does so alone."""
-    return Receipts(await each(body.items, RewardItem, partial(_serve, engine)))
+    return Receipts(await serve_each(body.items, RewardItem, partial(_serve, engine)))
 
 
 async def _serve(engine: Engine, items: list[SelectItem] | list[RankItem] | list[RewardItem]) -> list[Result]:

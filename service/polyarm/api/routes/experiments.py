@@ -6,7 +6,7 @@ from fastapi import Body, Path, Query, Response
 
 from polyarm import limits
 from polyarm.api.access import allow
-from polyarm.api.routes.routing import By, CurrentSettings, Id, RunningEngine, Search, guarded_router
+from polyarm.api.routes.routing import CallerName, CurrentSettings, Id, RunningEngine, Search, guarded_router
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
 from polyarm.schemas.replies import Experiment, ExperimentPage, Preview, RevisionPage
@@ -23,7 +23,7 @@ def _json(body: bytes, status: int = 200) -> Response:
 
 @router.post("/experiments", status_code=201, response_model=Experiment)
 async def create_experiment(
-    engine: RunningEngine, settings: CurrentSettings, by: By, body: NewExperiment
+    engine: RunningEngine, settings: CurrentSettings, by: CallerName, body: NewExperiment
 ) -> Response:
     """An id and some arms are all that is needed."""
     if settings.keep_seconds and "keep_seconds" not in body.model_fields_set:
@@ -73,26 +73,32 @@ async def preview(
 
 
 @router.patch("/experiments/{id}", response_model=Experiment)
-async def change_experiment(engine: RunningEngine, by: By, id: Id, body: ExperimentChange) -> Response:
+async def change_experiment(
+    engine: RunningEngine, by: CallerName, id: Id, body: ExperimentChange
+) -> Response:
     """Pin or unpin an arm, widen the range, or change another setting."""
     return _json(await engine.change_experiment(id, body, by))
 
 
 @router.delete("/experiments/{id}", status_code=204)
-async def delete_experiment(engine: RunningEngine, by: By, id: Id) -> None:
+async def delete_experiment(engine: RunningEngine, by: CallerName, id: Id) -> None:
     """Remove the experiment and its log. Its id is free again at once."""
     await engine.delete_experiment(id, by)
 
 
 @router.post("/experiments/{id}/arms", status_code=201, response_model=Experiment)
-async def add_arm(engine: RunningEngine, by: By, id: Id, body: NewArm) -> Response:
+async def add_arm(engine: RunningEngine, by: CallerName, id: Id, body: NewArm) -> Response:
     """Add an arm while the experiment runs."""
     return _json(await engine.add_arm(id, body, by), 201)
 
 
 @router.patch("/experiments/{id}/arms/{name:path}", response_model=Experiment)
 async def change_arm(
-    engine: RunningEngine, by: By, id: Id, name: Annotated[str, Path(examples=["red"])], body: ArmChange
+    engine: RunningEngine,
+    by: CallerName,
+    id: Id,
+    name: Annotated[str, Path(examples=["red"])],
+    body: ArmChange,
 ) -> Response:
     """Change the payload or the features, or stop or resume serving the arm, which keeps its statistics."""
     return _json(await engine.change_arm(id, name, body, by))
@@ -100,7 +106,7 @@ async def change_arm(
 
 @router.delete("/experiments/{id}/arms/{name:path}", response_model=Experiment)
 async def remove_arm(
-    engine: RunningEngine, by: By, id: Id, name: Annotated[str, Path(examples=["red"])]
+    engine: RunningEngine, by: CallerName, id: Id, name: Annotated[str, Path(examples=["red"])]
 ) -> Response:
     """Remove an inactive arm, which frees its name and its place. The log keeps its rows."""
     return _json(await engine.remove_arm(id, name, by))

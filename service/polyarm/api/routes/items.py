@@ -13,7 +13,7 @@ T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def only(results: Sequence[T | ApiError]) -> T:
+def single_result(results: Sequence[T | ApiError]) -> T:
     """The result of a batch of one."""
     [result] = results
     if isinstance(result, ApiError):
@@ -21,7 +21,7 @@ def only(results: Sequence[T | ApiError]) -> T:
     return result
 
 
-async def each(
+async def serve_each(
     items: list[Any], model: type[Model], serve: Callable[[list[Model]], Awaitable[Sequence[object]]]
 ) -> list[Any]:
     """Serve the items that are well formed, and put a failure in the place of any that is refused."""

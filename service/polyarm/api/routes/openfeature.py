@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from polyarm.api.access import allow
 from polyarm.api.fast_path import fast
 from polyarm.api.problems import as_api_error, failing_as, failure_response
-from polyarm.api.routes.items import only
+from polyarm.api.routes.items import single_result
 from polyarm.api.routes.routing import RunningEngine, guarded_router
 from polyarm.engine import Engine
 from polyarm.errors import ApiError
@@ -85,7 +85,7 @@ async def evaluate_flags(engine: RunningEngine, body: BulkEvaluation) -> Flags:
 
 
 async def evaluate_one(engine: Engine, id: str, select: SelectRequest) -> Evaluated:
-    return _evaluated(id, cast(Decision, only(await engine.writer.serve([(id, select)]))))
+    return _evaluated(id, cast(Decision, single_result(await engine.writer.serve([(id, select)]))))
 
 
 async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest) -> Flags:

@@ -8,13 +8,13 @@ from fastapi.responses import PlainTextResponse
 
 from polyarm import monitoring
 from polyarm.api.access import allow, keyless
-from polyarm.api.problems import DOCUMENTED
+from polyarm.api.problems import OPENAPI_RESPONSES
 from polyarm.api.routes.routing import CurrentSettings, RunningEngine, guarded_router
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Access, Health
 
 router = guarded_router("Operations")
-probes = APIRouter(tags=["Operations"], responses=DOCUMENTED)
+probes = APIRouter(tags=["Operations"], responses=OPENAPI_RESPONSES)
 
 
 @probes.get("/healthz")

@@ -9,7 +9,7 @@ from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, Publ
 from polyarm.schemas.replies import Decision, Ranking
 
 # The usual details quote what the decision has earned.
-_DISCREET_DETAILS = {
+_PUBLIC_DETAILS = {
     "reward_conflict": 'This decision already holds another value; give each click an "event" of its own.',
     "reward_out_of_range": "This reward would take its decision's total outside the experiment's range.",
 }
@@ -34,7 +34,7 @@ async def reward(engine: Engine, id: str, body: PublicReward) -> PublicReceipt:
     try:
         receipt = await decisions.reward(engine, id, body)
     except ApiError as error:
-        raise ApiError(error.code, _DISCREET_DETAILS.get(error.code, error.detail)) from None
+        raise ApiError(error.code, _PUBLIC_DETAILS.get(error.code, error.detail)) from None
     return PublicReceipt(receipt.decision_id, receipt.arm, receipt.duplicate)
 
 
@@ -47,7 +47,7 @@ async def evaluate_flags(engine: Engine, body: BulkEvaluation) -> Flags:
     return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
 
 
-STAND_INS: dict[object, AsyncFunction] = {
+PUBLIC_ENDPOINTS: dict[object, AsyncFunction] = {
     decisions.select: select,
     decisions.rank: rank,
     decisions.reward: reward,

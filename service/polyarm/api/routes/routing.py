@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
-from polyarm.api.problems import DOCUMENTED
+from polyarm.api.problems import OPENAPI_RESPONSES
 from polyarm.engine import Engine
 from polyarm.fields import NO_NUL
 from polyarm.settings import ServiceSettings
@@ -27,7 +27,7 @@ async def _caller_name(request: Request) -> str:
 
 
 CurrentSettings = Annotated[ServiceSettings, Depends(_settings)]
-By = Annotated[str, Depends(_caller_name)]
+CallerName = Annotated[str, Depends(_caller_name)]
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
 Search = Annotated[str, Query(description="Part of an id or a description", max_length=1000, pattern=NO_NUL)]
@@ -37,4 +37,4 @@ _KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Need
 
 
 def guarded_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], responses=DOCUMENTED, dependencies=[_KEY])
+    return APIRouter(tags=[tag], responses=OPENAPI_RESPONSES, dependencies=[_KEY])

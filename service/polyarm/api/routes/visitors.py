@@ -1,8 +1,8 @@
 """Joining a visitor's keys, and erasing them."""
 
 from polyarm.api.access import allow
-from polyarm.api.routes.items import each, only
-from polyarm.api.routes.routing import By, RunningEngine, guarded_router
+from polyarm.api.routes.items import serve_each, single_result
+from polyarm.api.routes.routing import CallerName, RunningEngine, guarded_router
 from polyarm.schemas.decisions import AliasBatch, AliasRequest, ForgetRequest
 from polyarm.schemas.replies import Aliased, Aliases, Forgotten
 
@@ -13,17 +13,17 @@ router = guarded_router("Visitors")
 @allow("app")
 async def alias(engine: RunningEngine, body: AliasRequest) -> Aliased:
     """Make two keys one visitor, in every experiment. Where both have a decision, the earlier one holds."""
-    return only(await engine.alias([body]))
+    return single_result(await engine.alias([body]))
 
 
 @router.post("/batch/alias")
 @allow("app")
 async def alias_batch(engine: RunningEngine, body: AliasBatch) -> Aliases:
     """Many aliases. Results are in order, and an item that fails does so alone."""
-    return Aliases(await each(body.items, AliasRequest, engine.alias))
+    return Aliases(await serve_each(body.items, AliasRequest, engine.alias))
 
 
 @router.post("/forget")
-async def forget(engine: RunningEngine, by: By, body: ForgetRequest) -> Forgotten:
+async def forget(engine: RunningEngine, by: CallerName, body: ForgetRequest) -> Forgotten:
     """Erase a visitor's keys, links and contexts from every experiment's log. Statistics stay."""
     return Forgotten(await engine.forget(body.key, by))

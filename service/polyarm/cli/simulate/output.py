@@ -13,7 +13,7 @@ from polyarm.cli.policy_text import parse_policy
 from polyarm.cli.simulate.plan import Entrant, Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
-from polyarm.simulator.results import Result, margin
+from polyarm.simulator.results import SimulationResult, margin
 from polyarm.stats.arrays import Array
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -24,7 +24,7 @@ LOAD = (
 )
 
 
-def print_json(plan: Plan, results: dict[Entrant, Result], load: Load | None) -> None:
+def print_json(plan: Plan, results: dict[Entrant, SimulationResult], load: Load | None) -> None:
     summary = {
         "policies": [_describe(plan, entrant) | result.figures() for entrant, result in results.items()],
         "recommended": parse_policy(_least_regret(results).policy),
@@ -38,7 +38,7 @@ def _describe(plan: Plan, entrant: Entrant) -> dict[str, object]:
     return {"policy": entrant.policy, **context}
 
 
-def print_table(plan: Plan, results: dict[Entrant, Result], load: Load | None) -> None:
+def print_table(plan: Plan, results: dict[Entrant, SimulationResult], load: Load | None) -> None:
     headings = ["mean\nreward", "final\nreward", "final\noptimal", "regret", "regret\np99"]
     table = Table(
         Column("policy", overflow="fold"),
@@ -75,7 +75,7 @@ def _with_margin(by_run: Array) -> str:
     return f"{by_run.mean():,.{digits}f} ±{error:,.{digits}f}"
 
 
-def _advice(results: dict[Entrant, Result]) -> str:
+def _advice(results: dict[Entrant, SimulationResult]) -> str:
     best = _least_regret(results)
     lines = [
         _worth_of_context(entrant.policy, results[Entrant(entrant.policy)], result)
@@ -93,13 +93,13 @@ def _advice(results: dict[Entrant, Result]) -> str:
     return "\n".join([*lines, f"To use it, set an experiment's policy to this{needs}:", json.dumps(policy)])
 
 
-def _worth_of_context(policy: str, knowing: Result, blind: Result) -> str:
+def _worth_of_context(policy: str, knowing: SimulationResult, blind: SimulationResult) -> str:
     gain = knowing.mean_reward - blind.mean_reward
     share = f" ({gain.mean() / blind.mean_reward.mean():+.0%})" if blind.mean_reward.any() else ""
     return f"Context changed the mean reward of {policy} by {_with_margin(gain)}{share}."
 
 
-def _least_regret(results: dict[Entrant, Result]) -> Entrant:
+def _least_regret(results: dict[Entrant, SimulationResult]) -> Entrant:
     return min(results, key=lambda entrant: results[entrant].regret.mean())
 
 
@@ -120,7 +120,7 @@ def check_plot_file(path: Path) -> None:
         raise PolyarmError(f"--plot: there is no folder {path.parent}")
 
 
-def save_plot(plan: Plan, results: dict[Entrant, Result], path: Path) -> None:
+def save_plot(plan: Plan, results: dict[Entrant, SimulationResult], path: Path) -> None:
     from polyarm.simulator.plots import plot  # matplotlib is slow to import
 
     try:

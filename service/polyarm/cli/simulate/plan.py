@@ -14,7 +14,7 @@ from polyarm.cli.policy_text import parse_policy
 from polyarm.errors import PolyarmError
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
-from polyarm.simulator.scenarios import SCENARIOS, Scenario, Traffic, with_rates
+from polyarm.simulator.scenarios import SCENARIOS, Scenario, TrafficPattern, with_rates
 
 
 class Entrant(NamedTuple):
@@ -80,7 +80,7 @@ def make_plan(
     """Options that are None leave the scenario as it is."""
     try:
         scenario = replace(
-            scenario, traffic=Traffic(**dict(scenario.traffic) | _given(traffic)), **_given(size)
+            scenario, traffic=TrafficPattern(**dict(scenario.traffic) | _given(traffic)), **_given(size)
         )
     except ValidationError as error:
         raise PolyarmError(f"--{_first_fault(error)}") from None
@@ -91,7 +91,7 @@ def make_plan(
 
     definitions = {text: _define(scenario, text) for text in policies or scenario.policies}
     forgets = any(definition.policy.half_life_seconds for definition in definitions.values())
-    offline = offline or forgets or dict(scenario.traffic) != dict(Traffic())
+    offline = offline or forgets or dict(scenario.traffic) != dict(TrafficPattern())
     if offline and url is not None:
         raise PolyarmError(
             "--url cannot go with --offline, nor with what implies it: clicks and the realistic scenarios, "

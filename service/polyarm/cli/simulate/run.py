@@ -14,10 +14,10 @@ from polyarm.cli.simulate.plan import Entrant, Plan
 from polyarm.client import AsyncClient
 from polyarm.simulator.live import LiveSimulation, Load
 from polyarm.simulator.offline import run_offline
-from polyarm.simulator.results import Result
+from polyarm.simulator.results import SimulationResult
 
 
-def run(plan: Plan) -> tuple[dict[Entrant, Result], Load | None]:
+def run(plan: Plan) -> tuple[dict[Entrant, SimulationResult], Load | None]:
     """Each entrant's result, and the load on the service if there was one."""
     _end_as_on_ctrl_c()
     scenario, console = plan.scenario, Console(stderr=True)
@@ -30,7 +30,7 @@ def run(plan: Plan) -> tuple[dict[Entrant, Result], Load | None]:
             return asyncio.run(_run_live(plan, url, advance))
 
 
-def _run_in_process(plan: Plan, entrant: Entrant, advance: Callable[[int], None]) -> Result:
+def _run_in_process(plan: Plan, entrant: Entrant, advance: Callable[[int], None]) -> SimulationResult:
     scenario = plan.scenario.without_context() if entrant.withholds_context else plan.scenario
     definition = plan.definitions[entrant.policy]
     if not scenario.story:
@@ -42,7 +42,7 @@ def _run_in_process(plan: Plan, entrant: Entrant, advance: Callable[[int], None]
 
 async def _run_live(
     plan: Plan, url: str, advance: Callable[[int], None]
-) -> tuple[dict[Entrant, Result], Load]:
+) -> tuple[dict[Entrant, SimulationResult], Load]:
     async with AsyncClient(url) as client:
         simulation = LiveSimulation(client, advance, tidy=plan.url is not None)
         results = await simulation.run(plan.scenario, list(plan.definitions.values()), plan.seed)
