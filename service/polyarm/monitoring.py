@@ -1,4 +1,7 @@
-"""What Prometheus is told. Unless experiments are asked for, no label holds users' data."""
+"""The service's Prometheus metrics. docs/operations.md lists them.
+
+No label holds users' data, except for experiments' ids when POLYARM_EXPERIMENT_METRICS is set.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -26,7 +29,10 @@ fits = Counter("polyarm_fits", "Fits of a context model, by whether they failed"
 
 @dataclass(frozen=True, eq=False)
 class _WithExperiments(Collector):
-    """Their counts come from the database, so every replica gives the same."""
+    """A collector that adds three series for each experiment to the service's own metrics.
+
+    Their values come from the database, so every replica reports the same.
+    """
 
     own: Collector
     traffic: Sequence[tuple[str, int, int, bool]]
@@ -45,9 +51,13 @@ class _WithExperiments(Collector):
 
 
 def exposition(accept: str, traffic: Sequence[tuple[str, int, int, bool]] = ()) -> tuple[bytes, str]:
-    """The text and its media type. `traffic` is as `catalog.traffic` gives it."""
+    """Render all metrics in the format that an Accept header asks for. Returns the body and its media type.
+
+    `traffic` has each experiment's id, its numbers of decisions and of rewarded decisions, and whether it is
+    pinned.
+    """
     registry = REGISTRY
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # there are several workers, whose metrics are added up
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     encode, media_type = choose_encoder(accept)

@@ -11,6 +11,7 @@ from polyarm.errors import PolyarmError
 
 
 def _split(keys: object) -> object:
+    """Split a comma-separated variable into a set, without blanks."""
     return {key.strip() for key in keys.split(",")} - {""} if isinstance(keys, str) else keys
 
 
@@ -19,13 +20,14 @@ def _blank_as_none(value: object) -> object:
 
 
 def _fit_for_a_url(keys: frozenset[str]) -> frozenset[str]:
+    """Check that public keys have only characters that can be sent in a URL's query."""
     if not all(re.fullmatch(r"[A-Za-z0-9._~+/=-]+", key) for key in keys):
         raise ValueError("a public key may have only letters, digits and . _ ~ + / = -")
     return keys
 
 
 def _as_browsers_send_it(origin: str) -> str:
-    """In lower case and Punycode, with no slash or default port."""
+    """Normalise an origin to match an Origin header: lower case, Punycode, and no slash or default port."""
     if origin == "*":
         return origin
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*://[^\s/?#@*]+/?", origin):
@@ -38,6 +40,8 @@ Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 
 
 class ServiceSettings(BaseSettings):
+    """The settings of the whole service, as opposed to an experiment's. docs/operations.md lists them."""
+
     model_config = SettingsConfigDict(env_prefix="POLYARM_")
 
     host: str = "127.0.0.1"
@@ -73,6 +77,7 @@ class ServiceSettings(BaseSettings):
 
 
 def read_settings() -> ServiceSettings:
+    """Read the settings from the environment. A bad one raises a one-line error that names its variable."""
     try:
         return ServiceSettings()
     except ValidationError as error:

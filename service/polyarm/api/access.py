@@ -1,4 +1,7 @@
-"""Who may call what. A route declares it, and one that declares nothing is for admins alone."""
+"""Authentication and authorisation: who the caller is, and which routes its role may call.
+
+A route declares its roles with `@allow` or `@keyless`. A route that declares nothing is for admins alone.
+"""
 
 import re
 from collections.abc import Callable
@@ -16,6 +19,7 @@ from polyarm.settings import ServiceSettings
 
 Endpoint = TypeVar("Endpoint")
 
+# Any of these shows that a request came through a proxy, even if it comes from this machine.
 FORWARDING_HEADERS = (
     b"forwarded",
     b"x-forwarded-for",
@@ -24,22 +28,26 @@ FORWARDING_HEADERS = (
     b"x-real-ip",
     b"via",
 )
+# A Host header: an IPv6 address in brackets or any other name, and then perhaps a port.
 _HOST_NAME = re.compile(r"\[(.*)\](?::\d+)?|([^:]*)(?::\d+)?")
 
 
 class Caller(NamedTuple):
+    """The authenticated sender of a request."""
+
     role: Role
-    name: str  # for revisions and the log
-    secret: bytes = b""  # that its tickets are signed with
+    name: str  # shown in revisions and in the service's log
+    secret: bytes = b""  # signs the download tickets that this caller asks for
 
 
+# The callers of a service that has no keys: a program on this machine, and a page from a listed origin.
 LOCAL_CALLER = Caller("admin", "local")
 LOCAL_PAGE = Caller("app", "local")
 TICKET_HOLDER = Caller("read", "ticket")
 
 
 def allow(*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
-    """Lets these roles call a route, as an admin always may. Public keys are let in by routes/public.py."""
+    """Let these roles call a route, as well as admins. Public keys are let in only by routes/public.py."""
 
     def declare(endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["roles"] = (*roles, "admin")
@@ -49,17 +57,18 @@ def allow(*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
 
 
 def keyless(endpoint: Endpoint) -> Endpoint:
-    """Lets anyone call a route. It gets no body, and any query is let through."""
+    """Let anyone call a route without a key. Its body is ignored, and its query is not checked."""
     vars(endpoint)["roles"] = None
     return endpoint
 
 
 def declared_roles(endpoint: object) -> tuple[Role, ...] | None:
-    """None for a keyless route."""
+    """The roles that may call an endpoint, or None if it needs no key."""
     return getattr(endpoint, "roles", ("admin",))
 
 
 def check_role(role: Role, allowed: tuple[Role, ...]) -> None:
+    """Refuse the request with 403 unless its role is among those allowed."""
     if role == "public":
         raise ApiError("forbidden", "A public key may only select, rank and reward, and not in batches.")
     if role not in allowed:
@@ -81,12 +90,15 @@ def _names_this_machine(host_header: bytes) -> bool:
 
 
 def _digest(key: bytes) -> bytes:
-    """How long it takes to look a digest up tells nothing about any key."""
+    """Hash a key before it is looked up, so that the look-up's timing reveals nothing about real keys."""
     return blake2s(key).digest()
 
 
 def _caller(role: Role, key: str) -> Caller:
-    """Others may see a caller's name or ticket, so both come of a hash that is slow to guess from."""
+    """The caller that a key identifies. Admin and read keys get a name and a ticket secret of their own.
+
+    Other people can see names and tickets, so both are derived with scrypt, which makes guessing a key slow.
+    """
     if role not in ("admin", "read"):
         return Caller(role, role)
     hashed = scrypt(key.encode(), salt=b"polyarm", n=2**14, r=8, p=1, dklen=35)
@@ -94,7 +106,7 @@ def _caller(role: Role, key: str) -> Caller:
 
 
 def _take_from_query(request: HttpRequest, name: bytes) -> bytes | None:
-    """The route is left with the rest of the query."""
+    """Remove a parameter from the request's query and return its value. The route never sees it."""
     parts = request.query.split(b"&")
     for part in parts:
         if part.startswith(name + b"="):
@@ -105,6 +117,8 @@ def _take_from_query(request: HttpRequest, name: bytes) -> bytes | None:
 
 
 class Authenticator:
+    """Identifies the caller of each request, by the keys in the service's settings."""
+
     def __init__(self, settings: ServiceSettings) -> None:
         roles: dict[Role, frozenset[str]] = {
             "app": settings.app_keys,
@@ -117,7 +131,7 @@ class Authenticator:
         }
 
     def identify(self, request: HttpRequest) -> Caller:
-        """One who has no role is refused."""
+        """Return the request's caller, or raise ApiError if it has no valid credentials."""
         if request.query and (caller := self._named_in_query(request)):
             return caller
         if not self._keys:
@@ -130,7 +144,11 @@ class Authenticator:
         raise ApiError("unauthorized", "Send one of the service's keys as 'Authorization: Bearer KEY'.")
 
     def _named_in_query(self, request: HttpRequest) -> Caller | None:
-        """A link and a beacon can set no header. URLs get logged, so no secret key is taken from one."""
+        """The caller that a `ticket` or `public_key` in the query identifies, if there is either.
+
+        These are for links and `navigator.sendBeacon`, which cannot set a header. URLs get logged, so a
+        secret key is never accepted in one.
+        """
         if ticket := _take_from_query(request, b"ticket"):
             signers = [caller for caller in self._keys.values() if caller.secret]
             secrets = [signer.secret for signer in (signers if self._keys else [_local_caller(request)])]
@@ -145,13 +163,18 @@ class Authenticator:
 
     def _holder_of(self, key: bytes, request: HttpRequest) -> Caller | None:
         caller = self._keys.get(_digest(key))
-        if caller and caller.role == "public" and origins.is_unlisted(request):  # it needs no preflight
+        # A page can send a public key without a CORS preflight, so the browser would not have stopped it.
+        if caller and caller.role == "public" and origins.is_unlisted(request):
             raise origins.not_listed()
         return caller
 
 
 def _local_caller(request: HttpRequest) -> Caller:
-    """Without keys, refuse other machines, proxies, and the pages of origins that are not listed."""
+    """The caller of a service that has no keys, which serves only direct calls from this machine.
+
+    It refuses other machines, proxies, and pages from origins that are not listed. Checking the Host header
+    stops DNS rebinding.
+    """
     headers = request.headers
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
     if (

@@ -1,4 +1,4 @@
-"""Puts the service together."""
+"""Builds the FastAPI app from the routers, and runs the engine for as long as the app lives."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -30,13 +30,17 @@ from polyarm.storage.session import Clock
 
 
 def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -> FastAPI:
-    """The app checks no keys itself. Serve it with `server.configure`, which puts the dispatcher first."""
+    """Create the FastAPI app. Tests pass a `clock`; with None, the database's clock is used.
+
+    The app checks no keys itself. Serve it with `server.configure`, so that requests pass the dispatcher.
+    """
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         async with run_engine(settings.database_url, clock, random) as engine:
             capacity = Capacity()
             deadlines = asyncio.create_task(capacity.enforce_deadlines())
+            # Uvicorn passes this state to every `Connection`.
             yield {"handler": Dispatcher(app, engine, settings), "capacity": capacity}
             deadlines.cancel()
 
@@ -44,10 +48,10 @@ def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -
         title="Polyarm",
         version=__version__,
         description="Create an experiment, ask `select` which arm to show, and tell `reward` what happened.",
-        servers=[{"url": "."}],  # beside the document, so under any prefix
+        servers=[{"url": "."}],  # relative to the OpenAPI document, so it works under any path prefix
         lifespan=lifespan,
         redirect_slashes=False,
-        openapi_url=None,  # among the pages, where it is declared keyless
+        openapi_url=None,  # routes/pages.py serves the document, so that it can be declared keyless
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
             (ApiError, RequestValidationError, HTTPException, 500), problems.handle

@@ -1,4 +1,4 @@
-"""Hands a request to FastAPI, in a task and by ASGI."""
+"""Passes a request to FastAPI through ASGI. Every route that is not on the fast path goes this way."""
 
 import asyncio
 from typing import Any
@@ -25,17 +25,19 @@ _ANY_JSON = TypeAdapter[Any](Any)
 def answer(
     app: ASGIApp, engine: Engine, caller: Caller | None, request: HttpRequest, sender: Sender
 ) -> asyncio.Task[None] | None:
+    """Start a task in which FastAPI answers the request. `caller` is None on a route that needs no key."""
     body = bytes(request.body) if caller else b""
     if body:
         try:
-            _ANY_JSON.validate_json(body)  # FastAPI would accept text that is not valid Unicode,
+            _ANY_JSON.validate_json(body)  # FastAPI's own parser would accept text that is not valid Unicode
         except ValidationError as error:
             sender.refuse(request, error)
             return None
-        request.headers[b"content-type"] = b"application/json"  # and refuse a bare `curl -d`.
+        # Every body is read as JSON. FastAPI would refuse a bare `curl -d`, which labels it as a form.
+        request.headers[b"content-type"] = b"application/json"
     scope = {
         "type": "http",
-        "asgi": {"version": "3.0", "spec_version": "2.4"},  # where `send` tells of a disconnect
+        "asgi": {"version": "3.0", "spec_version": "2.4"},  # from 2.4, `send` reports a disconnect
         "http_version": request.version,
         "method": request.method,
         "path": request.path,
@@ -50,6 +52,8 @@ def answer(
 
 
 class _AsgiCall:
+    """The `receive` and `send` callables that an ASGI app needs for one request."""
+
     def __init__(self, request: HttpRequest, body: bytes, sender: Sender, *, is_download: bool) -> None:
         self._request = request
         self._is_download = is_download
@@ -62,10 +66,10 @@ class _AsgiCall:
             await app(scope, self._receive, self._send)
         except CallerLeftError:
             pass
-        except Exception as error:  # FastAPI has answered 500, if it still could
+        except Exception as error:  # FastAPI has answered 500, unless the response had already begun
             log_failure(error)
         finally:
-            if not self._ended.is_set():  # Only a broken connection can tell of the failure now.
+            if not self._ended.is_set():  # only a broken connection can now show that the reply is incomplete
                 self._sender.break_off(self._request)
 
     async def _receive(self) -> Message:
@@ -77,7 +81,8 @@ class _AsgiCall:
     async def _send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             given = {b"cache-control": b"no-store"} | dict(message["headers"])
-            if origins.is_unlisted(self._request):  # or the page would go on failing once it is listed
+            # A cached reply without CORS headers would keep failing after the page's origin is listed.
+            if origins.is_unlisted(self._request):
                 given[b"cache-control"] = b"no-store"
             headers = header_lines(given.items()) + _HEADERS
             if self._request.path != "/docs":  # Swagger UI starts from an inline script

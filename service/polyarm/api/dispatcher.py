@@ -1,4 +1,8 @@
-"""The way in: every request is matched to its route, admitted and counted here."""
+"""Matches each request to its route, checks its key and its query, and records it for monitoring.
+
+The routes are declared with FastAPI, and read from the app once at start-up. That uses parts of FastAPI that
+are not public, which is why pyproject.toml bounds its version tightly.
+"""
 
 import logging
 import re
@@ -28,26 +32,28 @@ from polyarm.settings import ServiceSettings
 
 access_log = logging.getLogger("polyarm.access")
 
-CALLER_LEFT = 499  # nginx's status for it
-PUBLIC_BODY_BYTES = 64 * 1024  # as much as a beacon can carry
+CALLER_LEFT = 499  # the status recorded when a caller disconnects before its reply, as in nginx
+PUBLIC_BODY_BYTES = 64 * 1024  # the body limit for a public key: as much as `sendBeacon` can carry
 _SECRET_IN_QUERY = re.compile(rb"((?:ticket|key)=)[^&]*")
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """What a FastAPI route declares, as far as it is needed before the body is read."""
+    """What the dispatcher needs to know about a FastAPI route, before a request's body is read."""
 
     name: str
     methods: set[str]
     pattern: re.Pattern[str]
-    roles: tuple[Role, ...] | None
+    roles: tuple[Role, ...] | None  # None if it needs no key
     query_names: list[str]
-    fast: FastRoute | None
-    for_public_keys: FastRoute | None
-    describe_failure: Callable[..., Response] | None
+    fast: FastRoute | None  # None if FastAPI serves it
+    for_public_keys: FastRoute | None  # the restricted endpoint that a public key gets instead, if any
+    describe_failure: Callable[..., Response] | None  # see `problems.failing_as`
 
 
 class Dispatcher:
+    """The `RequestHandler` that all of a worker's connections hand their requests to."""
+
     def __init__(self, app: FastAPI, engine: Engine, settings: ServiceSettings) -> None:
         self.engine = engine
         self._app = app
@@ -57,6 +63,10 @@ class Dispatcher:
         self._routes = [_describe(route, engine) for route in iter_route_contexts(app.routes)]
 
     def admit(self, request: HttpRequest) -> tuple[Responder, bool]:
+        """Route and authorise a request whose head has arrived, or raise ApiError to refuse it.
+
+        Returns the function that will answer it, and whether its connection is now trusted (see `Capacity`).
+        """
         if self._origins:
             request.cors_headers = origins.cors_headers(self._origins, request)
         for route in self._routes:
@@ -66,7 +76,7 @@ class Dispatcher:
             if origins.is_preflight(request):
                 request.body_limit = 0
                 return origins.answer_preflight, False
-            self._authenticator.identify(request)
+            self._authenticator.identify(request)  # a caller without a key gets 401 rather than 404
             raise self._no_route(request.path)
         request.route_name = route.name
         if route.describe_failure:
@@ -86,6 +96,7 @@ class Dispatcher:
         return partial(asgi_path.answer, self._app, self.engine, caller), True
 
     def record(self, request: HttpRequest) -> None:
+        """Count a finished request for Prometheus, and write it to the access log without any secret."""
         status = request.status or CALLER_LEFT
         count, observe = _meters(request.route_name, status)
         count()
@@ -96,6 +107,7 @@ class Dispatcher:
             access_log.info('%s - "%s %s HTTP/%s" %d', peer, request.method, target, request.version, status)
 
     def _no_route(self, path: str) -> Exception:
+        """The error for a request that matches no route: 405 if its path exists, and otherwise 404."""
         allowed = {
             method for route in self._routes if route.pattern.fullmatch(path) for method in route.methods
         }
@@ -105,22 +117,27 @@ class Dispatcher:
 def _describe(route: RouteContext, engine: Engine) -> Route:
     if not (route.name and route.methods and route.endpoint):
         raise TypeError(f"{route.path} is not a plain route, so it cannot declare who may call it")
-    path_names, public_endpoint = list(route.path_regex.groupindex), PUBLIC_ENDPOINTS.get(route.endpoint)
+    path_names = list(route.path_regex.groupindex)
+    query_fields = [each for each in get_flat_params(route.dependant) if isinstance(each.field_info, Query)]
+    public_endpoint = PUBLIC_ENDPOINTS.get(route.endpoint)
     on_fast_path = partial(FastRoute, path_names=path_names, status=route.status_code or 200, engine=engine)
     return Route(
-        route.name,
-        route.methods | {"HEAD"} if "GET" in route.methods else route.methods,
-        route.path_regex,
-        declared_roles(route.endpoint),
-        [field.alias for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query)],
-        on_fast_path(route.endpoint) if is_fast(route.endpoint) else None,
-        on_fast_path(public_endpoint) if public_endpoint else None,
-        getattr(route.endpoint, "describe_failure", None),
+        name=route.name,
+        methods=route.methods | {"HEAD"} if "GET" in route.methods else route.methods,
+        pattern=route.path_regex,
+        roles=declared_roles(route.endpoint),
+        query_names=[field.alias for field in query_fields],
+        fast=on_fast_path(route.endpoint) if is_fast(route.endpoint) else None,
+        for_public_keys=on_fast_path(public_endpoint) if public_endpoint else None,
+        describe_failure=getattr(route.endpoint, "describe_failure", None),
     )
 
 
 def _check_query(query: bytes, known: list[str]) -> None:
-    """A parameter that is ignored can pass for a filter, or for a key."""
+    """Refuse unknown and repeated query parameters.
+
+    If one were ignored, the caller might believe that its filter or its key had been applied.
+    """
     given = Counter(name for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True))
     unknown = f"there is no such query parameter (this path takes {', '.join(known) or 'none'})"
     faults = [
@@ -138,4 +155,5 @@ def _check_query(query: bytes, known: list[str]) -> None:
 
 @cache
 def _meters(route: str, status: int) -> tuple[Callable[[], None], Callable[[float], None]]:
+    """The functions that count a request and record its latency. They are cached, as `labels` is slow."""
     return monitoring.requests.labels(route, status).inc, monitoring.latency.labels(route).observe

@@ -1,4 +1,4 @@
-"""The log as JSON lines and as CSV."""
+"""Streams the decision log as JSON lines or as CSV, one page of rows at a time."""
 
 import csv
 import io
@@ -52,18 +52,17 @@ def _json_lines(page: Sequence[LoggedDecision]) -> bytes:
 def _csv_rows(page: Sequence[LoggedDecision]) -> bytes:
     rows = _DECISIONS.dump_python(list(page), mode="json")
     for row in rows:
-        row["key"], row["arm"] = row["key"] and with_formula_guard(row["key"]), with_formula_guard(row["arm"])
+        row["key"] = row["key"] and with_formula_guard(row["key"])
+        row["arm"] = with_formula_guard(row["arm"])
         for nested in "eligible", "events", "context":
             row[nested] = row[nested] and to_json(row[nested]).decode()
-        row["decided_at"], row["rewarded_at"] = (
-            _with_fraction(row["decided_at"]),
-            _with_fraction(row["rewarded_at"]),
-        )
+        row["decided_at"] = _with_fraction(row["decided_at"])
+        row["rewarded_at"] = _with_fraction(row["rewarded_at"])
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row.values() for row in rows)
     return text.getvalue().encode()
 
 
 def _with_fraction(time: str | None) -> str | None:
-    """pandas leaves a whole column as text if one time in it has no fraction of a second."""
+    """Give a timestamp a fraction of a second. If only some have one, pandas reads the column as text."""
     return time.replace("Z", ".000000Z") if time and "." not in time else time

@@ -1,4 +1,7 @@
-"""Calls a route's function straight from the connection: FastAPI costs more than a select does."""
+"""Calls the busiest endpoints straight from the connection, without FastAPI or an asyncio task.
+
+FastAPI's handling of a request would cost more than all the rest of a select.
+"""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -19,9 +22,11 @@ _HEADERS = b"content-type: application/json\r\ncache-control: no-store\r\nconten
 
 
 def fast(endpoint: Endpoint) -> Endpoint:
-    """Puts a route on the fast path. It takes `engine`, the path's values and `body`, and returns a model.
+    """Put an endpoint on the fast path.
 
-    It runs in no task, so it may await the engine but may not use `asyncio.timeout` or a task group.
+    Its parameters must be `engine`, the path's parameters and `body`, in that order. Its annotations say how
+    the body is parsed and the reply is serialised. It runs outside any task, so it may await the engine but
+    may not use `asyncio.timeout` or a task group.
     """
     vars(endpoint)["is_fast"] = True
     return endpoint
@@ -32,7 +37,7 @@ def is_fast(endpoint: object) -> bool:
 
 
 class FastRoute:
-    """A route's function, with a parser and a serialiser for the types that it declares."""
+    """An endpoint on the fast path, with a parser and a serialiser for the types that it declares."""
 
     def __init__(self, endpoint: AsyncFunction, path_names: list[str], status: int, engine: Engine) -> None:
         if list(signature(endpoint).parameters) != (expected := ["engine", *path_names, "body"]):
@@ -56,12 +61,15 @@ class FastRoute:
 
 
 def _run(coroutine: Coroutine[Any, Any, None], _: object = None) -> None:
-    """Run it now, and again whenever the future that it awaits is done."""
+    """Drive a coroutine as an asyncio task would, but at less cost and with no cancellation.
+
+    It runs now until it awaits a future, and is resumed by that future's callback.
+    """
     try:
         awaited = coroutine.send(None)
     except StopIteration:
         return
-    if awaited is None:  # asyncio.sleep(0)
+    if awaited is None:  # `asyncio.sleep(0)` yields no future
         asyncio.get_running_loop().call_soon(_run, coroutine)
     else:
         awaited._asyncio_future_blocking = False  # as a task does, so that others may await it too

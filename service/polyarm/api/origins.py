@@ -1,11 +1,11 @@
-"""Which sites' pages may call the service, and the CORS headers that tell their browsers so."""
+"""CORS: which origins' pages may call the service, and the headers that tell their browsers so."""
 
 from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import Sender
 from polyarm.errors import ApiError
 
 _READABLE = b"access-control-allow-origin: %b\r\naccess-control-expose-headers: retry-after\r\n"
-# A beacon always asks to send cookies. The service reads none.
+# `navigator.sendBeacon` always sends credentials, so they must be allowed. The service reads no cookies.
 _WITH_COOKIES = b"access-control-allow-credentials: true\r\n"
 # Any header is let through, since tracing libraries add their own to every request.
 _PREFLIGHT = (
@@ -16,7 +16,7 @@ _PREFLIGHT = (
 
 
 def cors_headers(origins: frozenset[str], request: HttpRequest) -> bytes:
-    """Empty unless the request comes from a page that is let in."""
+    """The CORS header lines for a request's reply. There are none unless its origin is allowed."""
     origin = request.headers.get(b"origin")
     if origin is None:
         return b""
@@ -26,9 +26,10 @@ def cors_headers(origins: frozenset[str], request: HttpRequest) -> bytes:
 
 
 def is_unlisted(request: HttpRequest) -> bool:
-    """Whether it comes from another site's page that is not let in."""
+    """Whether a request comes from another site's page whose origin is not allowed."""
     headers = request.headers
-    origin = headers.get(b"origin", b"null")  # a strict Referrer-Policy hides a beacon's as "null"
+    # The origin "null" counts as no origin, since a beacon sends it under a strict Referrer-Policy.
+    origin = headers.get(b"origin", b"null")
     return not (
         request.cors_headers
         or origin == b"null"

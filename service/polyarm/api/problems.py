@@ -1,4 +1,4 @@
-"""Every failure as RFC 9457 describes it, with a detail that says what to change."""
+"""Turns any failure into an error response: an RFC 9457 problem, whose detail says what to change."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -20,9 +20,11 @@ Endpoint = TypeVar("Endpoint")
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-MAX_FAULTS_NAMED = 5
+MAX_FAULTS_NAMED = 5  # a detail lists this many validation errors, and only counts the rest
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+# Plainer messages to replace Pydantic's, by the pattern that did not match or by the type of error.
 _MESSAGES_BY_PATTERN = {
     ID_PATTERN: "use only letters, digits, '.', '_' and '-', and start with a letter or digit",
     NO_CONTROL_CHARACTERS: "control characters are not allowed",
@@ -45,6 +47,8 @@ OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 class WrongMethodError(ApiError):
+    """A 405, which carries the methods to list in the Allow header."""
+
     def __init__(self, allowed: set[str]) -> None:
         super().__init__(
             "method_not_allowed", "This path does not take that method; /docs lists those it does."
@@ -57,7 +61,7 @@ def no_such_path() -> ApiError:
 
 
 def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
-    """Pydantic's findings in a sentence or two. They never quote a value, which may be a user's key."""
+    """Sum up Pydantic's validation errors as one ApiError. It quotes no value, which may be a user's key."""
     lines = []
     for fault in faults[:MAX_FAULTS_NAMED]:
         place = ".".join(str(part)[:100] for part in fault["loc"]) or "body"
@@ -71,12 +75,13 @@ def invalid(faults: Sequence[Mapping[str, Any]]) -> ApiError:
 
 
 def as_api_error(error: Exception) -> ApiError:
+    """The ApiError that the caller is told for any exception. An unexpected one becomes a plain 500."""
     match error:
         case ApiError():
             return error
         case ValidationError():
             return invalid(error.errors(include_url=False, include_input=False))
-        case RequestValidationError():  # each place starts with "body" or "query"
+        case RequestValidationError():  # FastAPI starts each location with "body" or "query"
             return invalid([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
         case HTTPException(status_code=404):
             return no_such_path()
@@ -86,7 +91,7 @@ def as_api_error(error: Exception) -> ApiError:
 
 
 def log_failure(error: Exception) -> None:
-    """Refusals are the caller's business. Anything else is ours."""
+    """Log an unexpected exception. A refused request is not logged, since its reply says what was wrong."""
     if not isinstance(error, ApiError | ValidationError):
         logger.error("A request failed", exc_info=error)
 
@@ -104,11 +109,15 @@ def problem_response(error: Exception) -> Response:
 
 
 def failure_response(body: bytes, status: int, media_type: str) -> Response:
+    """An error response with any body, and the headers that its status calls for."""
     return Response(body, status, {"Cache-Control": "no-store", **_HEADERS.get(status, {})}, media_type)
 
 
 def failing_as(describe: Callable[..., Response]) -> Callable[[Endpoint], Endpoint]:
-    """For a fast route whose protocol has failures of its own. `describe` also gets the path's values."""
+    """Give a fast route its own format for errors, as OpenFeature's protocol needs.
+
+    `describe` is called with the exception, and with the path's parameters as keywords.
+    """
 
     def declare(endpoint: Endpoint) -> Endpoint:
         vars(endpoint)["describe_failure"] = describe
@@ -118,4 +127,5 @@ def failing_as(describe: Callable[..., Response]) -> Callable[[Endpoint], Endpoi
 
 
 async def handle(request: Request, error: Exception) -> Response:
+    """The exception handler for the routes that FastAPI serves."""
     return problem_response(error)

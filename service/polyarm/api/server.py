@@ -1,4 +1,4 @@
-"""Runs the app under uvicorn, after the checks that can end in one clear line."""
+"""Runs the service under uvicorn. Checks that may fail come first, so that each gives a one-line error."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def configure(app: Callable[[], FastAPI], **options: Any) -> uvicorn.Config:
-    """Uvicorn listens, starts and stops. What happens on a connection is up to `Connection`."""
+    """Configure uvicorn to listen, start and stop, and to leave each socket's HTTP to our `Connection`."""
     return uvicorn.Config(
         app,
         factory=True,
@@ -33,7 +33,7 @@ def configure(app: Callable[[], FastAPI], **options: Any) -> uvicorn.Config:
         http=Connection,
         ws="none",
         lifespan="on",
-        # Any length makes it mark every connection as retiring, new ones included.
+        # With any lame-duck period, a stopping uvicorn marks all connections as retiring, new ones included.
         timeout_lame_duck=0.1,  # type: ignore[arg-type]
         timeout_graceful_shutdown=limits.DEADLINE_SECONDS + 3,
         backlog=4096,
@@ -42,6 +42,7 @@ def configure(app: Callable[[], FastAPI], **options: Any) -> uvicorn.Config:
 
 
 def serve(settings: ServiceSettings) -> None:
+    """Open the port, migrate the database, and serve until a signal stops the service."""
     if not (settings.has_keys or is_loopback(settings.host)):
         raise PolyarmError(f"refusing to listen on {settings.host!r} without keys: set POLYARM_ADMIN_KEYS")
     config = configure(worker_app, workers=settings.workers, log_config=_log_config(settings))
@@ -61,11 +62,13 @@ def serve(settings: ServiceSettings) -> None:
 
 
 def _run_here(server: uvicorn.Server, listener: socket.socket) -> None:
-    # Uvicorn raises the signal again once it has finished, but a clean stop is a success.
+    """Serve in this process, as the only worker."""
+    # Uvicorn raises the signal again once it has finished. These handlers let a clean stop exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     server.run([listener])
-    # Python would wait for ever for a thread that hangs in the database. Its callers have had their 503.
+    # Force the exit if a thread hangs in the database, since Python would wait for it for ever. The requests
+    # that it was serving have already been answered with 503.
     last_resort = threading.Timer(2, os._exit, [0])
     last_resort.daemon = True
     last_resort.start()

@@ -1,4 +1,8 @@
-"""A link cannot carry a header, so a browser downloads an export with a ticket in its URL."""
+"""Download tickets: short-lived signed tokens that let a browser fetch one export without a key.
+
+A link cannot carry a header, so the ticket goes in its URL. It is an expiry time and an HMAC of that time and
+the export's path, so nothing is stored and any replica can check it.
+"""
 
 import hmac
 from collections.abc import Iterable
@@ -14,6 +18,7 @@ def issue(secret: bytes, path: str) -> str:
 
 
 def check(ticket: bytes, path: str, secrets: Iterable[bytes]) -> None:
+    """Refuse the request with 401 unless the ticket is unexpired, and signed for this path by a secret."""
     expiry, _, _ = ticket.partition(b".")
     is_signed = any(hmac.compare_digest(ticket, _ticket(secret, path, expiry)) for secret in secrets)
     if not (is_signed and time() < int(expiry)):
@@ -21,7 +26,7 @@ def check(ticket: bytes, path: str, secrets: Iterable[bytes]) -> None:
 
 
 def attachment_header(path: str) -> bytes:
-    """Tickets are issued only for paths that have no character to escape."""
+    """The header that makes a browser save an export. Nothing in a ticket's path needs escaping."""
     _, _, id, file = path.split("/")
     return f'content-disposition: attachment; filename="{id}-{file}"\r\n'.encode()
 

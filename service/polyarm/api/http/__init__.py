@@ -1,1 +1,1 @@
-"""HTTP/1.1 on a socket: parsing, replying, timeouts and bounds. It knows no route."""
+"""The HTTP/1.1 server: parsing, replying, timeouts and resource limits. It knows nothing of routes."""

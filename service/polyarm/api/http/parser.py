@@ -1,4 +1,8 @@
-"""Bytes become requests. llhttp reads the syntax; this hands them over one at a time, however they came."""
+"""Parses a connection's bytes into requests.
+
+The syntax is read by llhttp, through httptools. This module turns its callbacks into requests that the
+connection takes one at a time, however the bytes were split or pipelined.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,41 +17,46 @@ from polyarm import limits
 from polyarm.api.problems import problem_response
 from polyarm.errors import ApiError
 
-# llhttp parses all that it is given, and a parsed request takes many times the room of its bytes.
+# llhttp is fed this much at a time. It parses all that it is given, and a flood of pipelined requests would
+# take many times more memory parsed than as bytes.
 SLICE_BYTES = 4096
 NOT_HTTP = "The request is not valid HTTP/1.1."
 
 
 @dataclass(slots=True)
 class HttpRequest:
-    """The defaults stand for a request whose head never came whole."""
+    """One HTTP request. The defaults describe a request whose head never arrived in full."""
 
     peer: tuple[str, int] | None
     method: str = "-"
-    target: bytes = b"-"
+    target: bytes = b"-"  # the URL as it was sent
     path: str = ""
     query: bytes = b""
     version: str = "1.1"
-    headers: dict[bytes, bytes] = field(default_factory=dict)
+    headers: dict[bytes, bytes] = field(default_factory=dict)  # the names are in lower case
     keep_alive: bool = False
     body: bytearray = field(default_factory=bytearray)
-    is_complete: bool = False
+    is_complete: bool = False  # whether all of the body has arrived
     began: float = field(default_factory=monotonic)
-    # The rest is filled in as it is admitted and answered.
+    # The dispatcher and the sender fill in the rest.
     route_name: str = "other"
     body_limit: int = limits.BODY_BYTES
     cors_headers: bytes = b""
     describe_failure: Callable[[Exception], Response] = problem_response
-    status: int | None = None
+    status: int | None = None  # stays None if the caller leaves before the reply
 
     @property
     def awaits_continue(self) -> bool:
+        """Whether the caller is holding back its body until it gets "100 Continue"."""
         expects = self.headers.get(b"expect", b"").lower() == b"100-continue"
         return expects and self.version == "1.1" and not (self.is_complete or self.body)
 
 
 class RequestParser:
-    """A fault is raised as an ApiError, once the requests before it have been handed over."""
+    """An incremental parser for one connection's requests.
+
+    Malformed input raises ApiError, but only after the requests that came before it have been handed over.
+    """
 
     def __init__(self, peer: tuple[str, int] | None) -> None:
         self.is_in_head = False
@@ -63,7 +72,7 @@ class RequestParser:
 
     @property
     def has_more(self) -> bool:
-        """Whether anything has arrived, or is owed, beyond the whole requests that were handed over."""
+        """Whether there is input still to deal with, or a request that has arrived only in part."""
         return bool(self._unparsed or self._parsed or self._unfinished or self.is_in_head or self._fault)
 
     @property
@@ -74,7 +83,7 @@ class RequestParser:
         self._unparsed += data
 
     def next_request(self) -> HttpRequest | None:
-        """The next one whose head has arrived. What is left of the last one's body is thrown away."""
+        """Return the next request whose head has arrived, discarding any unread body of the one before."""
         while not self._parsed:
             if self._unfinished:
                 self._unfinished.body.clear()
@@ -83,14 +92,16 @@ class RequestParser:
         return self._parsed.popleft()
 
     def read_body(self, request: HttpRequest) -> None:
-        """Add what has arrived of its body."""
+        """Parse what has arrived of a request's body, stopping once it is over the request's limit."""
         while not request.is_complete and len(request.body) <= request.body_limit and self._parse_slice():
             pass
 
     def close(self) -> None:
-        del self._llhttp  # It refers back to this object, whose buffers would wait for the collector.
+        """Break the reference cycle with llhttp, so that the buffers are freed at once."""
+        del self._llhttp
 
     def _parse_slice(self) -> bool:
+        """Feed llhttp the next slice of input. Returns False if there is none."""
         if self._fault:
             raise ApiError("invalid_request", self._fault, 400)
         if not self._unparsed:
@@ -109,12 +120,13 @@ class RequestParser:
         return True
 
     def _decline_upgrade(self, rest: bytearray) -> None:
-        """httptools skips the body of a request that offers another protocol, as Java's all do at first.
+        """Parse a request again without its Upgrade header.
 
-        So the request is parsed again, without the offer.
+        httptools skips the body of a request that offers another protocol, and Java's HTTP client offers
+        HTTP/2 by default.
         """
         request = self._parsed.pop()
-        if request.headers.pop(b"upgrade", None) is None:  # CONNECT
+        if request.headers.pop(b"upgrade", None) is None:  # httptools treats CONNECT as an upgrade too
             self._fault = NOT_HTTP
             return
         line = b"%b %b HTTP/%b\r\n" % (request.method.encode(), request.target, request.version.encode())
@@ -122,7 +134,7 @@ class RequestParser:
         self._unparsed[:0] = line + headers + b"\r\n" + rest
         self._llhttp = httptools.HttpRequestParser(self)
 
-    # httptools calls the rest.
+    # The remaining methods are the callbacks that httptools calls.
 
     def on_message_begin(self) -> None:
         self.is_in_head = True
@@ -132,7 +144,7 @@ class RequestParser:
         self._target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.is_in_head:  # A trailer must not pass for a header.
+        if self.is_in_head:  # trailers, which follow a chunked body, are ignored
             name, value = name.lower(), value.rstrip(b" \t")
             earlier = self._headers.get(name)
             self._headers[name] = value if earlier is None else earlier + b", " + value

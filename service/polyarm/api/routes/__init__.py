@@ -1,1 +1,4 @@
-"""The endpoints, a file for each group."""
+"""The API's endpoints, with a module for each group.
+
+An endpoint's docstring is published in the OpenAPI document, so it is written for users of the API.
+"""

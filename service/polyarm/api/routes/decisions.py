@@ -1,4 +1,4 @@
-"""Select, rank and reward."""
+"""The endpoints that select, rank and reward, singly and in batches."""
 
 from functools import partial
 from typing import Annotated, cast
@@ -50,7 +50,7 @@ async def rank(engine: RunningEngine, id: Id, body: RankRequest) -> Ranking:
 @allow("app")
 @fast
 async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
-    """Report what happened. Each `event` counts once, so sending it again changes nothing."""
+    """Report a decision's reward. Each `event` counts once, so sending it again changes nothing."""
     return cast(Receipt, single_result(await engine.writer.serve([(id, body)])))
 
 
@@ -58,7 +58,7 @@ async def reward(engine: RunningEngine, id: Id, body: RewardRequest) -> Receipt:
 @allow("app")
 @fast
 async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
-    """Many selects, for any experiments. Results are in order, and an item that fails does so alone."""
+    """Make many selects, in any experiments. Results are in order, and each item fails or succeeds alone."""
     return Decisions(await serve_each(body.items, SelectItem, partial(_serve, engine)))
 
 
@@ -66,7 +66,7 @@ async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
 @allow("app")
 @fast
 async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
-    """Many lists, for any experiments. Results are in order, and an item that fails does so alone."""
+    """Rank many lists, in any experiments. Results are in order, and each item fails or succeeds alone."""
     return Rankings(await serve_each(body.items, RankItem, partial(_serve, engine)))
 
 
@@ -74,7 +74,7 @@ async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
 @allow("app")
 @fast
 async def reward_batch(engine: RunningEngine, body: RewardBatch) -> Receipts:
-    """Many rewards, for any experiments. Results are in order, and an item that fails does so alone."""
+    """Send many rewards, in any experiments. Results are in order, and each item fails or succeeds alone."""
     return Receipts(await serve_each(body.items, RewardItem, partial(_serve, engine)))
 
 

@@ -1,4 +1,4 @@
-"""Tickets, with which a browser saves an export straight to disk."""
+"""The endpoint that issues download tickets, with which a browser saves an export straight to disk."""
 
 from fastapi import Request
 
@@ -13,5 +13,5 @@ router = guarded_router("Results")
 @router.post("/tickets")
 @allow("read")
 async def create_ticket(request: Request, body: TicketRequest) -> Ticket:
-    """For a minute, a GET of this export with `?ticket=` needs no key, and comes as an attachment."""
+    """Get a ticket for an export. For a minute, a GET with `?ticket=` downloads it without a key."""
     return Ticket(tickets.issue(request.state.caller.secret, body.path))

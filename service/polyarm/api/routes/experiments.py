@@ -1,4 +1,4 @@
-"""Creating, reading, changing and deleting experiments."""
+"""The endpoints that create, read, change and delete experiments and their arms."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ from polyarm.schemas.replies import Experiment, ExperimentPage, Preview, Revisio
 router = guarded_router("Experiments")
 
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)]
-After = Annotated[str, Query(description="The page before's `next`", pattern=r"^[0-9]{0,18}$")]
+After = Annotated[str, Query(description="The previous page's `next`", pattern=r"^[0-9]{0,18}$")]
 
 
 def _json(body: bytes, status: int = 200) -> Response:
@@ -25,7 +25,7 @@ def _json(body: bytes, status: int = 200) -> Response:
 async def create_experiment(
     engine: RunningEngine, settings: CurrentSettings, by: CallerName, body: NewExperiment
 ) -> Response:
-    """An id and some arms are all that is needed."""
+    """Create an experiment. Only an id and some arms are required."""
     if settings.keep_seconds and "keep_seconds" not in body.model_fields_set:
         body = body.model_copy(
             update={"keep_seconds": max(settings.keep_seconds, body.reward.window_seconds)}
@@ -42,7 +42,7 @@ async def list_experiments(
     limit: Limit = 100,
     after: After = "",
 ) -> Response:
-    """Newest first. A page of large experiments may be short; only a null `next` marks the end."""
+    """List experiments, newest first. A page of large ones may be short; only a null `next` marks the end."""
     pinned = None if state is None else state == "pinned"
     return _json(await engine.list_experiments(q, pinned, int(after) if after else None, limit))
 
@@ -50,7 +50,7 @@ async def list_experiments(
 @router.get("/experiments/{id}", response_model=Experiment)
 @allow("read")
 async def read_experiment(engine: RunningEngine, id: Id) -> Response:
-    """The experiment, with each arm's statistics and its chance in the next select."""
+    """Read an experiment, with each arm's statistics and its probability in the next select."""
     return _json(await engine.read_experiment(id))
 
 
@@ -59,7 +59,7 @@ async def read_experiment(engine: RunningEngine, id: Id) -> Response:
 async def list_revisions(
     engine: RunningEngine, id: Id, limit: Limit = 100, after: After = ""
 ) -> RevisionPage:
-    """Who changed what and when, newest first."""
+    """List an experiment's revisions, newest first: who changed what, and when."""
     return await engine.list_revisions(id, int(after) if after else None, limit)
 
 
@@ -68,7 +68,7 @@ async def list_revisions(
 async def preview(
     engine: RunningEngine, id: Id, body: Annotated[SelectRequest, Body(default_factory=SelectRequest)]
 ) -> Preview:
-    """Each arm's estimate and chance for a new visitor with this context. Nothing is stored."""
+    """Show each arm's estimate and probability for a new visitor with this context. Nothing is stored."""
     return await engine.preview(id, body)
 
 
@@ -100,7 +100,7 @@ async def change_arm(
     name: Annotated[str, Path(examples=["red"])],
     body: ArmChange,
 ) -> Response:
-    """Change the payload or the features, or stop or resume serving the arm, which keeps its statistics."""
+    """Change an arm's payload or features, or stop or resume serving it. It keeps its statistics."""
     return _json(await engine.change_arm(id, name, body, by))
 
 

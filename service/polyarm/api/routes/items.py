@@ -1,4 +1,4 @@
-"""Requests as items of a batch, each of which succeeds or fails alone."""
+"""Helpers for the engine's batch calls, which return a result or an ApiError for each item."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -14,7 +14,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def single_result(results: Sequence[T | ApiError]) -> T:
-    """The result of a batch of one."""
+    """Return the result of a batch of one item, or raise its error."""
     [result] = results
     if isinstance(result, ApiError):
         raise result
@@ -24,7 +24,11 @@ def single_result(results: Sequence[T | ApiError]) -> T:
 async def serve_each(
     items: list[Any], model: type[Model], serve: Callable[[list[Model]], Awaitable[Sequence[object]]]
 ) -> list[Any]:
-    """Serve the items that are well formed, and put a failure in the place of any that is refused."""
+    """Serve a batch request, and return a result or a `Failure` for each item, in order.
+
+    An item that failed validation is not a `model`, and is not served. If the service was unavailable for
+    every item that was served, the whole request fails with 503, so that the client tries it again.
+    """
     served = await serve([item for item in items if type(item) is model])
     if served and all(isinstance(result, ApiError) and result.code == "unavailable" for result in served):
         raise cast(ApiError, served[0])
@@ -34,6 +38,7 @@ async def serve_each(
 
 
 def _fault_in(item: object, model: type[BaseModel]) -> ApiError:
+    """Validate a malformed item again, to say what is wrong with it."""
     try:
         model.model_validate(item)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Experiments as OpenFeature's flags: an evaluation is a select."""
+"""The endpoints of OpenFeature's remote evaluation protocol, OFREP. Evaluating a flag is a select."""
 
 from typing import Annotated, Any, cast
 
@@ -28,7 +28,7 @@ from polyarm.schemas.ofrep import (
 from polyarm.schemas.replies import Decision, PinnedDecision
 
 router = guarded_router("OpenFeature")
-router.responses = {}  # its failures have a form of their own
+router.responses = {}  # OFREP has its own format for errors
 router.dependencies.append(Depends(APIKeyHeader(name="X-API-Key", auto_error=False)))
 
 
@@ -40,7 +40,7 @@ def _cache_hints(
     etag: Annotated[str, Query(alias="flagConfigEtag")] = "",
     last_modified: Annotated[str, Query(alias="flagConfigLastModified")] = "",
 ) -> None:
-    """The protocol lets a provider send these. Nothing is cached here, so they are ignored."""
+    """Accept the cache hints that OFREP lets a provider send. Nothing is cached, so they are ignored."""
 
 
 def _code(error: Exception) -> ErrorCode:
@@ -56,7 +56,7 @@ def _failure(error: Exception, key: str | None = None) -> EvaluationFailure:
 
 def _failure_response(error: Exception, key: str | None = None) -> Response:
     status = as_api_error(error).status
-    status = 400 if status in (409, 422) else status  # the protocol has neither
+    status = 400 if status in (409, 422) else status  # OFREP has neither 409 nor 422
     return failure_response(to_json(_failure(error, key)), status, "application/json")
 
 
@@ -69,7 +69,7 @@ async def evaluate_flag(
     key: Annotated[str, Path(description="The experiment's id", examples=["cta"])],
     body: Evaluation,
 ) -> Evaluated:
-    """A select, as OFREP describes it. `targetingKey` is the key; the other attributes are the context."""
+    """Evaluate a flag by making a select. `targetingKey` is the key; other attributes are the context."""
     return await evaluate_one(engine, key, body.context.as_select(SelectRequest))
 
 
@@ -80,7 +80,10 @@ async def evaluate_flag(
 @failing_as(_failure_response)
 @fast
 async def evaluate_flags(engine: RunningEngine, body: BulkEvaluation) -> Flags:
-    """A select on each of the context's `experiments`. Any other would count a showing that never was."""
+    """Evaluate several flags by making a select in each experiment that the context's `experiments` lists.
+
+    Other experiments are left out, since a select would count an arm that the visitor never saw.
+    """
     return await evaluate_many(engine, body.context.experiments, body.context.as_select(SelectRequest))
 
 
@@ -95,7 +98,7 @@ async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest)
     for id, result in zip(ids, results, strict=True):
         if not isinstance(result, ApiError):
             flags.flags.append(_evaluated(id, cast(Decision, result)))
-        elif result.code == "unavailable":  # as a whole, so that a provider keeps the values that it has
+        elif result.code == "unavailable":  # fail the whole request, so that a provider keeps its old values
             raise result
         else:
             flags.flags.append(FlagFailure(_code(result), result.detail, id))

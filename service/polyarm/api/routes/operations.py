@@ -1,4 +1,4 @@
-"""What operators and their tools ask."""
+"""The endpoints for operators: health probes, Prometheus metrics, and a check of the caller's role."""
 
 import asyncio
 from contextlib import suppress
@@ -20,14 +20,14 @@ probes = APIRouter(tags=["Operations"], responses=OPENAPI_RESPONSES)
 @probes.get("/healthz")
 @keyless
 async def healthz() -> Health:
-    """The process is up."""
+    """Check that the process is up."""
     return Health("ok")
 
 
 @probes.get("/readyz")
 @keyless
 async def readyz(engine: RunningEngine) -> Health:
-    """A select would be stored; 503 while it would not."""
+    """Check that the service can store a select. The answer is 503 while it cannot."""
     await engine.check_database()
     return Health("ok")
 
@@ -35,14 +35,14 @@ async def readyz(engine: RunningEngine) -> Health:
 @router.get("/access")
 @allow("app", "read")
 async def read_access(request: Request) -> Access:
-    """The caller's role."""
+    """Read the caller's role."""
     return Access(request.state.caller.role)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("read")
 async def read_metrics(request: Request, engine: RunningEngine, settings: CurrentSettings) -> Response:
-    """Metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
+    """Read the metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
     traffic = []
     if settings.experiment_metrics:
         with suppress(ApiError):  # the other metrics matter most while the database is away

@@ -1,4 +1,7 @@
-"""What a browser loads: the dashboard, /docs and the client. Links are relative, to work under a prefix."""
+"""The files that a browser loads: the dashboard, the API's documentation and the JavaScript client.
+
+All links are relative, so that they work when a proxy serves the service under a path prefix.
+"""
 
 from pathlib import Path
 
@@ -32,7 +35,7 @@ async def static(request: Request, file: str) -> Response:
 @router.get("/polyarm.js")
 @keyless
 async def client() -> Response:
-    """Cached, since it stands before the first select of every page."""
+    """Serve the JavaScript client. Browsers may cache it, since a page must load it before it can select."""
     headers = {"Cache-Control": "max-age=3600", "Vary": "Origin"}
     return FileResponse(CLIENT, headers=headers, media_type="text/javascript")
 

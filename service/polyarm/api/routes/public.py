@@ -1,4 +1,8 @@
-"""All that a public key can do. It never reaches a route's own function, but only a stand-in from here."""
+"""The restricted endpoints that are called instead of the usual ones when a request has a public key.
+
+Anyone can read a public key from a page, so these reveal no probabilities, statistics or rewards. A route
+that is not in `PUBLIC_ENDPOINTS` is closed to public keys.
+"""
 
 from polyarm.api.fast_path import AsyncFunction
 from polyarm.api.routes import decisions, openfeature
@@ -8,7 +12,7 @@ from polyarm.schemas.ofrep import BulkEvaluation, Evaluated, Evaluation, Flags
 from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect
 from polyarm.schemas.replies import Decision, Ranking
 
-# The usual details quote what the decision has earned.
+# These replace the usual details of two errors, which quote what the decision has earned.
 _PUBLIC_DETAILS = {
     "reward_conflict": 'This decision already holds another value; give each click an "event" of its own.',
     "reward_out_of_range": "This reward would take its decision's total outside the experiment's range.",
@@ -47,6 +51,7 @@ async def evaluate_flags(engine: Engine, body: BulkEvaluation) -> Flags:
     return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
 
 
+# Each usual endpoint, and the one that a public key gets instead.
 PUBLIC_ENDPOINTS: dict[object, AsyncFunction] = {
     decisions.select: select,
     decisions.rank: rank,

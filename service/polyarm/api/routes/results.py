@@ -1,4 +1,4 @@
-"""The report, the gain, the timeline and the log."""
+"""The endpoints that read results: the report, the gain, the timeline and the decision log."""
 
 from typing import Annotated
 
@@ -20,7 +20,7 @@ Versus = Annotated[
 OfKey = Annotated[
     str | None,
     Query(
-        description="Only this visitor's",
+        description="Only the decisions of the visitor with this key",
         min_length=1,
         max_length=limits.NAME_LENGTH,
         pattern=NO_CONTROL_CHARACTERS,
@@ -31,35 +31,38 @@ OfKey = Annotated[
 @router.get("/experiments/{id}/report")
 @allow("read")
 async def read_report(engine: RunningEngine, id: Id, versus: Versus = "") -> Report:
-    """Which arm won, if that is known, and what has been gained. It stays valid however often it is read."""
+    """Report which arm won, if that is known, and the gain. It stays valid however often it is read."""
     return await engine.read_report(id, versus or None)
 
 
 @router.get("/gain")
 @allow("read")
 async def read_gain(engine: RunningEngine, q: Search = "", versus: Versus = "") -> TotalGain:
-    """The gains of the experiments that match, added up."""
+    """Add up the gains of the experiments that match."""
     return await engine.add_up_gains(q, versus or None)
 
 
 @router.get("/experiments/{id}/timeline")
 @allow("read")
 async def read_timeline(engine: RunningEngine, id: Id) -> Timeline:
-    """Each arm's traffic and mean reward, period by period."""
+    """Read each arm's traffic and mean reward, period by period."""
     return await engine.read_timeline(id)
 
 
 @router.get("/experiments/{id}/decisions.jsonl", response_class=JsonLines)
 @allow("read")
 async def export_jsonl(engine: RunningEngine, id: Id, after: After = "", key: OfKey = None) -> JsonLines:
-    """The log, oldest first, with a JSON object on each line."""
+    """Export the decision log, oldest first, with a JSON object on each line."""
     return as_json_lines(await engine.open_log(id, after or None, key))
 
 
 @router.get("/experiments/{id}/decisions.csv", response_class=Csv)
 @allow("read")
 async def export_csv(engine: RunningEngine, id: Id, after: After = "", key: OfKey = None) -> Csv:
-    """The log, oldest first. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Export the decision log as CSV, oldest first.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
     return as_csv(await engine.open_log(id, after or None, key))
 
 
@@ -68,14 +71,14 @@ async def export_csv(engine: RunningEngine, id: Id, after: After = "", key: OfKe
 async def export_changes(
     engine: RunningEngine,
     id: Id,
-    cursor: Annotated[str, Query(description="That of the last row stored")] = "",
+    cursor: Annotated[str, Query(description="The `cursor` of the last row that you stored")] = "",
 ) -> JsonLines:
-    """The log's rows that are new or have changed since the cursor. Upsert them by `decision_id`."""
+    """Export the log's rows that are new or have changed since the cursor. Upsert them by `decision_id`."""
     return as_json_lines(await engine.open_feed(id, cursor or None))
 
 
 @router.get("/experiments/{id}/checkpoint")
 @allow("read")
 async def read_checkpoint(engine: RunningEngine, id: Id) -> Checkpoint:
-    """What the decisions that are past `keep_seconds` add up to."""
+    """Read the totals of the decisions that have left the log because of `keep_seconds`."""
     return await engine.read_checkpoint(id)

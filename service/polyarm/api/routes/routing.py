@@ -1,4 +1,4 @@
-"""What all routers share."""
+"""The dependencies and parameter types that the endpoints share."""
 
 from typing import Annotated
 
@@ -37,4 +37,5 @@ _KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Need
 
 
 def guarded_router(tag: str) -> APIRouter:
+    """A router whose endpoints are documented as needing a key, and with the usual error responses."""
     return APIRouter(tags=[tag], responses=OPENAPI_RESPONSES, dependencies=[_KEY])

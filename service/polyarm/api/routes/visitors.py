@@ -1,4 +1,4 @@
-"""Joining a visitor's keys, and erasing them."""
+"""The endpoints that link a visitor's keys to each other, and that erase a visitor."""
 
 from polyarm.api.access import allow
 from polyarm.api.routes.items import serve_each, single_result
@@ -19,7 +19,7 @@ async def alias(engine: RunningEngine, body: AliasRequest) -> Aliased:
 @router.post("/batch/alias")
 @allow("app")
 async def alias_batch(engine: RunningEngine, body: AliasBatch) -> Aliases:
-    """Many aliases. Results are in order, and an item that fails does so alone."""
+    """Make many aliases. Results are in order, and each item fails or succeeds alone."""
     return Aliases(await serve_each(body.items, AliasRequest, engine.alias))
 
 
