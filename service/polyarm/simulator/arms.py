@@ -1,4 +1,4 @@
-"""Things that pay rewards. Given an array in place of a number, an arm draws once for each element."""
+"""Simulated arms, which pay random rewards. An arm made with an array draws a reward for each element."""
 
 from typing import Protocol
 
@@ -28,7 +28,7 @@ class SlotArm:
 
 
 class GaussianArm:
-    """Pays from a normal distribution."""
+    """An arm whose rewards are drawn from a normal distribution."""
 
     def __init__(self, mean: Values, std: float = 1.0, seed: Seed = None) -> None:
         if not std >= 0:

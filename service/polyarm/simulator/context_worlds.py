@@ -1,5 +1,9 @@
-"""Simulated visitors of a shop, and ten worlds in which their context matters in different ways."""
+"""Test problems for the context model: ten worlds in which a visitor's context matters in different ways.
 
+All of them draw their visitors from one simulated shop. A world's true rates follow a logistic model.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,66 +17,67 @@ COUNTRIES = ("US", "DE", "GB", "FR", "IN", "BR", "CA", "JP", "ES", "IT", "NL", "
 SOURCES = ("search", "direct", "social", "email", "ads", "referral")
 TAGS = ("books", "games", "garden", "kids", "music", "pets", "sport", "travel")
 CITIES = 500
-BASE_RATE = 0.03
-MEAN_PURCHASE = 50.0
+BASE_RATE = 0.03  # the rate of success before any effect is added
+MEAN_PURCHASE = 50.0  # the mean reward for a success, in a world with revenue
 
 
 class Visitors:
-    """So many visitors, one after another. Each attribute has an entry for each."""
+    """Random visitors of a shop, in order of arrival. Each array has an entry for each visitor."""
 
     def __init__(self, count: int, random: np.random.Generator) -> None:
-        def by_rank(values: int) -> Index:
+        def zipf(values: int) -> Index:
+            """Draw a value for each visitor, with the k-th commonest in proportion to 1 / k."""
             chances = 1 / np.arange(1, values + 1)
             return random.choice(values, count, p=chances / chances.sum())
 
         self.count = count
         self.device = random.choice(len(DEVICES), count, p=[0.5, 0.35, 0.15])
-        self.country = np.where(random.random(count) < 0.05, len(COUNTRIES), by_rank(len(COUNTRIES)))
-        self.source, self.city = by_rank(len(SOURCES)), by_rank(CITIES)
+        has_no_country = random.random(count) < 0.05
+        self.country = np.where(has_no_country, len(COUNTRIES), zipf(len(COUNTRIES)))
+        self.source, self.city = zipf(len(SOURCES)), zipf(CITIES)
         self.returning: Flags = random.random(count) < 0.3
         has_cart = random.random(count) >= 0.2
-        self.wealth = random.standard_normal(count) * has_cart
+        self.wealth = random.standard_normal(count) * has_cart  # not sent, but the cart's size reveals it
         self.cart = np.where(has_cart, np.exp(3.5 + 1.2 * self.wealth).round(2), np.nan)
         self.hour, self.user = random.integers(24, size=count), random.integers(1_000_000, size=count)
-        self.tags = (random.random((count, len(TAGS))) < 0.2) @ (1 << np.arange(len(TAGS)))
+        self.tags = (random.random((count, len(TAGS))) < 0.2) @ (1 << np.arange(len(TAGS)))  # as bit masks
 
     def contexts(self, start: int, end: int) -> list[dict[str, Any]]:
-        """What these visitors' selects would send."""
+        """The contexts that the visitors from `start` up to `end` send with their selects."""
         countries = (*COUNTRIES, None)
-        tags = [[tag for bit, tag in enumerate(TAGS) if bits >> bit & 1] for bits in range(1 << len(TAGS))]
-        columns = self.device, self.country, self.source, self.city, self.returning, self.cart, self.hour
-        rows = zip(*(column[start:end].tolist() for column in (*columns, self.user, self.tags)), strict=True)
-        return [
-            {
-                "device": DEVICES[device],
-                "country": countries[country],
-                "source": SOURCES[source],
-                "city": f"city-{city}",
-                "returning": returning,
-                "cart": cart if cart == cart else None,
-                "hour": hour,
-                "timestamp": 1_800_000_000 + number,
-                "user_id": user,
-                "tags": tags[bits],
-            }
-            for number, (device, country, source, city, returning, cart, hour, user, bits) in enumerate(
-                rows, start
-            )
+        tags_by_mask = [
+            [tag for bit, tag in enumerate(TAGS) if mask >> bit & 1] for mask in range(1 << len(TAGS))
         ]
+        part = slice(start, end)
+        numbers = range(self.count)[part]
+        columns: dict[str, list[Any]] = {
+            "device": [DEVICES[device] for device in self.device[part].tolist()],
+            "country": [countries[country] for country in self.country[part].tolist()],
+            "source": [SOURCES[source] for source in self.source[part].tolist()],
+            "city": [f"city-{city}" for city in self.city[part].tolist()],
+            "returning": self.returning[part].tolist(),
+            "cart": [None if math.isnan(cart) else cart for cart in self.cart[part].tolist()],
+            "hour": self.hour[part].tolist(),
+            "timestamp": [1_800_000_000 + number for number in numbers],
+            "user_id": self.user[part].tolist(),
+            "tags": [tags_by_mask[mask] for mask in self.tags[part].tolist()],
+        }
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 @dataclass(frozen=True)
 class Audience:
-    """One run of a world. The arrays have the axes (visitor, arm)."""
+    """The visitors of one run, and what each would pay for every arm. Arrays have the axes (visitor, arm)."""
 
-    contexts: Callable[[int, int], list[dict[str, Any]]]  # of the visitors from one number to another
-    features: list[dict[str, Any] | None]  # of the arms
-    means: Array
-    rewards: Array  # what each visitor would give each arm
+    contexts: Callable[[int, int], list[dict[str, Any]]]  # see `Visitors.contexts`
+    features: list[dict[str, Any] | None]  # each arm's `features` object
+    means: Array  # the expected rewards
+    rewards: Array  # the rewards that would be paid
     high: float = 1.0  # the top of the rewards' range
 
 
-# What a world adds to the log-odds of a reward, for each visitor and arm, given the numbers of the arms.
+# An effect returns what a world adds to the log-odds of a success, with the axes (visitor, arm). It is given
+# the arms' numbers. `WORLDS` says what each one models.
 Effect = Callable[[Visitors, Index, np.random.Generator], Array]
 
 
@@ -100,7 +105,8 @@ def _xor(visitors: Visitors, arms: Index, random: np.random.Generator) -> Array:
 
 
 def _niche(visitors: Visitors, arms: Index, random: np.random.Generator) -> Array:
-    return np.where(visitors.device[:, None] == 2, [0.3, 0, 0, -0.2 + 1.1], [0.3, 0, 0, -0.2])
+    is_ios = visitors.device[:, None] == DEVICES.index("ios")
+    return np.where(is_ios, [0.3, 0, 0, -0.2 + 1.1], [0.3, 0, 0, -0.2])
 
 
 def _drift(visitors: Visitors, arms: Index, random: np.random.Generator) -> Array:
@@ -111,34 +117,36 @@ def _drift(visitors: Visitors, arms: Index, random: np.random.Generator) -> Arra
 
 @dataclass(frozen=True)
 class ContextWorld:
+    """A contextual bandit problem: how the arms' rates depend on the visitor."""
+
     about: str
     arms: int
     decisions: int
     effect: Effect = _none
-    spread: float = 0.1  # of the arms' log-odds
+    spread: float = 0.1  # the standard deviation of the arms' own log-odds
     prognostic: bool = True  # whether some visitors are keener than others, whatever the arm
-    has_features: bool = False
-    revenue: bool = False
+    has_features: bool = False  # whether the arms have a category and a price, which tastes follow
+    revenue: bool = False  # whether a success pays a purchase of random size, rather than 1
 
     def audience(self, seed: int, decisions: int | None = None) -> Audience:
+        """Draw the visitors, true rates and rewards of one run."""
         visitors = Visitors(decisions or self.decisions, np.random.default_rng([seed, 0]))
         random, arms = np.random.default_rng([seed, 1]), np.arange(self.arms)
-        odds = np.log(BASE_RATE / (1 - BASE_RATE)) + self.spread * random.standard_normal(self.arms)
-        odds = odds + self.effect(visitors, arms, random)
+        log_odds = np.log(BASE_RATE / (1 - BASE_RATE)) + self.spread * random.standard_normal(self.arms)
+        log_odds = log_odds + self.effect(visitors, arms, random)
         if self.prognostic:
-            keen = (
-                0.5 * visitors.returning + 0.25 * visitors.wealth + np.array([0, 0.2, -0.3])[visitors.device]
-            )
-            odds += keen[:, None] - 0.15
+            by_device = np.array([0, 0.2, -0.3])[visitors.device]
+            keenness = 0.5 * visitors.returning + 0.25 * visitors.wealth + by_device
+            log_odds += keenness[:, None] - 0.15  # which keeps the overall rate near `BASE_RATE`
         features: list[dict[str, Any] | None] = [None] * self.arms
         if self.has_features:
-            category, dearness = arms % 5, random.standard_normal(self.arms)
+            category, log_price = arms % 5, random.standard_normal(self.arms)
             tastes = 0.2 * random.standard_normal(5) + 0.3 * random.standard_normal((len(DEVICES), 5))
-            odds += tastes[visitors.device][:, category] + 0.2 * np.outer(visitors.wealth, dearness)
-            prices = np.exp(3 + dearness).round(2).tolist()
+            log_odds += tastes[visitors.device][:, category] + 0.2 * np.outer(visitors.wealth, log_price)
+            prices = np.exp(3 + log_price).round(2).tolist()
             features = [{"category": TAGS[arm % 5], "price": prices[arm]} for arm in range(self.arms)]
 
-        rates = 1 / (1 + np.exp(-odds))
+        rates = 1 / (1 + np.exp(-log_odds))
         rewards = (random.random((visitors.count, 1)) < rates) * 1.0
         if not self.revenue:
             return Audience(visitors.contexts, features, rates, rewards)

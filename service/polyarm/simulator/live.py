@@ -1,4 +1,7 @@
-"""Runs as real experiments on a real service, stepped together through its batch endpoints."""
+"""The live runner, which plays each run as a real experiment on a service.
+
+The runs of a group advance together, through the batch endpoints.
+"""
 
 import asyncio
 import math
@@ -23,14 +26,15 @@ from polyarm.simulator.world import Score, World, worlds
 T = TypeVar("T")
 
 GROUPS_AT_ONCE = 3  # so that the simulator works on one while the service works on another
-RUNS_IN_A_GROUP = 500  # and a fifth as many where a batch has to wait for an analysis of each
+RUNS_IN_A_GROUP = 500
+ANALYSED_RUNS_IN_A_GROUP = 100  # fewer, as a batch may have to wait for an analysis of each experiment
 ARMS_IN_A_GROUP = 5_000
-EDITS_AT_ONCE = 16
+EDITS_AT_ONCE = 16  # how many experiments are created or deleted at a time
 
 
 @dataclass
 class Load:
-    """The batch requests that the service answered. An item is one select or one reward."""
+    """The throughput and latency of a simulation's batch requests. An item is one select or one reward."""
 
     items: int = 0
     began: float = math.inf
@@ -54,9 +58,10 @@ class Load:
 
 
 class LiveSimulation:
-    """Whether it ends, fails or is cancelled, it deletes the experiments that it made, and no others.
+    """A simulation that is played against a running service.
 
-    `tidy=False` saves that time, on a service that is about to be thrown away.
+    Whether it ends, fails or is cancelled, it deletes the experiments that it made, and no others.
+    `tidy=False` skips that, to save time on a service that is about to be thrown away.
     """
 
     def __init__(
@@ -73,12 +78,14 @@ class LiveSimulation:
     async def run(
         self, scenario: Scenario, definitions: Sequence[Definition], seed: int
     ) -> list[SimulationResult]:
+        """Play the scenario with each definition's policy, and return a result for each."""
         await self._client.check_ready()
+        any_analysed = any(is_analysed(scenario, definition) for definition in definitions)
         most_runs = min(
-            RUNS_IN_A_GROUP // (5 if any(is_analysed(scenario, each) for each in definitions) else 1),
+            ANALYSED_RUNS_IN_A_GROUP if any_analysed else RUNS_IN_A_GROUP,
             ARMS_IN_A_GROUP // scenario.arms,
-            max(limits.BATCH_ITEMS // scenario.refresh_every, 1),
-            math.ceil(scenario.runs * len(definitions) / 2),
+            max(limits.BATCH_ITEMS // scenario.refresh_every, 1),  # so that a step fits one request
+            math.ceil(scenario.runs * len(definitions) / 2),  # so that at least two groups can overlap
         )
         scores: list[list[Score]] = [[] for _ in definitions]
 
@@ -110,7 +117,7 @@ class LiveSimulation:
         made = []
 
         async def create(id: str) -> None:
-            made.append(id)  # first, since a create that times out may still be applied
+            made.append(id)  # noted first, since a create that times out may still be applied
             try:
                 await self._client.create_experiment(id, arms, seed=seeds[id], **settings)
             except ApiError:
@@ -128,7 +135,9 @@ class LiveSimulation:
                 await self._delete(made)
 
     async def _step(self, world: World, ids: list[str]) -> None:
+        """Make a select for each entry of `ids`, and report the rewards that the world pays."""
         decisions = await self._send(self._client.select_batch, [{"experiment": id} for id in ids])
+        # The decisions come run by run, while the world's arrays have the axes (step, run).
         arms = np.array([int(decision.arm) for decision in decisions]).reshape(world.runs, -1).T
         rewards = world.play(world.cells(arms)).T.ravel().tolist()
         items = [
@@ -143,6 +152,7 @@ class LiveSimulation:
         call: Callable[[list[dict[str, Any]]], Awaitable[list[T | Failure]]],
         items: list[dict[str, Any]],
     ) -> list[T]:
+        """Send items in as many batch requests as they need, timing each. Any failed item raises."""
         results = []
         for start in range(0, len(items), limits.BATCH_ITEMS):
             began = time.perf_counter()
@@ -176,7 +186,7 @@ class LiveSimulation:
         at_once: int,
         even_if_stopping: bool = False,
     ) -> None:
-        """Act on several items at a time. A failure stops the simulation, but cancels nothing."""
+        """Call `act` on each item, several at a time. After a failure, calls under way still finish."""
         waiting = iter(items)
 
         async def work() -> None:

@@ -1,4 +1,4 @@
-"""The average-reward, optimal-action and regret curves."""
+"""Plots a simulation's curves of average reward, optimal action and regret."""
 
 import math
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ POINTS_DRAWN = 250
 
 
 def plot(results: Mapping[str, SimulationResult], title: str, path: Path) -> None:
+    """Save a figure of three panels, each with a curve for every labelled result."""
     legend_rows = math.ceil(len(results) / 2)
     figure = Figure(figsize=(12, 3.7 + 0.22 * legend_rows), dpi=110, layout="constrained")
     figure.suptitle(title, parse_math=False)
@@ -49,6 +50,6 @@ def plot(results: Mapping[str, SimulationResult], title: str, path: Path) -> Non
 
 
 def _smooth(curve: Array) -> Array:
-    """Neighbouring points averaged, as a panel is too narrow to show them all."""
+    """Average neighbouring points of a curve, since a panel is too narrow to show them all."""
     parts = np.array_split(curve, min(len(curve), POINTS_DRAWN))
     return np.array([part.mean() for part in parts])

@@ -1,4 +1,4 @@
-"""Stories, played to the service's own engine and database in this process, on a simulated clock."""
+"""The realistic runner, which plays a story to the service's engine and database on a simulated clock."""
 
 import asyncio
 import heapq
@@ -25,30 +25,32 @@ from polyarm.simulator.world import World, worlds
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
 
-ID = "story"
-START = 2_000_000_000 * SECOND
+ID = "story"  # the experiment's id
+START = 2_000_000_000 * SECOND  # where the simulated clock starts
 
-# Called after each batch of each run.
+# Called before each batch of each run, once the engine's background jobs have caught up.
 Watcher: TypeAlias = Callable[[Engine, World], Awaitable[None]]
 
 
 class SimulatedVisit(NamedTuple):
-    user: str | None
-    key: str | None  # another than the user's, until the login
+    """One visit, which makes one select. It has no keys unless the story needs them."""
+
+    user: str | None  # the visitor's lasting key
+    key: str | None  # the key that the select sends: the same, or an anonymous one if a login follows
     is_member: bool
     eligible: list[int]
 
 
 class StoryRun:
-    """One experiment, from its creation to the story's end."""
+    """One run of a story: a single experiment, from its creation to the last step."""
 
     def __init__(self, world: World, story: Story) -> None:
         self._world, self._story, self._traffic = world, story, world.scenario.traffic
-        self._arms = world.scenario.arms - len(story.joins)
+        self._arms = world.scenario.arms - len(story.joins)  # how many have been added so far
         self._pinned: list[int] = []
         self._inactive: list[int] = []
-        self._members: list[bool] = []  # of each visitor so far
-        self._unsent: list[tuple[float, int, RewardRequest]] = []
+        self._members: list[bool] = []  # for each visitor so far, whether they are a member
+        self._unsent: list[tuple[float, int, RewardRequest]] = []  # a heap of rewards, by when each is due
         self._numbers = count()
 
     @property
@@ -63,12 +65,13 @@ class StoryRun:
         await engine.create_experiment(NewExperiment(id=ID, arms=arms, **dict(definition)))
         for size in self._world.scenario.batches():
             hour = self.seconds / 3600
-            await self._operate(engine, hour)
+            await self._apply_edits(engine, hour)
             await engine.upkeep.catch_up()
             await watcher(engine, self._world)
             await self._serve(engine, [self._visit(hour) for _ in range(size)], hour)
 
-    async def _operate(self, engine: Engine, hour: float) -> None:
+    async def _apply_edits(self, engine: Engine, hour: float) -> None:
+        """Make the edits that the story has due by this hour: add, switch off and pin arms."""
         story = self._story
         while story.joins.get(self._arms, np.inf) <= hour:
             await engine.add_arm(ID, NewArm(name=str(self._arms)))
@@ -83,7 +86,9 @@ class StoryRun:
         self._pinned, self._inactive = pinned, inactive
 
     def _visit(self, hour: float) -> SimulatedVisit:
-        story, random, user, key = self._story, self._world.random, None, None
+        """Draw the next visit: who makes it, and which arms are eligible for it."""
+        story, random = self._story, self._world.random
+        user = key = None
         is_member = bool(story.members) and random.random() < story.members
         if story.has_keys:
             if self._members and random.random() < story.returning:
@@ -101,8 +106,8 @@ class StoryRun:
             closed += [arm for arm in served if random.random() > story.in_stock]
         return SimulatedVisit(user, key, is_member, [arm for arm in served if arm not in closed] or served)
 
-    def _people(self, count: int) -> tuple[Sequence[dict[str, Any] | None], list[list[float]]]:
-        """The contexts that so many visitors send, and each arm's rate for each of them."""
+    def _contexts_and_rates(self, count: int) -> tuple[Sequence[dict[str, Any] | None], list[list[float]]]:
+        """Draw `count` visitors. Returns the context that each one sends, and each arm's rate for each."""
         story, values = self._story, np.tile(self._world.values[:, 0], (count, 1))
         contexts: Sequence[dict[str, Any] | None] = [None] * count
         if story.device_factor != 1 or story.sends_context:
@@ -113,20 +118,20 @@ class StoryRun:
         return contexts, values.tolist()
 
     async def _serve(self, engine: Engine, visits: list[SimulatedVisit], hour: float) -> None:
+        """Select for a batch of visits, draw their outcomes, and send the rewards that have come due."""
         story, world, now = self._story, self._world, self.seconds
-        lists = bool(story.sold_out or story.members or story.in_stock < 1)
-        contexts, values = self._people(len(visits))
+        sends_eligible = bool(story.sold_out or story.members or story.in_stock < 1)
+        contexts, values = self._contexts_and_rates(len(visits))
         selects = [
-            SelectRequest(key=visit.key, eligible=visit.eligible if lists else None, context=context)
+            SelectRequest(key=visit.key, eligible=visit.eligible if sends_eligible else None, context=context)
             for visit, context in zip(visits, contexts, strict=True)
         ]
         decisions = await send(engine, selects)
         logins = [{"key": visit.key, "as": visit.user} for visit in visits if visit.key != visit.user]
         await engine.alias([AliasRequest.model_validate(login) for login in logins])
 
-        baseline = story.baseline(hour) * np.where(
-            [visit.is_member for visit in visits], story.member_factor, 1
-        )
+        is_member = [visit.is_member for visit in visits]
+        baseline = story.baseline(hour) * np.where(is_member, story.member_factor, 1)
         rates = baseline * [values[at][int(decision.arm)] for at, decision in enumerate(decisions)]
         best = baseline * [max(values[at][arm] for arm in visit.eligible) for at, visit in enumerate(visits)]
         successes = world.random.random(len(visits)) < rates
@@ -136,19 +141,20 @@ class StoryRun:
                 request = RewardRequest(reward=1, key=visits[at].user, event=f"order-{number}")
             else:
                 request = RewardRequest(reward=1, decision_id=decisions[at].decision_id)
-            heapq.heappush(
-                self._unsent, (now + world.random.exponential(self._traffic.delay), number, request)
-            )
+            due_at = now + world.random.exponential(self._traffic.delay)
+            heapq.heappush(self._unsent, (due_at, number, request))
 
-        next_batch = (world.done + len(visits)) / self._traffic.rate
+        next_batch_at = (world.done + len(visits)) / self._traffic.rate
+        send_until = now if story.late_files else next_batch_at
         due = []
-        while self._unsent and self._unsent[0][0] < (now if story.late_files else next_batch):
+        while self._unsent and self._unsent[0][0] < send_until:
             due.append(heapq.heappop(self._unsent)[-1])
         await send(engine, due)
         world.record(successes[:, None] * 1.0, (best - rates)[:, None])
 
 
 async def send(engine: Engine, requests: Sequence[SelectRequest | RankRequest | RewardRequest]) -> list[Any]:
+    """Serve requests on the story's experiment as one batch. Any that fails raises."""
     results = await engine.writer.serve_many([(ID, request) for request in requests]) if requests else []
     for result in results:
         if isinstance(result, ApiError):
@@ -158,7 +164,7 @@ async def send(engine: Engine, requests: Sequence[SelectRequest | RankRequest | 
 
 @asynccontextmanager
 async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
-    """On a database of its own. Its upkeep waits to be called."""
+    """Run an engine on a temporary SQLite file. Its background jobs run only when they are called for."""
     with TemporaryDirectory(prefix="polyarm-") as folder:
         with closing(Database(url := f"sqlite:///{folder}/story.db")) as database:
             migrate(database)
@@ -167,6 +173,7 @@ async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
 
 
 async def play(world: World, definition: Definition, watcher: Watcher) -> None:
+    """Play one run of a world's story on a private engine. The outcome is in `world.score`."""
     assert world.scenario.story
     run = StoryRun(world, world.scenario.story)
     async with private_engine(run.clock, int(world.random.integers(2**53))) as engine:
@@ -176,6 +183,8 @@ async def play(world: World, definition: Definition, watcher: Watcher) -> None:
 def run_story(
     scenario: Scenario, definition: Definition, seed: int, on_progress: Callable[[int], None] = lambda _: None
 ) -> SimulationResult:
+    """Simulate one policy on a scenario that has a story, one run after another."""
+
     async def report_progress(_: Engine, world: World) -> None:
         on_progress(min(scenario.refresh_every, scenario.steps - world.done))
 

@@ -1,4 +1,4 @@
-"""What is simulated: the arms, the traffic, and for how long."""
+"""Scenarios, which describe a bandit problem, and the built-in ones that docs/simulator.md lists."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,7 +27,7 @@ class TrafficPattern(Input):
     rate: Annotated[Number, Field(ge=1e-6, le=1e9)] = 1.0  # decisions per second
     delay: Annotated[Number, Field(ge=0, le=1e9)] = 0.0  # the mean of an exponential distribution
     window: WindowSeconds = 3600.0
-    only_successes: bool = False
+    only_successes: bool = False  # a reward of 0 is never reported
 
     @property
     def waits(self) -> bool:
@@ -37,22 +37,24 @@ class TrafficPattern(Input):
 
 @dataclass(frozen=True)
 class Scenario:
+    """A bandit problem to simulate: its arms, its traffic, and how long and how often it is played."""
+
     name: str
     arms: int
     values: Callable[[Generator, tuple[int, int]], Array]  # the true mean rewards, by arm and run
     runs: int = 200
-    steps: int = 1000
-    refresh_every: int = 1
-    arm: Callable[..., SimulatedArm] = SlotArm
+    steps: int = 1000  # decisions in each run
+    refresh_every: int = 1  # decisions that are made together, from one set of probabilities
+    arm: Callable[..., SimulatedArm] = SlotArm  # makes an arm from its true mean
     reward_range: tuple[float | None, float | None] = (0, 1)
     reward_default: float | None = None
     change: Change | None = None
     traffic: TrafficPattern = field(default_factory=TrafficPattern)
-    story: Story | None = None  # with one, the real engine is driven
-    policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)
+    story: Story | None = None  # a scenario with a story is played by the realistic runner
+    policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)  # compared if the user names none
 
     def batches(self) -> Iterator[int]:
-        """How many decisions are made together from each set of probabilities."""
+        """The size of each batch of decisions in a run: `refresh_every`, and then any remainder."""
         whole, rest = divmod(self.steps, self.refresh_every)
         return chain(repeat(self.refresh_every, whole), repeat(rest, rest > 0))
 
@@ -61,11 +63,14 @@ class Scenario:
         return bool(self.story and self.story.sends_context)
 
     def without_context(self) -> "Scenario":
-        """The same visitors, of whom the service is told nothing."""
+        """The same scenario with the same visitors, but their contexts are not sent to the service."""
         return replace(self, story=self.story and replace(self.story, sends_context=False))
 
     def define(self, policy: Policy | dict[str, Any]) -> Definition:
-        """An experiment's settings for this scenario, checked as the service would check them."""
+        """An experiment's settings for this scenario and a policy, checked as the service would check them.
+
+        As in Sutton and Barto's textbook, `initial_value` is 0 unless the policy gives one.
+        """
         reward = {
             "min": self.reward_range[0],
             "max": self.reward_range[1],
@@ -81,7 +86,7 @@ class Scenario:
 
 
 def with_rates(name: str, rates: Sequence[float], **settings: Any) -> Scenario:
-    """Slot machines that pay with the same chances in every run."""
+    """A scenario of slot machines that pay with the same probabilities in every run."""
     return Scenario(name, len(rates), lambda _, shape: np.outer(rates, np.ones(shape[1])), **settings)
 
 
@@ -128,7 +133,7 @@ CLICKS = Scenario(
 def with_story(
     name: str, rates: Sequence[float], story: Story, hours: int = 168, each_hour: int = 300, delay: float = 0
 ) -> Scenario:
-    """A story in which only successes are reported, and visitors come an hour's worth at a time."""
+    """A realistic scenario, in which only successes are reported and each batch is an hour's visitors."""
     return with_rates(
         name,
         rates,

@@ -1,4 +1,7 @@
-"""The chance that each of several independent unknowns is the highest, by numerical integration.
+"""Computes each arm's probability of being the best, from independent posteriors, by numerical integration.
+
+Thompson sampling draws arms with these probabilities. For one arm, it is the integral of that arm's density
+times the product of the other arms' distribution functions.
 
 Posteriors can differ in width by many orders of magnitude. But the highest of them is almost never below
 the highest lower bound, so a narrow one matters only if it lies near that point. One grid, dense there
@@ -12,15 +15,24 @@ import numpy as np
 
 from polyarm.stats.arrays import Array, as_shares
 
-GRID_STEP = 0.07  # each gap of the grid is this much wider than the last
+GRID_STEP = 0.07  # away from its centre, each gap of the grid is wider than the last by about this share
 ARMS_AT_ONCE = 256  # stacked experiments are integrated in slices, which bounds memory
+
+# The grid reaches this many widths, plus this many tail scales, beyond each mode.
+WIDTHS_COVERED = 5
+TAILS_COVERED = 8
+LOWER_BOUND_WIDTHS = 3  # a posterior's lower bound is this many widths and tail scales below its mode
+
+MAX_EXPONENT = 600  # keeps exp() from overflowing
+MIN_LOG_DENSITY = -100  # keeps exp() away from underflow, where it is many times slower
+MIN_CDF = 1e-100  # avoids dividing by 0
 
 
 class Posterior(ABC):
-    """Bell-shaped densities. Every array has the axes (experiment, arm, grid point)."""
+    """A bell-shaped posterior for each arm. Every array has the axes (experiment, arm, grid point)."""
 
     mode: Array
-    width: Array
+    width: Array  # about one standard deviation
     left_tail: Array | float = 0.0  # the scale of an exponential tail, where there is one
     right_tail: Array | float = 0.0
 
@@ -33,6 +45,8 @@ class Posterior(ABC):
 
 
 class Normal(Posterior):
+    """Normal posteriors, given by their means and standard deviations."""
+
     def __init__(self, mean: Array, deviation: Array) -> None:
         self.mode, self.width = mean, deviation
 
@@ -41,7 +55,7 @@ class Normal(Posterior):
 
 
 class Beta(Posterior):
-    """The log-odds of a Beta variable, which has the same ranking but no edges or poles."""
+    """Beta posteriors, on the log-odds scale. That ranks the arms the same, but has no edges or poles."""
 
     def __init__(self, alpha: Array, beta: Array) -> None:
         self.mode = np.log(alpha / beta)
@@ -51,12 +65,15 @@ class Beta(Posterior):
 
     def log_density(self, offset: Array) -> Array:
         # Written about the mode and in terms of the rarer outcome, so that huge counts do not cancel.
-        offset = np.minimum(offset * np.copysign(1, -self.mode), 600)
+        offset = np.minimum(offset * np.copysign(1, -self.mode), MAX_EXPONENT)
         return self._rarer * offset - self._total * np.log1p(self._rarer / self._total * np.expm1(offset))
 
 
 def chance_of_highest(family: type[Posterior], first: Array, second: Array) -> Array:
-    """For posteriors with these two parameters, each one's chance of being highest along the last axis."""
+    """Each arm's probability of having the highest value. The last axis is the arm.
+
+    `first` and `second` are the two parameters of the `family`, such as a mean and a standard deviation.
+    """
     shape, arms = first.shape, first.shape[-1]
     first, second = first.reshape(-1, arms, 1), second.reshape(-1, arms, 1)
     rows = max(ARMS_AT_ONCE // arms, 1)
@@ -67,23 +84,28 @@ def chance_of_highest(family: type[Posterior], first: Array, second: Array) -> A
 def _integrate(posterior: Posterior) -> Array:
     offsets, gaps = _grid(posterior)
     log_density = posterior.log_density(offsets)
-    # The floor keeps exp() away from underflow, where it is many times slower.
-    mass = np.exp(np.maximum(log_density - log_density.max(axis=-1, keepdims=True), -100)) * gaps
+    mass = np.exp(np.maximum(log_density - log_density.max(axis=-1, keepdims=True), MIN_LOG_DENSITY)) * gaps
     mass /= mass.sum(axis=-1, keepdims=True)
-    below = mass.cumsum(axis=-1) - mass / 2
-    below[..., 1:-1] -= (mass[..., 2:] - mass[..., :-2]) / 24  # the Euler-Maclaurin correction
-    below = np.maximum(below, 1e-100)
-    return as_shares((below.prod(axis=1, keepdims=True) / below * mass).sum(axis=-1))
+    cdf = mass.cumsum(axis=-1) - mass / 2
+    cdf[..., 1:-1] -= (mass[..., 2:] - mass[..., :-2]) / 24  # the Euler-Maclaurin correction
+    cdf = np.maximum(cdf, MIN_CDF)
+    others_are_lower = cdf.prod(axis=1, keepdims=True) / cdf
+    return as_shares((others_are_lower * mass).sum(axis=-1))
 
 
 def _grid(posterior: Posterior) -> tuple[Array, Array]:
-    """The grid's points, as offsets from each mode, and the relative gaps between them."""
-    mode, width, left_tail = posterior.mode, posterior.width, posterior.left_tail
-    centre = (mode - 3 * (width + left_tail)).max(axis=1, keepdims=True) - mode
+    """The grid's points, as offsets from each mode, and the relative gaps between them.
+
+    The points are `centre + scale * sinh(t)` for evenly spaced t. The centre is the highest lower bound.
+    """
+    mode, width = posterior.mode, posterior.width
+    left_tail, right_tail = posterior.left_tail, posterior.right_tail
+    lower_bounds = mode - LOWER_BOUND_WIDTHS * (width + left_tail)
+    centre = lower_bounds.max(axis=1, keepdims=True) - mode
     scale = (width + np.abs(centre)).min(axis=1, keepdims=True)
-    lowest = ((centre + 5 * width + 8 * left_tail) / scale).max()
-    highest = ((5 * width + 8 * posterior.right_tail - centre) / scale).max()
+    reach_below = ((centre + WIDTHS_COVERED * width + TAILS_COVERED * left_tail) / scale).max()
+    reach_above = ((WIDTHS_COVERED * width + TAILS_COVERED * right_tail - centre) / scale).max()
     # A long tail puts the peak far from the centre, so the grid has to widen more slowly.
-    step = GRID_STEP / math.sqrt(np.maximum(left_tail, posterior.right_tail).max(initial=1))
-    steps = step * np.arange(-math.ceil(math.asinh(lowest) / step), math.asinh(highest) / step + 1)
-    return centre + scale * np.sinh(steps), np.cosh(steps)
+    step = GRID_STEP / math.sqrt(np.maximum(left_tail, right_tail).max(initial=1))
+    t = step * np.arange(-math.ceil(math.asinh(reach_below) / step), math.asinh(reach_above) / step + 1)
+    return centre + scale * np.sinh(t), np.cosh(t)
