@@ -1,11 +1,11 @@
-"""Which sites' pages may call the service, and the CORS headers that tell their browsers so."""
+"""CORS: which origins' pages may call the service, and the headers that tell their browsers so."""
 
-from polyarm.api.http.parser import Request
+from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import Sender
 from polyarm.errors import ApiError
 
 _READABLE = b"access-control-allow-origin: %b\r\naccess-control-expose-headers: retry-after\r\n"
-# A beacon always asks to send cookies. The service reads none.
+# `navigator.sendBeacon` always sends credentials, so they must be allowed. The service reads no cookies.
 _WITH_COOKIES = b"access-control-allow-credentials: true\r\n"
 # Any header is let through, since tracing libraries add their own to every request.
 _PREFLIGHT = (
@@ -15,8 +15,8 @@ _PREFLIGHT = (
 )
 
 
-def cors_headers(origins: frozenset[str], request: Request) -> bytes:
-    """Empty unless the request comes from a page that is let in."""
+def cors_headers(origins: frozenset[str], request: HttpRequest) -> bytes:
+    """The CORS header lines for a request's reply. There are none unless its origin is allowed."""
     origin = request.headers.get(b"origin")
     if origin is None:
         return b""
@@ -25,10 +25,11 @@ def cors_headers(origins: frozenset[str], request: Request) -> bytes:
     return _READABLE % b"*" if "*" in origins else b""
 
 
-def is_unlisted(request: Request) -> bool:
-    """Whether it comes from another site's page that is not let in."""
+def is_unlisted(request: HttpRequest) -> bool:
+    """Whether a request comes from another site's page whose origin is not allowed."""
     headers = request.headers
-    origin = headers.get(b"origin", b"null")  # a strict Referrer-Policy hides a beacon's as "null"
+    # The origin "null" counts as no origin, since a beacon sends it under a strict Referrer-Policy.
+    origin = headers.get(b"origin", b"null")
     return not (
         request.cors_headers
         or origin == b"null"
@@ -41,11 +42,11 @@ def not_listed() -> ApiError:
     return ApiError("forbidden", "This page's origin may not call the service; add it to POLYARM_ORIGINS.")
 
 
-def is_preflight(request: Request) -> bool:
+def is_preflight(request: HttpRequest) -> bool:
     return request.method == "OPTIONS" and b"access-control-request-method" in request.headers
 
 
-def answer_preflight(request: Request, sender: Sender) -> None:
+def answer_preflight(request: HttpRequest, sender: Sender) -> None:
     if request.cors_headers:
         asked = request.headers.get(b"access-control-request-headers", b"")
         sender.send(request, 204, _PREFLIGHT % asked, b"")

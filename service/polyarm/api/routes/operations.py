@@ -1,4 +1,4 @@
-"""What operators and their tools ask."""
+"""The endpoints for operators: health probes, Prometheus metrics, and a check of the caller's role."""
 
 import asyncio
 from contextlib import suppress
@@ -6,28 +6,28 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from polyarm import metrics
+from polyarm import monitoring
 from polyarm.api.access import allow, keyless
-from polyarm.api.problems import DOCUMENTED
-from polyarm.api.routes.routing import RunningEngine, ServiceSettings, guarded_router
+from polyarm.api.problems import OPENAPI_RESPONSES
+from polyarm.api.routes.routing import CurrentSettings, RunningEngine, guarded_router
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Access, Health
 
 router = guarded_router("Operations")
-probes = APIRouter(tags=["Operations"], responses=DOCUMENTED)
+probes = APIRouter(tags=["Operations"], responses=OPENAPI_RESPONSES)
 
 
 @probes.get("/healthz")
 @keyless
 async def healthz() -> Health:
-    """The process is up."""
+    """Check that the process is up."""
     return Health("ok")
 
 
 @probes.get("/readyz")
 @keyless
 async def readyz(engine: RunningEngine) -> Health:
-    """A select would be stored; 503 while it would not."""
+    """Check that the service can store a select. The answer is 503 while it cannot."""
     await engine.check_database()
     return Health("ok")
 
@@ -35,17 +35,19 @@ async def readyz(engine: RunningEngine) -> Health:
 @router.get("/access")
 @allow("app", "read")
 async def read_access(request: Request) -> Access:
-    """The caller's role."""
+    """Read the caller's role."""
     return Access(request.state.caller.role)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("read")
-async def read_metrics(request: Request, engine: RunningEngine, settings: ServiceSettings) -> Response:
-    """Metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
+async def read_metrics(request: Request, engine: RunningEngine, settings: CurrentSettings) -> Response:
+    """Read the metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
     traffic = []
     if settings.experiment_metrics:
         with suppress(ApiError):  # the other metrics matter most while the database is away
             traffic = await engine.read_traffic()
-    text, media_type = await asyncio.to_thread(metrics.exposition, request.headers.get("accept", ""), traffic)
+    text, media_type = await asyncio.to_thread(
+        monitoring.exposition, request.headers.get("accept", ""), traffic
+    )
     return Response(text, media_type=media_type)

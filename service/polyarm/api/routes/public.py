@@ -1,4 +1,8 @@
-"""All that a public key can do. It never reaches a route's own function, but only a stand-in from here."""
+"""The restricted endpoints that are called instead of the usual ones when a request has a public key.
+
+Anyone can read a public key from a page, so these reveal no probabilities, statistics or rewards. A route
+that is not in `PUBLIC_ENDPOINTS` is closed to public keys.
+"""
 
 from polyarm.api.fast_path import AsyncFunction
 from polyarm.api.routes import decisions, openfeature
@@ -8,8 +12,8 @@ from polyarm.schemas.ofrep import BulkEvaluation, Evaluated, Evaluation, Flags
 from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect
 from polyarm.schemas.replies import Decision, Ranking
 
-# The usual details quote what the decision has earned.
-_DISCREET_DETAILS = {
+# These replace the usual details of two errors, which quote what the decision has earned.
+_PUBLIC_DETAILS = {
     "reward_conflict": 'This decision already holds another value; give each click an "event" of its own.',
     "reward_out_of_range": "This reward would take its decision's total outside the experiment's range.",
 }
@@ -34,7 +38,7 @@ async def reward(engine: Engine, id: str, body: PublicReward) -> PublicReceipt:
     try:
         receipt = await decisions.reward(engine, id, body)
     except ApiError as error:
-        raise ApiError(error.code, _DISCREET_DETAILS.get(error.code, error.detail)) from None
+        raise ApiError(error.code, _PUBLIC_DETAILS.get(error.code, error.detail)) from None
     return PublicReceipt(receipt.decision_id, receipt.arm, receipt.duplicate)
 
 
@@ -47,7 +51,8 @@ async def evaluate_flags(engine: Engine, body: BulkEvaluation) -> Flags:
     return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
 
 
-STAND_INS: dict[object, AsyncFunction] = {
+# Each usual endpoint, and the one that a public key gets instead.
+PUBLIC_ENDPOINTS: dict[object, AsyncFunction] = {
     decisions.select: select,
     decisions.rank: rank,
     decisions.reward: reward,

@@ -1,14 +1,14 @@
-"""What all routers share."""
+"""The dependencies and parameter types that the endpoints share."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
-from polyarm.api.problems import DOCUMENTED
+from polyarm.api.problems import OPENAPI_RESPONSES
 from polyarm.engine import Engine
 from polyarm.fields import NO_NUL
-from polyarm.settings import Settings
+from polyarm.settings import ServiceSettings
 
 
 async def _engine(request: Request) -> Engine:
@@ -16,8 +16,8 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
-async def _settings(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
+async def _settings(request: Request) -> ServiceSettings:
+    settings: ServiceSettings = request.app.state.settings
     return settings
 
 
@@ -26,8 +26,8 @@ async def _caller_name(request: Request) -> str:
     return name
 
 
-ServiceSettings = Annotated[Settings, Depends(_settings)]
-By = Annotated[str, Depends(_caller_name)]
+CurrentSettings = Annotated[ServiceSettings, Depends(_settings)]
+CallerName = Annotated[str, Depends(_caller_name)]
 RunningEngine = Annotated[Engine, Depends(_engine)]
 Id = Annotated[str, Path(description="The experiment's id", examples=["cta"])]
 Search = Annotated[str, Query(description="Part of an id or a description", max_length=1000, pattern=NO_NUL)]
@@ -37,4 +37,5 @@ _KEY = Depends(HTTPBearer(auto_error=False, scheme_name="key", description="Need
 
 
 def guarded_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], responses=DOCUMENTED, dependencies=[_KEY])
+    """A router whose endpoints are documented as needing a key, and with the usual error responses."""
+    return APIRouter(tags=[tag], responses=OPENAPI_RESPONSES, dependencies=[_KEY])
