@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_BIN := node_modules/.bin
 
-.PHONY: run test lint lint-javascript client bench bench-background bench-scaling soak
+.PHONY: run test lint lint-javascript client settings-types bench bench-background bench-scaling soak
 
 run: .venv/installed
 	$(BIN)/polyarm serve
@@ -29,6 +29,10 @@ lint-javascript: .venv/installed-lint node_modules/installed
 # The module that the service serves. It is committed, so that installing the service needs no Node.
 client: node_modules/installed
 	npm run --silent bundle -- --outfile=service/polyarm/polyarm.js
+
+# The reply's and the Python client's types for the settings. They are committed, for mypy and editors to read.
+settings-types: .venv/installed
+	$(BIN)/python clients/python/generate_settings_types.py
 
 # These need wrk and PostgreSQL. Pass options as in: make bench ARGS="--rows default --rounds 3"
 bench: .venv/installed-test

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
         ContextField,
         ContextFindings,
         Decision,
-        EndDefinition,
         Experiment,
         ExperimentPage,
         Failure,
@@ -39,11 +38,11 @@ if TYPE_CHECKING:
         ReportArm,
         Revision,
         RevisionPage,
-        RewardDefinition,
         Segment,
         Timeline,
         TotalGain,
     )
+    from polyarm.schemas.settings_types import EndDefinition, RewardDefinition
 else:
     _HOMES = {
         "AsyncClient": "client",
@@ -54,6 +53,8 @@ else:
         "read_log": "files.log",
         "PartialBatchError": "client",
         "CannotTellError": "evaluation.outcomes",
+        "EndDefinition": "schemas.settings_types",
+        "RewardDefinition": "schemas.settings_types",
     }
 
     def __getattr__(name: str) -> object:

@@ -97,6 +97,8 @@ Probability = Annotated[Number, Field(ge=0, le=1)]
 RewardValue = Annotated[Number, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_SIZE)]
 WindowSeconds = Annotated[Number, Field(ge=limits.SHORTEST_WINDOW_SECONDS, le=limits.LONGEST_WINDOW_SECONDS)]
 Seconds = Annotated[Number, Field(ge=1, le=limits.LONGEST_LIFE_SECONDS)]
+DecisionCount = Annotated[int, Field(strict=True, ge=1, le=limits.HISTORY_COUNT)]
+Seed = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)]
 
 ExperimentId = Annotated[
     str, Field(max_length=limits.ID_LENGTH, pattern=ID_PATTERN), BeforeValidator(_integer_as_digits)

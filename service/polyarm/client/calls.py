@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
+from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar, Unpack
 
 import httpx
 
@@ -36,6 +36,7 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
+from polyarm.schemas.settings_types import ChangedSettings, NewSettings
 
 TIMEOUT_SECONDS = 10.0
 SELECT_TIMEOUT_SECONDS = 1.0
@@ -181,30 +182,19 @@ class Calls:
         experiment: str,
         arms: Sequence[str | Fields],
         *,
-        description: str | None = None,
-        policy: Fields | None = None,
-        reward: Fields | None = None,
-        pinned_arm: str | None = None,
-        seed: int | None = None,
-        end: Fields | None = None,
-        keep_seconds: float | EllipsisType | None = ...,
-        public: bool | None = None,
         exist_ok: bool = False,
+        **settings: Unpack[NewSettings],
     ) -> Steps[Experiment]:
         """Create an experiment. An arm is a name, or a dict of `name` and what `add_arm` takes.
 
+        A setting that is None takes its default, except that `keep_seconds=None` keeps the log for ever.
         With `exist_ok`, one that is already stored is returned unchanged, provided that it has these arms.
         """
-        settings = _stated(
-            description=description,
-            policy=policy,
-            reward=reward,
-            pinned_arm=pinned_arm,
-            seed=seed,
-            end=end,
-            public=public,
-        )
-        body = {"id": experiment, "arms": arms, **settings, **_given(keep_seconds=keep_seconds)}
+        _check_names(settings, NewSettings)
+        sent = {
+            name: value for name, value in settings.items() if value is not None or name == "keep_seconds"
+        }
+        body = {"id": experiment, "arms": arms, **_given(**sent)}
         try:
             return (yield from self._send(Experiment, "POST", "/experiments", body, repeatable=exist_ok))
         except ApiError as error:
@@ -238,29 +228,15 @@ class Calls:
         self,
         experiment: str,
         *,
-        description: str | EllipsisType = ...,
-        policy: Fields | EllipsisType = ...,
-        reward: Fields | EllipsisType = ...,
-        pinned_arm: str | EllipsisType | None = ...,
-        end: Fields | EllipsisType | None = ...,
-        keep_seconds: float | EllipsisType | None = ...,
-        public: bool | EllipsisType = ...,
         if_pinned: str | EllipsisType | None = ...,
+        **settings: Unpack[ChangedSettings],
     ) -> Steps[Experiment]:
         """Change the settings that are given. `pinned_arm=None` unpins.
 
         With `if_pinned`, the change is refused unless that arm, or with None no arm, is pinned now.
         """
-        body = _given(
-            description=description,
-            policy=policy,
-            reward=reward,
-            pinned_arm=pinned_arm,
-            end=end,
-            keep_seconds=keep_seconds,
-            public=public,
-            if_pinned=if_pinned,
-        )
+        _check_names(settings, ChangedSettings)
+        body = _given(**settings, if_pinned=if_pinned)
         # A second attempt could be refused because of the first one's change.
         return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=if_pinned is ...)
 
@@ -401,6 +377,13 @@ class Calls:
 
 def _visit(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
     return _stated(key=key, eligible=eligible, context=with_plain_numbers(context))
+
+
+def _check_names(settings: Mapping[str, object], known: type) -> None:
+    """Refuse a misspelt keyword as Python would. `Unpack` leaves that check to type checkers."""
+    for name in settings:
+        if name not in known.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
 
 
 def _falls_back(error: PolyarmError, no_arm_ok: bool) -> bool:

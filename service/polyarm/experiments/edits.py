@@ -35,7 +35,7 @@ from polyarm.storage.statements import StoredExperiment
 
 def create_experiment(transaction: Transaction, new: NewExperiment, by: str) -> ExperimentJson:
     now = transaction.session.now()
-    definition = Definition(**{name: getattr(new, name) for name in Definition.model_fields})
+    definition = new.definition()
     if not (
         row := catalog.insert_experiment(transaction.session, new.id, now, **_columns(new.id, definition))
     ):
@@ -58,8 +58,8 @@ def create_experiment(transaction: Transaction, new: NewExperiment, by: str) -> 
 def change_experiment(transaction: Transaction, id: str, change: ExperimentChange, by: str) -> ExperimentJson:
     ledger = transaction.lock_one(id)
     state, old = ledger.state, ledger.state.definition
-    changes = {name: getattr(change, name) for name in change.model_fields_set}
-    if changes.pop("if_pinned", old.pinned_arm) != old.pinned_arm:
+    changes = change.settings()
+    if "if_pinned" in change.model_fields_set and change.if_pinned != old.pinned_arm:
         now = "no arm" if old.pinned_arm is None else repr(old.pinned_arm)
         raise ApiError("experiment_changed", f"The experiment has changed meanwhile: {now} is pinned now.")
     if "policy" in changes:

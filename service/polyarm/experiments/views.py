@@ -19,15 +19,7 @@ from polyarm.counting.state import (
 from polyarm.errors import ApiError
 from polyarm.learning.context_model import personal_of
 from polyarm.learning.evidence import by_kind, chances, evidence_on
-from polyarm.schemas.replies import (
-    Arm,
-    ArmHistory,
-    EndDefinition,
-    Experiment,
-    Revision,
-    RevisionPage,
-    RewardDefinition,
-)
+from polyarm.schemas.replies import Arm, ArmHistory, Experiment, Revision, RevisionPage
 from polyarm.stats.evidence import Evidence
 from polyarm.storage import catalog, revisions, statements
 from polyarm.storage.session import Session
@@ -159,19 +151,13 @@ def _without_attachments(state: State, outlook: Outlook) -> Experiment:
         for number, arm in state.arms.items()
         for stats in [state.stats[number]]
     ]
-    definition = state.definition
-    return Experiment(
-        id=state.row.id,
-        description=definition.description,
-        arms=arms,
-        policy=definition.policy.model_dump(),
-        reward=RewardDefinition(**definition.reward.model_dump()),
-        pinned_arm=definition.pinned_arm,
-        seed=definition.seed,
-        end=EndDefinition(**definition.end.model_dump()) if definition.end else None,
-        keep_seconds=definition.keep_seconds,
-        public=definition.public,
-        created_at=as_datetime(state.created_at),
-        ended_at=None if state.life.ended_at is None else as_datetime(state.life.ended_at),
-        expected_reward=_expected_reward(arms, state.rules.default),
+    return _EXPERIMENT.validate_python(
+        {
+            "id": state.row.id,
+            **state.definition.model_dump(),
+            "arms": arms,
+            "created_at": as_datetime(state.created_at),
+            "ended_at": None if state.life.ended_at is None else as_datetime(state.life.ended_at),
+            "expected_reward": _expected_reward(arms, state.rules.default),
+        }
     )

@@ -1,15 +1,22 @@
-"""The bodies that define and change experiments, with the checks that need no stored state."""
+"""The bodies that define and change experiments, with the checks that need no stored state.
+
+Each setting is declared once, as a field of `Definition`: its type, limits, default and description, and
+`frozen=True` if it cannot change after creation. The PATCH body is derived from those fields below.
+`make settings-types` derives the reply and the Python client's keyword arguments, in `settings_types.py`.
+"""
 
 import math
 from collections import Counter
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, create_model, model_validator
+from pydantic.fields import FieldInfo
 
 from polyarm import limits
 from polyarm.fields import (
     ArmName,
     Context,
+    DecisionCount,
     Description,
     ExperimentId,
     Flag,
@@ -18,6 +25,7 @@ from polyarm.fields import (
     Payload,
     RewardValue,
     Seconds,
+    Seed,
     WindowSeconds,
     looks,
 )
@@ -57,11 +65,15 @@ ArmOrName = Annotated[NewArm, BeforeValidator(_name_as_arm, json_schema_input_ty
 class RewardSettings(Input):
     """The range of a reward (null is unbounded), and what silence counts as when the window closes."""
 
-    min: RewardValue | None = 0.0
-    max: RewardValue | None = 1.0
-    default: RewardValue | None = 0.0
-    window_seconds: WindowSeconds = 3600.0
-    cap: Annotated[RewardValue | None, Field(description="A larger reward is learned from as this")] = None
+    min: RewardValue | None = Field(default=0.0, description="The lowest reward")
+    max: RewardValue | None = Field(default=1.0, description="The highest reward")
+    default: RewardValue | None = Field(
+        default=0.0, description="What a decision with no reward is worth; null leaves it uncounted"
+    )
+    window_seconds: WindowSeconds = Field(
+        default=3600.0, description="How long a decision waits for its reward"
+    )
+    cap: RewardValue | None = Field(default=None, description="A larger reward is learned from as this")
 
     @property
     def range(self) -> tuple[float, float]:
@@ -104,9 +116,9 @@ def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
 class End(Input):
     """When the service pins the winner, or else the leader: at the first of these that is met."""
 
-    on_winner: Flag = False
-    after_seconds: Annotated[Seconds | None, Field(description="Since the experiment was created")] = None
-    after_decisions: Annotated[int, Field(strict=True, ge=1, le=limits.HISTORY_COUNT)] | None = None
+    on_winner: Flag = Field(default=False, description="As soon as the report names a winner")
+    after_seconds: Seconds | None = Field(default=None, description="Since the experiment was created")
+    after_decisions: DecisionCount | None = Field(default=None, description="Counted over all the arms")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -118,14 +130,14 @@ class End(Input):
 class Definition(Input):
     """Everything about an experiment but its id and its arms."""
 
-    description: Description = ""
-    policy: AnyPolicy = EpsilonGreedy()
+    description: Description = Field(default="", description="A note for people")
+    policy: AnyPolicy = Field(default=EpsilonGreedy(), description="How arms are chosen")
     reward: RewardSettings = RewardSettings()
-    pinned_arm: Name | None = None
-    seed: Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)] | None = None
-    end: End | None = None
-    keep_seconds: Annotated[Seconds | None, Field(description="Older decisions leave the log")] = None
-    public: Annotated[Flag, Field(description="Whether public keys may reach it")] = False
+    pinned_arm: Name | None = Field(default=None, description="The only arm served while it is set")
+    seed: Seed | None = Field(default=None, frozen=True, description="For tests: makes the draws repeatable")
+    end: End | None = Field(default=None, description="When the experiment ends by itself")
+    keep_seconds: Seconds | None = Field(default=None, description="Older decisions leave the log")
+    public: Flag = Field(default=False, description="Whether public keys may reach it")
 
     def check_together(self) -> None:
         """What a change to one field can break in another."""
@@ -160,37 +172,47 @@ class NewExperiment(Definition):
             raise ValueError("at least one of the arms must be active")
         return self
 
+    def definition(self) -> Definition:
+        """The settings alone, without the id and the arms."""
+        return Definition(**{name: getattr(self, name) for name in Definition.model_fields})
 
-def _optional() -> Any:
-    """Marks a field of a change that may be left out. Only `model_fields_set` tells whether it was."""
-    return Field(default_factory=lambda: None)
+
+def changeable_fields(model: type[Input]) -> dict[str, FieldInfo]:
+    """The fields of `model` that can change after creation."""
+    return {name: field for name, field in model.model_fields.items() if not field.frozen}
 
 
-class RewardChange(Input):
+def _optional(**options: Any) -> Any:
+    """Declare a PATCH field that may be left out. Only `model_fields_set` tells whether it was given."""
+    return Field(default_factory=lambda: None, **options)
+
+
+def _patch_model(model: type[Input]) -> type[Input]:
+    """Build a model of the changeable fields of `model`. Each keeps its limits, and may be left out."""
+    fields: dict[str, Any] = {}
+    for name, field in changeable_fields(model).items():
+        optional = _optional(description=field.description, discriminator=field.discriminator)
+        fields[name] = (field.rebuild_annotation(), optional)
+    return create_model(f"{model.__name__}Patch", __base__=Input, **fields)
+
+
+class RewardChange(_patch_model(RewardSettings)):  # type: ignore[misc]  # a base built at run time
     """The window and the cap may change freely, and the range may widen. The default is fixed."""
 
-    min: RewardValue | None = _optional()
-    max: RewardValue | None = _optional()
-    default: RewardValue | None = _optional()
-    window_seconds: WindowSeconds = _optional()
-    cap: RewardValue | None = _optional()
 
-
-class ExperimentChange(Input):
-    """Fields that are left out stay as they are."""
+class ExperimentChange(_patch_model(Definition)):  # type: ignore[misc]  # a base built at run time
+    """The settings to change. Those that are left out stay as they are."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"pinned_arm": "red"}]})
 
-    description: Description = _optional()
-    policy: AnyPolicy = _optional()
+    # Other settings are replaced whole, but the reward's fields change one by one.
     reward: RewardChange = _optional()
-    pinned_arm: Name | None = _optional()
-    end: End | None = _optional()
-    keep_seconds: Seconds | None = _optional()
-    public: Flag = _optional()
-    if_pinned: Annotated[Name | None, Field(description="Refuse unless this is what is pinned now")] = (
-        _optional()
-    )
+    if_pinned: Name | None = _optional(description="Refuse unless this is what is pinned now")
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that were given, without conditions such as `if_pinned`."""
+        given = self.model_fields_set & Definition.model_fields.keys()
+        return {name: getattr(self, name) for name in given}
 
 
 class ArmChange(Input):

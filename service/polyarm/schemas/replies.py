@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from polyarm.schemas.settings_types import ExperimentDefinition
+
 Role = Literal["admin", "app", "read", "public"]
 Outcome = Literal["pending", "rewarded", "defaulted", "expired"]
 
@@ -118,33 +120,10 @@ class Arm:
 
 
 @dataclass(slots=True)
-class RewardDefinition:
-    min: float | None
-    max: float | None
-    default: float | None
-    window_seconds: float
-    cap: float | None
+class Experiment(ExperimentDefinition):
+    """An experiment's settings, and its arms with their current statistics."""
 
-
-@dataclass(slots=True)
-class EndDefinition:
-    on_winner: bool
-    after_seconds: float | None
-    after_decisions: int | None
-
-
-@dataclass(slots=True)
-class Experiment:
-    id: str
-    description: str
     arms: list[Arm]
-    policy: dict[str, Any]
-    reward: RewardDefinition
-    pinned_arm: str | None
-    seed: int | None
-    end: EndDefinition | None
-    keep_seconds: float | None
-    public: bool
     created_at: datetime
     ended_at: datetime | None
     expected_reward: float | None  # of the next select, over the arms that have a result

@@ -1,0 +1,68 @@
+"""An experiment's settings as they appear in replies and in the Python client's keyword arguments.
+
+Generated from `Definition` in `schemas/experiments.py`. Edit that, then run `make settings-types`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+
+@dataclass(slots=True)
+class RewardDefinition:
+    """The range of a reward (null is unbounded), and what silence counts as when the window closes."""
+
+    min: float | None
+    max: float | None
+    default: float | None
+    window_seconds: float
+    cap: float | None
+
+
+@dataclass(slots=True)
+class EndDefinition:
+    """When the service pins the winner, or else the leader: at the first of these that is met."""
+
+    on_winner: bool
+    after_seconds: float | None
+    after_decisions: int | None
+
+
+@dataclass(slots=True)
+class ExperimentDefinition:
+    """An experiment's id and settings."""
+
+    id: str
+    description: str
+    policy: dict[str, Any]
+    reward: RewardDefinition
+    pinned_arm: str | None
+    seed: int | None
+    end: EndDefinition | None
+    keep_seconds: float | None
+    public: bool
+
+
+class NewSettings(TypedDict, total=False):
+    """The settings that `create_experiment` takes."""
+
+    description: str | None
+    policy: Mapping[str, Any] | None
+    reward: Mapping[str, Any] | None
+    pinned_arm: str | None
+    seed: int | None
+    end: Mapping[str, Any] | None
+    keep_seconds: float | None
+    public: bool | None
+
+
+class ChangedSettings(TypedDict, total=False):
+    """The settings that `update_experiment` takes."""
+
+    description: str
+    policy: Mapping[str, Any]
+    reward: Mapping[str, Any]
+    pinned_arm: str | None
+    end: Mapping[str, Any] | None
+    keep_seconds: float | None
+    public: bool
