@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from polyarm import ApiError, AsyncClient, Client, Decision, Failure, PolyarmError, Receipt, UnreachableError
+from polyarm.schemas.settings_types import NewSettings
 from tests.support.programs import free_port
 
 
@@ -42,6 +43,26 @@ def test_an_experiment_from_creation_to_deletion(client, fresh_id):
 
     assert client.delete_experiment(fresh_id) is None
     assert refused("experiment_not_found", client.get_experiment, fresh_id).status == 404
+
+
+def test_a_setting_of_none_takes_its_default(client, id):
+    default = client.get_experiment(id)
+    nones = dict.fromkeys(NewSettings.__annotations__)
+    made = client.create_experiment(f"{id}-nones", ["red"], **nones)
+    assert all(getattr(made, name) == getattr(default, name) for name in nones)
+
+
+def test_keep_seconds_of_none_overrides_the_services_default(connect, start_service):
+    client = connect(start_service(keep_seconds=7200).url)
+    assert client.create_experiment("usual", ["red"]).keep_seconds == 7200
+    assert client.create_experiment("for-ever", ["red"], keep_seconds=None).keep_seconds is None
+
+
+def test_an_unknown_setting_is_a_type_error(client, id):
+    with pytest.raises(TypeError, match="keep_secs"):
+        client.create_experiment(id, ["red"], keep_secs=None)
+    with pytest.raises(TypeError, match="seed"):
+        client.update_experiment(id, seed=1)
 
 
 def test_exist_ok_accepts_only_an_experiment_with_those_arms(client, id):

@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from polyarm.cli.settings import show_settings
 from polyarm.schemas.replies import (
     Arm,
     Decision,
@@ -54,21 +54,9 @@ def experiments(found: Sequence[Experiment]) -> None:
 
 
 def experiment(shown: Experiment) -> None:
-    policy = {field: value for field, value in shown.policy.items() if value is not None}
-    reward = asdict(shown.reward)
-    if shown.reward.cap is None:
-        del reward["cap"]
     facts = {
         "Experiment": shown.id,
-        "Description": shown.description,
-        "Policy": f"{policy.pop('name')}:{_as_typed(policy)}",
-        "Reward": _as_typed(reward),
-        "End": _as_typed({name: value for name, value in asdict(shown.end).items() if value})
-        if shown.end
-        else "",
-        "Keep": "" if shown.keep_seconds is None else f"{shown.keep_seconds:,.15g} seconds",
-        "Public": "yes" if shown.public else "",
-        "Seed": "" if shown.seed is None else str(shown.seed),
+        **show_settings(shown),
         "Created": _time(shown.created_at),
         "Ended": _time(shown.ended_at),
     }
@@ -198,12 +186,6 @@ def _facts(facts: Mapping[str, str]) -> Table:
         if fact:
             grid.add_row(name, _plain(fact))
     return grid
-
-
-def _as_typed(fields: Mapping[str, object]) -> str:
-    """The form that --policy, --reward and --end take."""
-    written = {name: json.dumps(value, separators=(",", ":")) for name, value in fields.items()}
-    return ",".join(f"{name}={value.removesuffix('.0')}" for name, value in written.items())
 
 
 def _number(value: float | None) -> str:

@@ -9,8 +9,9 @@ import typer
 
 from polyarm import limits
 from polyarm.cli.export import changes, export
-from polyarm.cli.policy_text import Columns, parse_fields, parse_number_or_null, parse_policy
+from polyarm.cli.policy_text import Columns
 from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment, print_json
+from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
 from polyarm.errors import PolyarmError
 
 if TYPE_CHECKING:
@@ -20,24 +21,6 @@ Page = TypeVar("Page", "ExperimentPage", "RevisionPage")
 
 app = typer.Typer(help="Create, change and read the experiments of a running service.", no_args_is_help=True)
 
-Description = Annotated[str | None, typer.Option(metavar="TEXT", help="A note for people")]
-Policy = Annotated[
-    str | None, typer.Option(metavar="NAME[:FIELDS]", help="Such as med, or epsilon_greedy:epsilon=0.05")
-]
-Reward = Annotated[
-    str | None,
-    typer.Option(metavar="FIELDS", help="Any of min=0,max=1,default=0,window_seconds=3600,cap=null"),
-]
-End = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FIELDS", help="Any of on_winner=true,after_seconds=14400,after_decisions=500; or null"
-    ),
-]
-KeepSeconds = Annotated[
-    str | None, typer.Option(metavar="SECONDS", help="Older decisions leave the log; null keeps them all")
-]
-Public = Annotated[bool | None, typer.Option("--public/--private", help="Whether public keys may reach it")]
 Search = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Only experiments whose id or description has this")
 ]
@@ -73,6 +56,7 @@ def show(id: Id, url: Url = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
+@with_options_for(SETTINGS)
 def create(
     id: Id,
     arms: Annotated[list[str] | None, typer.Argument(help="The arms' names")] = None,
@@ -81,48 +65,31 @@ def create(
         typer.Option("--from", metavar="FILE", help="A CSV of arm, impressions and clicks to start from"),
     ] = None,
     columns: Columns = None,
-    policy: Policy = None,
-    reward: Reward = None,
-    description: Description = None,
-    end: End = None,
-    keep_seconds: KeepSeconds = None,
-    public: Public = None,
-    seed: Annotated[int | None, typer.Option(help="For tests: makes the draws repeatable")] = None,
+    *,
     exist_ok: Annotated[
         bool, typer.Option("--exist-ok", help="Succeed if it exists with these arms")
     ] = False,
     url: Url = None,
     as_json: AsJson = False,
+    **options: object,
 ) -> None:
     """Create an experiment, as in: create cta red blue"""
     if not (arms or results):
         raise PolyarmError("name the arms after the experiment's id, or give --from FILE")
     if columns is not None and not results:
         raise PolyarmError("--columns goes with --from FILE")
-    new_arms = (_arms_with_history(results, columns) if results else []) + [
-        {"name": name} for name in arms or []
-    ]
-    settings = _settings(policy, reward, description, end, keep_seconds, public)
+    new_arms = _arms_with_history(results, columns) if results else []
+    new_arms += [{"name": name} for name in arms or []]
+    settings = parse_settings(options)
     with connect(url) as client:
-        print_experiment(
-            client.create_experiment(id, new_arms, seed=seed, exist_ok=exist_ok, **settings), as_json
-        )
+        print_experiment(client.create_experiment(id, new_arms, exist_ok=exist_ok, **settings), as_json)
 
 
 @app.command()
-def update(
-    id: Id,
-    policy: Policy = None,
-    reward: Reward = None,
-    description: Description = None,
-    end: End = None,
-    keep_seconds: KeepSeconds = None,
-    public: Public = None,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
+@with_options_for(CHANGEABLE_SETTINGS)
+def update(id: Id, *, url: Url = None, as_json: AsJson = False, **options: object) -> None:
     """Change the settings that are given."""
-    if not (settings := _settings(policy, reward, description, end, keep_seconds, public)):
+    if not (settings := parse_settings(options)):
         raise PolyarmError("say what to change, such as --policy, --reward or --end; --help lists them all")
     with connect(url) as client:
         print_experiment(client.update_experiment(id, **settings), as_json)
@@ -206,26 +173,6 @@ def _pages(read: Callable[..., Page]) -> Iterator[Page]:
     yield (page := read(limit=limits.PAGE_ITEMS))
     while page.next:
         yield (page := read(limit=limits.PAGE_ITEMS, after=page.next))
-
-
-def _settings(
-    policy: str | None,
-    reward: str | None,
-    description: str | None,
-    end: str | None,
-    keep_seconds: str | None,
-    public: bool | None,
-) -> dict[str, Any]:
-    """Those that were given, as the API takes them."""
-    given: dict[str, tuple[Any, Callable[[Any], object]]] = {
-        "policy": (policy, parse_policy),
-        "reward": (reward, parse_fields),
-        "description": (description, str),
-        "end": (end, lambda text: None if text == "null" else parse_fields(text)),
-        "keep_seconds": (keep_seconds, partial(parse_number_or_null, "--keep-seconds")),
-        "public": (public, bool),
-    }
-    return {name: parse(text) for name, (text, parse) in given.items() if text is not None}
 
 
 def _arms_with_history(path: Path, columns: str | None) -> list[dict[str, Any]]:

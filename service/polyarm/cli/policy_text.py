@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -44,6 +45,12 @@ def parse_fields(text: str) -> dict[str, Any]:
                 "true, false, null, or a list such as [1,30]"
             ) from None
     return fields
+
+
+def format_fields(fields: Mapping[str, object]) -> str:
+    """Write fields in the form that `parse_fields` reads."""
+    written = {name: json.dumps(value, separators=(",", ":")) for name, value in fields.items()}
+    return ",".join(f"{name}={value.removesuffix('.0')}" for name, value in written.items())
 
 
 def parse_number_or_null(option: str, text: str) -> float | None:

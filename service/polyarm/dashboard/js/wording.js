@@ -1,6 +1,6 @@
-// An experiment's settings, and changes to them, in words.
+// An experiment's policy, reward and ending, in words.
 
-import { duration, setting, percent, plural, quoted } from "./format.js";
+import { duration, setting, percent, plural } from "./format.js";
 
 export const POLICY_NAMES = {
   med: "MED",
@@ -70,11 +70,6 @@ export function ending({ on_winner, after_seconds, after_decisions }) {
     .join(" or ");
 }
 
-const ENDED = {
-  on_winner: "Ended on a winner",
-  after_seconds: "Ended as its time was up",
-  after_decisions: "Ended at its number of decisions",
-};
 const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${setting(value)}`);
 
 const REWARD_CHANGES = {
@@ -83,34 +78,11 @@ const REWARD_CHANGES = {
   cap: (cap) => setTo("the cap", cap, "Removed the cap"),
   window_seconds: (seconds) => `Set the window to ${duration(seconds)}`,
 };
-const CHANGES = {
-  created: ({ arms }) => `Created with ${plural(arms.length, "arm")}`,
-  ended: (reason) => ENDED[reason],
-  pinned_arm: (name, label) => (name === null ? "Unpinned" : `Pinned ${quoted(label(name))}`),
-  policy: (policy) => `Set the policy to ${policyFacts(policy).join(", ")}`,
-  reward: (reward) => phrases(REWARD_CHANGES, reward),
-  end: (end) => (end ? `Set it to end ${ending(end)}` : "Removed the ending"),
-  keep_seconds: (seconds) => `Set the log to be kept ${seconds ? `for ${duration(seconds)}` : "for ever"}`,
-  public: (isPublic) => (isPublic ? "Opened it to public keys" : "Closed it to public keys"),
-  description: () => "Changed the description",
-};
-const ARM_CHANGES = {
-  added: (_, arm) => `Added ${arm}`,
-  removed: (_, arm) => `Deleted ${arm}`,
-  active: (isActive, arm) => `${isActive ? "Activated" : "Deactivated"} ${arm}`,
-  payload: (_, arm) => `Changed the payload of ${arm}`,
-  features: (_, arm) => `Changed the features of ${arm}`,
-};
 
-function phrases(table, change, detail) {
+/** Word a change to some of the reward's fields, with a phrase for each. */
+export const rewardChanges = (change) => phrases(REWARD_CHANGES, change);
+
+/** Word each field of `change` with the function of that name in `table`, which also gets `detail`. */
+export function phrases(table, change, detail) {
   return Object.keys(table).flatMap((name) => (name in change ? table[name](change[name], detail) : []));
-}
-
-/** A revision's `change`. `label` shortens an arm's name. */
-export function changeInWords(change, label) {
-  const parts =
-    "arm" in change
-      ? phrases(ARM_CHANGES, change, quoted(label(change.arm)))
-      : phrases(CHANGES, change, label);
-  return parts.join(" · ");
 }

@@ -1,9 +1,9 @@
 // Traffic and reward over time: turns the timeline's periods into the series of two charts.
 
 import { address } from "../address.js";
+import { changeInWords } from "../changes.js";
 import { cardHead, h, select } from "../dom.js";
 import { moment, rewardFormat, share, sum } from "../format.js";
-import { changeInWords } from "../wording.js";
 import { timeChart } from "./chart.js";
 import { bands, lines } from "./shapes.js";
 

@@ -3,20 +3,12 @@
 import { address } from "../address.js";
 import { h, select, update } from "../dom.js";
 import { count, plural } from "../format.js";
+import { settingFields } from "../settings.js";
 import { checkArmName } from "./arm.js";
-import {
-  checkTogether,
-  descriptionField,
-  endPart,
-  keepField,
-  publicField,
-  rewardFields,
-  section,
-} from "./definition.js";
+import { checkTogether, rewardFields, section } from "./definition.js";
 import { openDialog } from "./dialog.js";
 import { durationField, elementsOf, field, insist, numberField, pair, readAll, textArea } from "./fields.js";
 import { creating } from "./plans.js";
-import { policyPart } from "./policy.js";
 import { readNames } from "./typed.js";
 
 const NAMES_SHOWN = 12;
@@ -36,28 +28,29 @@ const RANGES = {
 };
 
 export function openCreateDialog() {
+  const { description, policy, end, ...otherSettings } = settingFields();
   const parts = {
     id: idField(),
-    description: descriptionField(""),
+    description,
     arms: armsField(),
-    policy: policyPart(),
+    policy,
     reward: rewardPart(),
-    end: endPart(null),
+    end,
     halfLife: durationField("policy.half_life_seconds", "Half-life", null, {
       unit: "day",
       blank: "Never forget",
       hint: "For a best arm that keeps changing: a result this old counts half. It cannot be changed later.",
     }),
-    keep_seconds: keepField(null, "The service's default"),
-    public: publicField(false),
   };
 
   function plan() {
-    const { halfLife, policy, keep_seconds, ...rest } = readAll(parts);
+    const { halfLife, ...typed } = readAll(parts);
+    // A setting that is left blank is not sent, so that the service gives it its default.
+    const filledIn = Object.entries(readAll(otherSettings)).filter(([, value]) => value !== null);
     const experiment = {
-      ...rest,
-      policy: { ...policy, half_life_seconds: halfLife },
-      ...(keep_seconds && { keep_seconds }),
+      ...typed,
+      policy: { ...typed.policy, half_life_seconds: halfLife },
+      ...Object.fromEntries(filledIn),
     };
     checkTogether(experiment);
     return creating(experiment);
@@ -69,7 +62,7 @@ export function openCreateDialog() {
     content: [
       elementsOf(parts.id, parts.description, parts.arms, parts.policy, parts.reward),
       section("Ending", parts.end.element),
-      section("More", elementsOf(parts.halfLife, parts.keep_seconds, parts.public)),
+      section("More", elementsOf(parts.halfLife, ...Object.values(otherSettings))),
     ],
     plan,
     after: () => location.assign(address.ofExperiment(parts.id.read())),

@@ -71,16 +71,6 @@ export function endPart(end) {
   };
 }
 
-export const keepField = (seconds, blank) =>
-  durationField("keep_seconds", "Keep the log for", seconds, {
-    unit: "day",
-    blank,
-    hint: "Older decisions are deleted for good. The results stay.",
-  });
-
-export const publicField = (isPublic) =>
-  checkField("public", "Open to public keys", isPublic, "Lets a web page select and reward directly.");
-
 export const section = (title, ...content) =>
   h("details", {}, h("summary", {}, title), h("div.fields", {}, content));
 

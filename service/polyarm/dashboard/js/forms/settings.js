@@ -2,29 +2,15 @@
 
 import { setting } from "../format.js";
 import { differences } from "../json.js";
-import {
-  checkTogether,
-  descriptionField,
-  endPart,
-  keepField,
-  publicField,
-  refuseIf,
-  rewardFields,
-  section,
-} from "./definition.js";
+import { settingFields } from "../settings.js";
+import { checkTogether, refuseIf, rewardFields, section } from "./definition.js";
 import { elementsOf, pair, readAll } from "./fields.js";
 import { changing } from "./plans.js";
-import { policyPart } from "./policy.js";
 
 export function settingsForm(experiment) {
   const rewardParts = rewardFields(experiment.reward);
-  const parts = {
-    description: descriptionField(experiment.description),
-    policy: policyPart(experiment.policy),
-    end: endPart(experiment.end),
-    keep_seconds: keepField(experiment.keep_seconds, "For ever"),
-    public: publicField(experiment.public),
-  };
+  const { description, policy, end, ...otherSettings } = settingFields(experiment);
+  const parts = { description, policy, end, ...otherSettings };
   const [atFirst, rewardAtFirst] = [readAll(parts), readAll(rewardParts)];
 
   function plan() {
@@ -41,11 +27,11 @@ export function settingsForm(experiment) {
 
   const { min, max, cap, window_seconds } = rewardParts;
   const content = [
-    parts.description.element,
-    section("Goal and policy", parts.policy.element),
+    description.element,
+    section("Goal and policy", policy.element),
     section("Window, cap and range", elementsOf(window_seconds, cap), pair(min, max)),
-    section("Ending", parts.end.element),
-    section("Log and access", elementsOf(parts.keep_seconds, parts.public)),
+    section("Ending", end.element),
+    section("Log and access", elementsOf(...Object.values(otherSettings))),
   ];
   return { content, plan };
 }

@@ -4,12 +4,12 @@ import { address } from "../address.js";
 import { api } from "../api.js";
 import { historyCards } from "../charts/history.js";
 import { button, cardHead, h, update } from "../dom.js";
-import { count, duration, setting, moment, rewardFormat, share, sum } from "../format.js";
+import { count, rewardFormat, share, sum } from "../format.js";
 import { controlsFor } from "../forms/controls.js";
 import { openExportDialog } from "../forms/export.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
-import { ending, policyFacts, rewardRange } from "../wording.js";
+import { settingBadges } from "../settings.js";
 import { armsCard } from "./arms.js";
 import { contextCard } from "./context.js";
 import { figure } from "./figures.js";
@@ -72,16 +72,7 @@ async function readReport(id, reading) {
 }
 
 function heading(experiment, controls) {
-  const { id, description, policy, reward, end, ended_at, keep_seconds } = experiment;
-  const facts = [
-    ...policyFacts(policy),
-    `Reward ${rewardRange(reward)}`,
-    reward.cap !== null && `Cap ${setting(reward.cap)}`,
-    `Window ${duration(reward.window_seconds)}`,
-    ended_at ? `Ended ${moment(ended_at)}` : end && `Ends ${ending(end)}`,
-    keep_seconds && `Log kept ${duration(keep_seconds)}`,
-    experiment.public && "Public",
-  ];
+  const { id, description } = experiment;
   return [
     h(
       "div",
@@ -92,7 +83,7 @@ function heading(experiment, controls) {
       h(
         "ul.facts",
         {},
-        facts.filter(Boolean).map((fact) => h("li.badge", {}, fact)),
+        settingBadges(experiment).map((text) => h("li.badge", {}, text)),
       ),
     ),
     h(

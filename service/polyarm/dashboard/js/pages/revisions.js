@@ -2,11 +2,11 @@
 
 import { address } from "../address.js";
 import { api } from "../api.js";
+import { changeInWords } from "../changes.js";
 import { button, cardHead, h, update } from "../dom.js";
 import { count, moment } from "../format.js";
 import { isSame } from "../json.js";
 import { table } from "../table.js";
-import { changeInWords } from "../wording.js";
 
 const FEW = 5;
 const MORE = 20;
