@@ -7,7 +7,7 @@ because the client cannot import `Definition`, whose policies need NumPy. `make 
 from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -117,6 +117,8 @@ def argument_type(annotation: Any) -> str:
 def simple_type(annotation: Any) -> str:
     if annotation is NoneType:
         return "None"
+    if get_origin(annotation) is Literal:
+        return type(get_args(annotation)[0]).__name__  # a later service may have more values
     if annotation in (bool, float, int, str):
         return str(annotation.__name__)
     raise NotImplementedError(f"add a case for {annotation} to reply_type and argument_type")
