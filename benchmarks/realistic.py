@@ -16,7 +16,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.simulated import SEED, at_most, finish, print_heading, print_row, regret_of
-from polyarm.cli.policy_text import parse_policy
+from polyarm.cli.parsing import parse_policy
 from polyarm.simulator.realistic import ID, play
 from polyarm.simulator.results import Result
 from polyarm.simulator.scenarios import PIN, SALE, told

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.simulated import Growing, at_most, finish, print_heading, print_row
-from polyarm.cli.policy_text import parse_policy
+from polyarm.cli.parsing import parse_policy
 from polyarm.simulator.offline import Experiments, WaitingExperiments
 from polyarm.simulator.scenarios import Scenario, Traffic, with_rates
 from polyarm.simulator.world import World

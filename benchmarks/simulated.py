@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from polyarm.cli.policy_text import parse_policy
+from polyarm.cli.parsing import parse_policy
 from polyarm.simulator.offline import Experiments, run_offline
 from polyarm.simulator.results import Result, margin
 from polyarm.simulator.scenarios import Scenario

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     )
     from polyarm.schemas.settings_types import EndDefinition, RewardDefinition
 else:
-    _HOMES = {
+    _MODULE_OF = {
         "AsyncClient": "client",
         "Client": "client",
         "Evaluation": "evaluation.outcomes",
@@ -61,7 +61,7 @@ else:
         """Imports on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
         if name not in __all__:
             raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
-        return getattr(import_module(f"polyarm.{_HOMES.get(name, 'schemas.replies')}"), name)
+        return getattr(import_module(f"polyarm.{_MODULE_OF.get(name, 'schemas.replies')}"), name)
 
 
 __all__ = [

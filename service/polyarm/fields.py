@@ -44,7 +44,7 @@ def _as_key(value: object) -> object:
     return NO_KEY if is_placeholder(value) else _integer_as_digits(value)
 
 
-def _names_a_visitor(key: str) -> str:
+def _refuse_placeholder(key: str) -> str:
     if key == NO_KEY:
         raise ValueError("this is blank, or like 'undefined' or 'null': the visitor's id was missing")
     return key
@@ -115,7 +115,7 @@ KeyOrPlaceholder = Annotated[
     BeforeValidator(_as_key),
     WithJsonSchema({"type": ["string", "integer"], "maxLength": limits.NAME_LENGTH}),
 ]
-Key = Annotated[KeyOrPlaceholder, AfterValidator(_names_a_visitor)]
+Key = Annotated[KeyOrPlaceholder, AfterValidator(_refuse_placeholder)]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
 Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]

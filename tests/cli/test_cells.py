@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyarm.files.cells import amount, with_formula_guard, without_formula_guard
+from polyarm.files.cells import parse_amount, with_formula_guard, without_formula_guard
 
 AMOUNTS = {
     "20": 20,
@@ -32,14 +32,14 @@ AMOUNTS = {
 @pytest.mark.parametrize("delimiter", [",", ";"])
 @pytest.mark.parametrize(("cell", "value"), AMOUNTS.items())
 def test_an_amount_as_people_write_it(cell, value, delimiter):
-    assert amount(cell, "reward", delimiter) == value
+    assert parse_amount(cell, "reward", delimiter) == value
 
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
 def test_an_amount_that_countries_read_differently_is_refused(cell, delimiter):
     with pytest.raises(ValueError, match=r"write 1234 or 1\.2340"):
-        amount(cell, "reward", delimiter)
-    assert amount("1.234", "reward", ",") == 1.234
+        parse_amount(cell, "reward", delimiter)
+    assert parse_amount("1.234", "reward", ",") == 1.234
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,13 @@ def test_an_amount_that_countries_read_differently_is_refused(cell, delimiter):
 )
 def test_what_is_no_amount_is_refused(cell):
     with pytest.raises(ValueError, match=r"must be a number|has no reward"):
-        amount(cell, "reward", ",")
+        parse_amount(cell, "reward", ",")
 
 
 @settings(derandomize=True)
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float_comes_back(number):
-    assert amount(repr(number), "reward", ",") == number
+    assert parse_amount(repr(number), "reward", ",") == number
 
 
 @settings(derandomize=True)

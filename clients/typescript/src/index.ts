@@ -60,17 +60,17 @@ export interface Receipt {
   total?: number;
 }
 
-interface Timed {
+interface TimeoutOption {
   /** Milliseconds for this call, retries included. */
   timeout?: number | undefined;
 }
 
-interface Lenient {
+interface MissingOption {
   /** Give null if the decision is not found, as for a visitor who never had one. */
   missingOk?: boolean | undefined;
 }
 
-interface Guarded<Fallback> {
+interface FallbackOptions<Fallback> {
   /** What to return if the service gives no answer in time. */
   fallback?: Fallback | undefined;
   /** Also return the fallback if `eligible` leaves no arm to choose. */
@@ -140,12 +140,12 @@ export class Client {
   /** Choose an arm. If the service gives no answer in time, the `fallback` arm is returned. */
   async select<Payload = unknown>(
     experiment: string,
-    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<string> = {},
+    { fallback, noArmOk, ...visit }: Visit & TimeoutOption & FallbackOptions<string> = {},
   ): Promise<Decision<Payload>> {
     try {
-      return asNew(visit, await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"));
+      return withoutOwnRepeat(visit, await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"));
     } catch (error) {
-      return standIn(warned(experiment, { fallback, noArmOk }, error));
+      return fallbackDecision(fallbackOrThrow(experiment, { fallback, noArmOk }, error));
     }
   }
 
@@ -153,15 +153,15 @@ export class Client {
   async rank<Payload = unknown>(
     experiment: string,
     count: number,
-    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<readonly string[]> = {},
+    { fallback, noArmOk, ...visit }: Visit & TimeoutOption & FallbackOptions<readonly string[]> = {},
   ): Promise<RankedDecision<Payload>[]> {
     try {
       type Ranking = { decisions: RankedDecision<Payload>[] };
       const ranking = await this.#choose<Ranking>(experiment, "rank", { ...visit, count }, "decisions");
-      return ranking.decisions.map((decision) => asNew(visit, decision));
+      return ranking.decisions.map((decision) => withoutOwnRepeat(visit, decision));
     } catch (error) {
-      const arms = warned(experiment, { fallback, noArmOk }, error).slice(0, count);
-      return arms.map((arm, index) => ({ ...standIn<Payload>(arm), position: index + 1 }));
+      const arms = fallbackOrThrow(experiment, { fallback, noArmOk }, error).slice(0, count);
+      return arms.map((arm, index) => ({ ...fallbackDecision<Payload>(arm), position: index + 1 }));
     }
   }
 
@@ -169,7 +169,7 @@ export class Client {
   async reward(
     experiment: string,
     value: number | boolean,
-    target: Target & Timed & Lenient,
+    target: Target & TimeoutOption & MissingOption,
   ): Promise<Receipt | null> {
     // The rest of a Decision says nothing about the reward.
     const { arm, payload, probability, repeated, position, timeout, missingOk, ...fields } =
@@ -177,7 +177,7 @@ export class Client {
     if (fields.decision_id === null && fields.key === undefined) return null;
     const body = { ...fields, arm: fields.decision_id ? undefined : arm, reward: value };
     const countsOnce = (fields.decision_id ?? fields.event ?? null) !== null;
-    const request = { body, repeatable: countsOnce, timeout, keepalive: true };
+    const request = { body, idempotent: countsOnce, timeout, keepalive: true };
     return this.#post<Receipt>(`${pathOf(experiment)}/reward`, "duplicate", request).catch((error) => {
       if (missingOk && error.code === "decision_not_found") return null;
       throw error;
@@ -185,31 +185,31 @@ export class Client {
   }
 
   /** Make two keys one visitor, in every experiment. Gives the number of the visitor's decisions. */
-  async alias(key: Key, otherKey: Key, { timeout }: Timed = {}): Promise<number> {
-    const request = { body: { key, as: otherKey }, repeatable: true, timeout };
+  async alias(key: Key, otherKey: Key, { timeout }: TimeoutOption = {}): Promise<number> {
+    const request = { body: { key, as: otherKey }, idempotent: true, timeout };
     return (await this.#post<{ decisions: number }>("/alias", "decisions", request)).decisions;
   }
 
   #choose<Reply>(
     experiment: string,
     action: string,
-    visit: Visit & Timed & { count?: number },
-    mark: keyof Reply,
+    visit: Visit & TimeoutOption & { count?: number },
+    expectedField: keyof Reply,
   ) {
     const { timeout = this.#selectTimeout, ...body } = visit;
     // A key of our own makes a retry return the first attempt's decision, where it would count a second.
     body.key ??= `request-${randomText()}${randomText()}`;
-    const repeatable = !PLACEHOLDER.test(String(body.key));
-    return this.#post<Reply>(`${pathOf(experiment)}/${action}`, mark, { body, repeatable, timeout });
+    const idempotent = !PLACEHOLDER.test(String(body.key));
+    return this.#post<Reply>(`${pathOf(experiment)}/${action}`, expectedField, { body, idempotent, timeout });
   }
 
-  /** A true reply has the field `mark`. `repeatable` says that applying the request twice does no harm. */
+  /** A true reply has the field `expectedField`. `idempotent` says that applying the request twice does no harm. */
   async #post<Reply>(
     path: string,
-    mark: keyof Reply,
-    request: Timed & { body: object; repeatable: boolean; keepalive?: boolean },
+    expectedField: keyof Reply,
+    request: TimeoutOption & { body: object; idempotent: boolean; keepalive?: boolean },
   ): Promise<Reply> {
-    const { repeatable, timeout = this.#timeout, keepalive = false } = request;
+    const { idempotent, timeout = this.#timeout, keepalive = false } = request;
     const url = this.#url + path + this.#query;
     const init = { method: "POST", headers: this.#headers, body: JSON.stringify(request.body), keepalive };
     const deadline = performance.now() + timeout;
@@ -220,7 +220,7 @@ export class Client {
       const outcome = await attempt(url, init, deadline - performance.now());
       if ("status" in outcome) {
         const { status, reply } = outcome;
-        if (status === 200 && mark in reply) return reply as Reply;
+        if (status === 200 && expectedField in reply) return reply as Reply;
         const { code = "unexpected_reply", detail = "the reply is not one of Polyarm's" } = reply;
         const refusal = new ApiError(status, code, detail);
         if (!UNAVAILABLE.includes(status)) throw refusal;
@@ -232,11 +232,11 @@ export class Client {
         sent ||= !NEVER_SENT.test(outcome.failure ?? "");
       }
       const pause = (backoff * (1 + Math.random())) / 2;
-      if ((sent && !repeatable) || !(performance.now() + pause < deadline)) break;
+      if ((sent && !idempotent) || !(performance.now() + pause < deadline)) break;
       await new Promise((resume) => setTimeout(resume, pause));
     }
-    const doubt = sent ? "; the request may have been applied" : "";
-    throw new UnreachableError(`cannot reach the service at ${this.#url}: ${reason}${doubt}`);
+    const warning = sent ? "; the request may have been applied" : "";
+    throw new UnreachableError(`cannot reach the service at ${this.#url}: ${reason}${warning}`);
   }
 }
 
@@ -289,18 +289,18 @@ function randomText(): string {
 }
 
 /** A retry under the client's own key is no repeat to the caller. */
-function asNew<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen {
+function withoutOwnRepeat<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen {
   return (visit.key ?? null) === null ? { ...decision, repeated: false } : decision;
 }
 
 /** Any other refusal is thrown, so that a fallback cannot hide a misspelt id or a wrong key. */
-function warned<Arms>(experiment: string, { fallback, noArmOk }: Guarded<Arms>, error: unknown): Arms {
+function fallbackOrThrow<Arms>(experiment: string, { fallback, noArmOk }: FallbackOptions<Arms>, error: unknown): Arms {
   const noArm = noArmOk && error instanceof ApiError && error.code === "no_eligible_arm";
   if (fallback === undefined || !(noArm || error instanceof UnreachableError)) throw error;
   console.warn(`Polyarm: "${experiment}" falls back to "${fallback}": ${error.message}`);
   return fallback;
 }
 
-function standIn<Payload>(arm: string): Decision<Payload> {
+function fallbackDecision<Payload>(arm: string): Decision<Payload> {
   return { decision_id: null, arm, payload: null, probability: null, repeated: false };
 }

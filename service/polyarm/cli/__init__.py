@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from polyarm import __version__
-from polyarm.cli import arms, demo, evaluate, experiments, rewards, serve, visitors
+from polyarm.cli import arms, decisions, demo, evaluate, experiments, rewards, serve
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 
@@ -24,12 +24,12 @@ app.command()(serve.serve)
 app.command()(serve.migrate)
 app.command()(simulate)
 app.command()(demo.demo)
-app.command()(visitors.select)
-app.command()(visitors.rank)
-app.command()(visitors.preview)
-app.command()(visitors.reward)
-app.command()(visitors.alias)
-app.command()(visitors.forget)
+app.command()(decisions.select)
+app.command()(decisions.rank)
+app.command()(decisions.preview)
+app.command()(decisions.reward)
+app.command()(decisions.alias)
+app.command()(decisions.forget)
 app.command()(experiments.gain)
 app.command()(evaluate.evaluate)
 app.add_typer(experiments.app, name="experiments")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from polyarm.cli.policy_text import parse_fields, parse_json
+from polyarm.cli.parsing import parse_fields, parse_json
 from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment
 from polyarm.errors import PolyarmError
 

@@ -20,7 +20,7 @@ RATES = {
 }
 # Here selects send a context, and an arm has another rate among the visitors that it suits.
 PERSONALISED = "home-offer"
-SUITS: dict[str, tuple[str, dict[str, object], float]] = {
+SEGMENT_RATES: dict[str, tuple[str, dict[str, object], float]] = {
     "Get the app": ("new visitors on phones", {"device": "phone", "returning": False}, 0.45),
     "Loyalty points": ("returning visitors", {"returning": True}, 0.40),
 }
@@ -65,8 +65,8 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a fre
 
 def _describe(experiment: str) -> str:
     rates = ", ".join(f"{arm} {rate:.0%}" for arm, rate in RATES[experiment].items())
-    suits = SUITS if experiment == PERSONALISED else {}
-    exceptions = "".join(f" Among {who}, {arm} has {rate:.0%}." for arm, (who, _, rate) in suits.items())
+    segments = SEGMENT_RATES if experiment == PERSONALISED else {}
+    exceptions = "".join(f" Among {who}, {arm} has {rate:.0%}." for arm, (who, _, rate) in segments.items())
     return f"Simulated visitors. True click rates: {rates}.{exceptions}"
 
 
@@ -83,8 +83,8 @@ def _visit(experiment: str) -> dict[str, Any]:
 
 
 def _rate(visit: dict[str, Any], arm: str) -> float:
-    if "context" in visit and arm in SUITS:
-        _, traits, rate = SUITS[arm]
+    if "context" in visit and arm in SEGMENT_RATES:
+        _, traits, rate = SEGMENT_RATES[arm]
         if traits.items() <= visit["context"].items():
             return rate
     return RATES[visit["experiment"]].get(arm, ADDED_ARM_RATE)

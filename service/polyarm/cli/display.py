@@ -37,7 +37,7 @@ NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From de
 
 def experiments(found: Sequence[Experiment]) -> None:
     if not found:
-        return _print(_plain("No experiments found. To make one: polyarm experiments create cta red blue"))
+        return _print(_escaped("No experiments found. To make one: polyarm experiments create cta red blue"))
     rows = (
         {
             "Id": each.id,
@@ -74,7 +74,7 @@ def report(shown: Report) -> None:
         }
         for arm in shown.arms
     )
-    _print(_plain(shown.summary), "", _table(rows))
+    _print(_escaped(shown.summary), "", _table(rows))
     facts = {
         "Risk": ""
         if shown.risk is None
@@ -143,11 +143,11 @@ def evaluation(policy: str, shown: "Evaluation") -> None:
         f"They tell as much as {shown.effective_size:,.0f} of the policy's own.",
         *shown.notes,
     ]
-    _print(*map(_plain, lines))
+    _print(*map(_escaped, lines))
 
 
 def refusal(row: "Refusal") -> None:
-    print(_plain(f"line {row.line}: {row.detail}").plain)  # rich would be slow on a file of these
+    print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich would be slow on a file of these
 
 
 def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
@@ -184,7 +184,7 @@ def _facts(facts: Mapping[str, str]) -> Table:
     grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
         if fact:
-            grid.add_row(name, _plain(fact))
+            grid.add_row(name, _escaped(fact))
     return grid
 
 
@@ -203,11 +203,11 @@ def _table(rows: Iterable[Mapping[str, str]]) -> Table:
         is_number = name in NUMBER_COLUMNS
         table.add_column(name, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in rows:
-        table.add_row(*(_plain(row[name]) for name in names))
+        table.add_row(*(_escaped(row[name]) for name in names))
     return table
 
 
-def _plain(text: str) -> Text:
+def _escaped(text: str) -> Text:
     """Users' text, with no markup, no terminal codes and nothing that the output's encoding lacks."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
     return Text(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polyarm.cli.policy_text import parse_json, parse_number_or_null
-from polyarm.cli.progress import progress_bar, watching_files
+from polyarm.cli.parsing import parse_json, parse_number_or_null
+from polyarm.cli.progress import file_progress, progress_bar
 from polyarm.cli.remote import Url, connect, print_json
 from polyarm.errors import PolyarmError
-from polyarm.files.cells import moment
+from polyarm.files.cells import parse_time
 
 if TYPE_CHECKING:
     from polyarm.evaluation.outcomes import Default
@@ -31,10 +31,11 @@ def evaluate(
         typer.Option(metavar="FILE", help='As in [{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'),
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Such as 2030-01-31T09:00, in UTC")
+        datetime | None,
+        typer.Option(metavar="TIME", parser=parse_time, help="Such as 2030-01-31T09:00, in UTC"),
     ] = None,
     until: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Only decisions before this")
+        datetime | None, typer.Option(metavar="TIME", parser=parse_time, help="Only decisions before this")
     ] = None,
     default: Annotated[
         str | None, typer.Option(metavar="NUMBER|null", help="reward.default, if a file does not show it")
@@ -80,7 +81,7 @@ def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"]
 
     could_be_an_id = re.fullmatch(ID_PATTERN, source) and not source.lower().endswith(EXPORT_ENDINGS)
     if not could_be_an_id or Path(source).is_file():
-        with watching_files("Evaluating") as opener:
+        with file_progress("Evaluating") as opener:
             yield read_log(source, opener), ...
     else:
         with connect(url) as client, progress_bar() as bar:

@@ -9,7 +9,7 @@ import typer
 
 from polyarm import limits
 from polyarm.cli.export import changes, export
-from polyarm.cli.policy_text import Columns
+from polyarm.cli.parsing import Columns
 from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment, print_json
 from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
 from polyarm.errors import PolyarmError

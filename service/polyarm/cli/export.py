@@ -33,7 +33,7 @@ def export(
     """Save an experiment's decisions, oldest first."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     decisions = -1 if format == "csv" else 0  # the header is a line too
-    with connect(url) as client, _writing(output) as file, progress_bar() as bar:
+    with connect(url) as client, _open_output(output) as file, progress_bar() as bar:
         total = sum(arm.selections for arm in client.get_experiment(id).arms)
         task = bar.add_task("Exporting", total=None if after or key else total)
         for chunk in client.export(id, format, after=after, key=key):
@@ -53,7 +53,7 @@ def changes(
     from pydantic_core import to_json
 
     decisions = 0
-    with connect(url) as client, _writing(output) as file, progress_bar() as bar:
+    with connect(url) as client, _open_output(output) as file, progress_bar() as bar:
         for decision in bar.track(client.changes(id, cursor=cursor or None), description="Fetching"):
             file.write(to_json(decision) + b"\n")
             decisions += 1
@@ -67,9 +67,9 @@ def _say_written(decisions: int, output: Path | None) -> None:
 
 
 @contextmanager
-def _writing(output: Path | None) -> Iterator[IO[bytes]]:
+def _open_output(output: Path | None) -> Iterator[IO[bytes]]:
     try:
-        with _file_once_whole(output) if output else _print_once_whole() as file:
+        with _atomic_file(output) if output else _atomic_stdout() as file:
             yield file
     except BrokenPipeError:
         raise  # Typer ends quietly when the reader, such as `head`, has had enough.
@@ -78,7 +78,7 @@ def _writing(output: Path | None) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _file_once_whole(path: Path) -> Iterator[IO[bytes]]:
+def _atomic_file(path: Path) -> Iterator[IO[bytes]]:
     if path.exists() and not path.is_file():
         raise PolyarmError(f"{path} is not a regular file; name one, or leave out --output")
     path = path.resolve()
@@ -94,7 +94,7 @@ def _file_once_whole(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _print_once_whole() -> Iterator[IO[bytes]]:
+def _atomic_stdout() -> Iterator[IO[bytes]]:
     """A log that is cut at the end of a line looks whole, so `export > FILE` gets all of it or nothing."""
     with TemporaryFile() as spool:
         yield spool

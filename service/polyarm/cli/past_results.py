@@ -11,11 +11,11 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from polyarm import limits
-from polyarm.cli.progress import watching_files
+from polyarm.cli.progress import file_progress
 from polyarm.errors import PolyarmError
 from polyarm.fields import ArmName, looks
-from polyarm.files.cells import count
-from polyarm.files.table import Layout, Table, listed, named, open_table
+from polyarm.files.cells import parse_count
+from polyarm.files.table import Layout, TableFile, open_table, patterns_for, quoted_list
 
 ADVICE = "Name the three with --columns ARM,IMPRESSIONS,CLICKS; with IMPRESSIONS left empty, each row is one"
 USUAL_NAMES = {
@@ -51,12 +51,12 @@ class PastResult:
 
 def read_past_results(path: str | Path, columns: str | None = None) -> list[PastResult]:
     """The file's arms in order. What was read is printed, and what is wrong or ambiguous raises."""
-    with watching_files("Reading") as opener, open_table(path, _layout(columns), opener) as table:
+    with file_progress("Reading") as opener, open_table(path, _layout(columns), opener) as table:
         sums, left_out = _add_up(table)
         arms = _without_totals(sums)
         _check(arms)
-    each_row = "" if "impressions" in table.places else " Each row is one impression."
-    no_arms = listed([each.arm for each in sums if each not in arms] + left_out)
+    each_row = "" if "impressions" in table.indexes else " Each row is one impression."
+    no_arms = quoted_list([each.arm for each in sums if each not in arms] + left_out)
     typer.echo(table.describe() + each_row + (no_arms and f" Left out: {no_arms}."), err=True)
     return arms
 
@@ -67,11 +67,11 @@ def _layout(columns: str | None) -> Layout:
     names = [name.strip() for name in next(csv.reader(columns.splitlines(), skipinitialspace=True), [])]
     if len(names) != len(USUAL_NAMES) or not (names[0] and names[2]):
         raise PolyarmError(f"--columns takes ARM,IMPRESSIONS,CLICKS or ARM,,CLICKS, not {columns!r}")
-    patterns = {role: named(name) for role, name in zip(USUAL_NAMES, names, strict=True) if name}
+    patterns = {field: patterns_for(name) for field, name in zip(USUAL_NAMES, names, strict=True) if name}
     return Layout(patterns, list(patterns), ADVICE)
 
 
-def _add_up(table: Table) -> tuple[list[PastResult], list[str]]:
+def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
     """The rows summed by name, and the names of some that are surely no arms."""
     sums: dict[str, PastResult] = {}
     left_out: dict[str, None] = {}
@@ -88,8 +88,8 @@ def _add_up(table: Table) -> tuple[list[PastResult], list[str]]:
                 continue
             name = first_cell if total else name
             result = sums.setdefault(_looks(name), PastResult(name, line=line))
-            result.impressions += count(row.get("impressions", 1), "impressions")
-            result.clicks += (clicks := count(row["clicks"], "clicks"))
+            result.impressions += parse_count(row.get("impressions", 1), "impressions")
+            result.clicks += (clicks := parse_count(row["clicks"], "clicks"))
             if clicks and row.get("impressions") == "":
                 raise ValueError("it has clicks, but its impressions are blank")
             if len(sums) > 2 * limits.ARMS:  # which leaves room for a subtotal of each
@@ -113,12 +113,12 @@ def _without_totals(sums: list[PastResult]) -> list[PastResult]:
         # A day's totals and the grand total may share a name, and then count everything twice.
         whole = [(times * impressions, times * clicks) for times in (1, 2)]
         if not any((total.impressions, total.clicks) in whole for total in totals):
-            raise _fault(totals[0], "looks like a total but is not the arms' sum; rename or delete it")
+            raise _row_error(totals[0], "looks like a total but is not the arms' sum; rename or delete it")
         return arms
     for arm in arms:
         if len(arms) > 2 and impressions and (2 * arm.impressions, 2 * arm.clicks) == (impressions, clicks):
             if not MAYBE_A_TOTAL.search(arm.arm):
-                raise _fault(arm, "is the sum of the other rows; name it Total, or add a Total row")
+                raise _row_error(arm, "is the sum of the other rows; name it Total, or add a Total row")
             return [other for other in arms if other is not arm]
     return arms
 
@@ -131,11 +131,13 @@ def _check(arms: list[PastResult]) -> None:
             _arm_name.validate_python(arm.arm)
         except ValidationError:
             rule = f"at most {limits.NAME_LENGTH} characters, with no tab, line break or control code"
-            raise _fault(arm, f"is no arm's name, which has {rule}, and is not '.' or '..'") from None
+            raise _row_error(arm, f"is no arm's name, which has {rule}, and is not '.' or '..'") from None
         if arm.clicks > arm.impressions:
-            raise _fault(arm, f"has {arm.clicks:,} clicks, which exceed its {arm.impressions:,} impressions")
+            raise _row_error(
+                arm, f"has {arm.clicks:,} clicks, which exceed its {arm.impressions:,} impressions"
+            )
 
 
-def _fault(result: PastResult, what: str) -> ValueError:
+def _row_error(result: PastResult, what: str) -> ValueError:
     name = repr(result.arm[:40]) if result.arm else "a row with no arm name"
     return ValueError(f"line {result.line}: {name} {what}")

@@ -27,7 +27,7 @@ def progress_bar(*, of_bytes: bool = False) -> "Progress":
 
 
 @contextmanager
-def watching_files(description: str) -> Iterator["Opener"]:
+def file_progress(description: str) -> Iterator["Opener"]:
     """Yields a way to open a file so that a bar shows how much of it has been read."""
     with progress_bar(of_bytes=True) as bar:
 

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from polyarm import limits
 from polyarm.client import Client
 from polyarm.errors import ApiError, PolyarmError
-from polyarm.files.cells import FLAGS, amount
-from polyarm.files.table import Layout, Row, Table, named
+from polyarm.files.cells import FLAGS, parse_amount
+from polyarm.files.table import Layout, Row, TableFile, patterns_for
 from polyarm.schemas.replies import Failure
 
 ADVICE = "Name them as in --columns key=Email,reward=Total,event=Order, or give every row's with --reward 1"
@@ -24,8 +24,8 @@ USUAL_NAMES = {
     "replace": ["replace"],
     "experiment": ["experiment"],
 }
-NAMES = "decision_id", "key", "arm", "event", "experiment"
-NOT_THE_ROWS_FAULT = "experiment_not_found", "unavailable", "internal_error"
+NAME_FIELDS = "decision_id", "key", "arm", "event", "experiment"
+FATAL_ERROR_CODES = "experiment_not_found", "unavailable", "internal_error"
 
 Item: TypeAlias = dict[str, Any]
 Batch: TypeAlias = list[tuple[int, Item | ValueError]]
@@ -38,7 +38,7 @@ class Refusal:
     detail: str
 
 
-def layout(columns: str | None, shared: Mapping[str, object]) -> Layout:
+def reward_layout(columns: str | None, shared: Mapping[str, object]) -> Layout:
     """`shared` holds the fields that are the same in every row, and so need no column."""
     patterns = {field: names for field, names in USUAL_NAMES.items() if field not in shared}
     required = ["key or decision_id", *{"reward"} - shared.keys()]
@@ -47,13 +47,13 @@ def layout(columns: str | None, shared: Mapping[str, object]) -> Layout:
         if not equals or field not in patterns:
             fields = ", ".join(patterns)
             raise PolyarmError(f"--columns takes FIELD=COLUMN, for the fields {fields}; not {setting!r}")
-        patterns[field] = named(name) if name else []
+        patterns[field] = patterns_for(name) if name else []
         required += [field] if name and field not in required else []
     return Layout(patterns, required, ADVICE)
 
 
 @dataclass
-class Loader:
+class RewardLoader:
     client: Client
     experiment: str
     shared: Mapping[str, object]
@@ -62,14 +62,14 @@ class Loader:
     duplicates: int = 0
     refused: int = 0
 
-    def load(self, table: Table) -> None:
+    def load(self, table: TableFile) -> None:
         for batch in self._batches(table):
             self._send(batch)
 
     def summary(self) -> str:
         return f"{self.counted:,} counted, {self.duplicates:,} already counted, {self.refused:,} refused."
 
-    def _batches(self, table: Table) -> Iterator[Batch]:
+    def _batches(self, table: TableFile) -> Iterator[Batch]:
         batch: Batch = []
         size = 0
         for line, row in table.rows:
@@ -87,7 +87,7 @@ class Loader:
     def _item(self, row: Row, delimiter: str | None) -> Item:
         if isinstance(row, ValueError):
             raise row
-        item = {field: row[field] for field in NAMES if row.get(field) not in ("", None)}
+        item = {field: row[field] for field in NAME_FIELDS if row.get(field) not in ("", None)}
         if any(len(str(name)) > limits.NAME_LENGTH for name in item.values()):
             raise ValueError(f"a key, an id or a name has at most {limits.NAME_LENGTH} characters")
         if str(item.setdefault("experiment", self.experiment)) != self.experiment:
@@ -97,7 +97,7 @@ class Loader:
         elif "key" not in item:  # by arm alone, a second run would reward another decision
             raise ValueError("it has no key or decision_id")
         if "reward" not in self.shared:
-            item["reward"] = amount(row["reward"], "reward", delimiter)
+            item["reward"] = parse_amount(row["reward"], "reward", delimiter)
         if FLAGS.get(str(row.get("replace")).lower()) or row.get("replace") in (1, "1"):
             item["replace"] = True
         return {**item, **self.shared}
@@ -109,7 +109,7 @@ class Loader:
             if isinstance(item, ValueError):
                 self._refuse(Refusal(line, "invalid_row", str(item)))
             elif isinstance(result := next(results), Failure):
-                if result.error.code in NOT_THE_ROWS_FAULT:
+                if result.error.code in FATAL_ERROR_CODES:
                     raise ApiError(result.error.code, result.error.detail)
                 self._refuse(Refusal(line, result.error.code, result.error.detail))
             elif result.duplicate:

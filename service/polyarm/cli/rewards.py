@@ -33,8 +33,8 @@ def load(
 ) -> None:
     """Send a file of rewards. It is safe to run again, and lists the rows that were refused."""
     from polyarm.cli import display
-    from polyarm.cli.progress import watching_files
-    from polyarm.cli.reward_file import Loader, Refusal, layout
+    from polyarm.cli.progress import file_progress
+    from polyarm.cli.reward_file import Refusal, RewardLoader, reward_layout
     from polyarm.files.table import open_table
 
     given = {"reward": reward, "event": event, "replace": replace or None}
@@ -42,11 +42,11 @@ def load(
     refusals: list[Refusal] = []
     with (
         connect(url) as client,
-        watching_files("Loading") as opener,
-        open_table(file, layout(columns, shared), opener) as table,
+        file_progress("Loading") as opener,
+        open_table(file, reward_layout(columns, shared), opener) as table,
     ):
         typer.echo(table.describe(), err=True)
-        loader = Loader(client, id, shared, refusals.append if as_json else display.refusal)
+        loader = RewardLoader(client, id, shared, refusals.append if as_json else display.refusal)
         try:
             loader.load(table)
         except BaseException:

@@ -14,7 +14,7 @@ DatabaseUrl = Annotated[
 ]
 
 
-def _override(**options: object) -> None:
+def _set_environment(**options: object) -> None:
     """Options go into the environment, where worker processes find them too."""
     os.environ.update(
         {f"POLYARM_{name.upper()}": str(value) for name, value in options.items() if value is not None}
@@ -36,7 +36,7 @@ def serve(
     """Run the service, migrating its database first."""
     # The arrays are tiny, and idle BLAS threads would only take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _override(host=host, port=port, database_url=database, workers=workers)
+    _set_environment(host=host, port=port, database_url=database, workers=workers)
     from polyarm.api import server
     from polyarm.settings import read_settings
 
@@ -45,7 +45,7 @@ def serve(
 
 def migrate(database: DatabaseUrl = None) -> None:
     """Bring the database's schema up to this version's, without serving."""
-    _override(database_url=database)
+    _set_environment(database_url=database)
     from polyarm.migrations import runner
     from polyarm.settings import read_settings
     from polyarm.storage import catalog

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
-from polyarm.cli.policy_text import format_fields, parse_fields, parse_number_or_null, parse_policy
+from polyarm.cli.parsing import format_fields, parse_fields, parse_number_or_null, parse_policy
 
 if TYPE_CHECKING:
     from polyarm import EndDefinition, Experiment, RewardDefinition

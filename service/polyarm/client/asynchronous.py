@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx
 
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
-from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.exchange import POOL_LIMITS, Attempt, AttemptResult, Service, Steps
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
@@ -49,7 +49,7 @@ class AsyncClient:
         self._new_lane = _lane_maker(transport)
         self._lanes: set[httpx.AsyncBaseTransport] = {transport} if transport else set()
         self._free_lanes: list[httpx.AsyncBaseTransport] = []
-        self._turn = asyncio.Semaphore(LANES)
+        self._in_flight = asyncio.Semaphore(LANES)
 
     select = _awaitable(Calls.select)
     rank = _awaitable(Calls.rank)
@@ -109,15 +109,15 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _chunks(self, opening: Steps[httpx.Response]) -> AsyncIterator[bytes]:
-        async with self._lane() as lane, aclosing(await self._run(opening, lane)) as response:
+    async def _chunks(self, open_stream: Steps[httpx.Response]) -> AsyncIterator[bytes]:
+        async with self._lane() as lane, aclosing(await self._run(open_stream, lane)) as response:
             with self._service.reading_stream():
                 async for chunk in response.aiter_bytes():
                     yield chunk
 
-    async def _rows(self, shape: type[T], opening: Steps[httpx.Response]) -> AsyncIterator[T]:
-        decoder = LineDecoder(shape)
-        async for chunk in self._chunks(opening):
+    async def _rows(self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> AsyncIterator[T]:
+        decoder = LineDecoder(reply_type)
+        async for chunk in self._chunks(open_stream):
             for row in decoder.feed(chunk):
                 yield row
 
@@ -130,13 +130,13 @@ class AsyncClient:
             result: T = finished.value
             return result
 
-    async def _try(self, attempt: Attempt, held_lane: httpx.AsyncBaseTransport | None) -> Outcome:
+    async def _try(self, attempt: Attempt, held_lane: httpx.AsyncBaseTransport | None) -> AttemptResult:
         if attempt.pause:
             await asyncio.sleep(attempt.pause)
         try:
             async with (
                 asyncio.timeout(attempt.timeout),
-                self._turn,
+                self._in_flight,
                 nullcontext(held_lane) if held_lane else self._lane() as lane,
             ):
                 return await _send(lane, attempt)

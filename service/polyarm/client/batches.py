@@ -35,27 +35,27 @@ class PartialBatchError(PolyarmError):
         return f"{type(self).__name__}({str(self)!r})"
 
 
-class Reply(Protocol[T]):
+class BatchReply(Protocol[T]):
     results: list[T]
 
 
 def send_batch(
     service: Service,
-    shape: type[Reply[T]],
+    reply_type: type[BatchReply[T]],
     path: str,
     items: Iterable[Mapping[str, Any]],
-    repeatable: Callable[[Mapping[str, Any]], bool],
+    idempotent: Callable[[Mapping[str, Any]], bool],
 ) -> Steps[list[T]]:
     items = list(items)
     encoded = [encode(item) for item in items]  # all at once, so that none is sent if one cannot be
     results: list[T] = []
-    for part in _parts(encoded):
+    for part in _request_slices(encoded):
         body = ENVELOPE % b",".join(encoded[part])
         try:
             response = yield from service.request(
-                "POST", path, body, repeatable=all(map(repeatable, items[part]))
+                "POST", path, body, idempotent=all(map(idempotent, items[part]))
             )
-            results += decode(shape, response.content).results
+            results += decode(reply_type, response.content).results
         except PolyarmError as error:
             if not results:
                 raise
@@ -63,7 +63,7 @@ def send_batch(
     return results
 
 
-def _parts(encoded: list[bytes]) -> Iterator[slice]:
+def _request_slices(encoded: list[bytes]) -> Iterator[slice]:
     start = size = 0
     for index, item in enumerate(encoded):
         if index > start and (index - start == limits.BATCH_ITEMS or size + len(item) > ROOM_BYTES):

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 import httpx
 
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
-from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.exchange import POOL_LIMITS, Attempt, AttemptResult, Service, Steps
 from polyarm.client.helper_threads import HelperThreads
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
@@ -111,13 +111,13 @@ class Client:
         self._threads = HelperThreads()
         self._process = os.getpid()
 
-    def _chunks(self, opening: Steps[httpx.Response]) -> Iterator[bytes]:
-        with closing(self._run(opening)) as response, self._service.reading_stream():
+    def _chunks(self, open_stream: Steps[httpx.Response]) -> Iterator[bytes]:
+        with closing(self._run(open_stream)) as response, self._service.reading_stream():
             yield from response.iter_bytes()
 
-    def _rows(self, shape: type[T], opening: Steps[httpx.Response]) -> Iterator[T]:
-        decoder = LineDecoder(shape)
-        for chunk in self._chunks(opening):
+    def _rows(self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> Iterator[T]:
+        decoder = LineDecoder(reply_type)
+        for chunk in self._chunks(open_stream):
             yield from decoder.feed(chunk)
 
     def _run(self, steps: Steps[T]) -> T:
@@ -131,7 +131,7 @@ class Client:
             result: T = finished.value
             return result
 
-    def _try(self, attempt: Attempt) -> Outcome:
+    def _try(self, attempt: Attempt) -> AttemptResult:
         if attempt.pause:
             time.sleep(attempt.pause)
         try:

@@ -8,7 +8,7 @@ from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar, Unpack
 
 import httpx
 
-from polyarm.client.batches import Reply, send_batch
+from polyarm.client.batches import BatchReply, send_batch
 from polyarm.client.exchange import Service, Steps
 from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, with_plain_numbers
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
@@ -70,11 +70,13 @@ class Calls:
         If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
         With `no_arm_ok`, it is also returned if `eligible` leaves no arm to choose.
         """
-        body = _visit(key, eligible, context)
+        body = _visit_body(key, eligible, context)
         try:
-            decision = yield from self._draw(Decision, f"{experiment_path(experiment)}/select", body, timeout)
+            decision = yield from self._choose(
+                Decision, f"{experiment_path(experiment)}/select", body, timeout
+            )
         except PolyarmError as error:
-            if fallback is None or not _falls_back(error, no_arm_ok):
+            if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
             logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
             return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
@@ -99,11 +101,11 @@ class Calls:
         """
         if isinstance(fallback, str):
             raise PolyarmError(f"a ranking's fallback is a list of arms, such as [{fallback!r}]")
-        body = _visit(key, eligible, context) | {"count": count}
+        body = _visit_body(key, eligible, context) | {"count": count}
         try:
-            ranking = yield from self._draw(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
+            ranking = yield from self._choose(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
         except PolyarmError as error:
-            if fallback is None or not _falls_back(error, no_arm_ok):
+            if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
             arms = list(fallback)[:count]
             logger.warning("Experiment %r falls back to arms %r: %s", experiment, arms, error)
@@ -124,8 +126,8 @@ class Calls:
         context: Fields | None = None,
     ) -> Steps[Preview]:
         """Each arm's estimate and chance in a select like this one. Nothing is stored."""
-        body = _visit(key, eligible, context)
-        return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, repeatable=True)
+        body = _visit_body(key, eligible, context)
+        return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, idempotent=True)
 
     def reward(
         self,
@@ -148,16 +150,16 @@ class Calls:
         With `missing_ok`, so does a decision that is not found, as for a visitor who never had one.
         With a public key the reward counts, but there is no receipt either.
         """
-        target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
+        target = _without_none(**_without_omitted(decision_id=decision_id), key=key, arm=arm)
         if not target:
             if decision_id is None:
                 return None
             raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
-        body = {"reward": float(value), **target, **_stated(event=event), "replace": replace}
+        body = {"reward": float(value), **target, **_without_none(event=event), "replace": replace}
         path = f"{experiment_path(experiment)}/reward"
         try:
             response = yield from self._service.request(
-                "POST", path, body, repeatable=_counts_once(body), timeout=timeout
+                "POST", path, body, idempotent=_is_idempotent_reward(body), timeout=timeout
             )
         except ApiError as error:
             if missing_ok and error.code == "decision_not_found":
@@ -167,15 +169,15 @@ class Calls:
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects at once, each like `{"experiment": "cta", "key": "user-42"}`."""
-        return self._draw_batch(Decisions, "/batch/select", items)
+        return self._choose_batch(Decisions, "/batch/select", items)
 
     def rank_batch(self, items: Iterable[Fields]) -> Steps[list[Ranking | Failure]]:
         """Many rankings at once, each like `{"experiment": "shelf", "key": "ann", "count": 3}`."""
-        return self._draw_batch(Rankings, "/batch/rank", items)
+        return self._choose_batch(Rankings, "/batch/rank", items)
 
     def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
         """Many rewards at once, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
-        return send_batch(self._service, Receipts, "/batch/reward", items, repeatable=_counts_once)
+        return send_batch(self._service, Receipts, "/batch/reward", items, idempotent=_is_idempotent_reward)
 
     def create_experiment(
         self,
@@ -194,9 +196,9 @@ class Calls:
         sent = {
             name: value for name, value in settings.items() if value is not None or name == "keep_seconds"
         }
-        body = {"id": experiment, "arms": arms, **_given(**sent)}
+        body = {"id": experiment, "arms": arms, **_without_omitted(**sent)}
         try:
-            return (yield from self._send(Experiment, "POST", "/experiments", body, repeatable=exist_ok))
+            return (yield from self._send(Experiment, "POST", "/experiments", body, idempotent=exist_ok))
         except ApiError as error:
             if not (exist_ok and error.code == "experiment_exists"):
                 raise
@@ -236,9 +238,9 @@ class Calls:
         With `if_pinned`, the change is refused unless that arm, or with None no arm, is pinned now.
         """
         _check_names(settings, ChangedSettings)
-        body = _given(**settings, if_pinned=if_pinned)
+        body = _without_omitted(**settings, if_pinned=if_pinned)
         # A second attempt could be refused because of the first one's change.
-        return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=if_pinned is ...)
+        return self._send(Experiment, "PATCH", experiment_path(experiment), body, idempotent=if_pinned is ...)
 
     def revisions(
         self, experiment: str, *, limit: int | None = None, after: str | None = None
@@ -249,7 +251,7 @@ class Calls:
     def delete_experiment(self, experiment: str) -> Steps[None]:
         """Delete an experiment and its log, for good."""
         # The id is free at once, so a second attempt could delete its successor.
-        yield from self._service.request("DELETE", experiment_path(experiment), repeatable=False)
+        yield from self._service.request("DELETE", experiment_path(experiment), idempotent=False)
 
     def add_arm(
         self,
@@ -265,10 +267,10 @@ class Calls:
 
         With `features`, such as `{"colour": "red"}`, it starts from what similar arms have earned.
         """
-        body = _stated(
+        body = _without_none(
             name=name, payload=payload, active=active, history=history, features=with_plain_numbers(features)
         )
-        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, repeatable=False)
+        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, idempotent=False)
 
     def update_arm(
         self,
@@ -280,25 +282,25 @@ class Calls:
         features: Fields | EllipsisType | None = ...,
     ) -> Steps[Experiment]:
         """Activate or deactivate an arm, or replace its payload or its features."""
-        body = _given(active=active, payload=payload, features=with_plain_numbers(features))
-        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, repeatable=True)
+        body = _without_omitted(active=active, payload=payload, features=with_plain_numbers(features))
+        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, idempotent=True)
 
     def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
         """Remove an inactive arm. The log keeps its rows."""
-        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, repeatable=False)
+        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, idempotent=False)
 
     def alias(self, key: str | int, as_: str | int) -> Steps[int]:
         """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
         body = {"key": key, "as": as_}
-        return (yield from self._send(Aliased, "POST", "/alias", body, repeatable=True)).decisions
+        return (yield from self._send(Aliased, "POST", "/alias", body, idempotent=True)).decisions
 
     def alias_batch(self, items: Iterable[Fields]) -> Steps[list[Aliased | Failure]]:
         """Many aliases at once, each like `{"key": "anon-1", "as": "user-42"}`."""
-        return send_batch(self._service, Aliases, "/batch/alias", items, repeatable=lambda _: True)
+        return send_batch(self._service, Aliases, "/batch/alias", items, idempotent=lambda _: True)
 
     def forget(self, key: str | int) -> Steps[int]:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
-        return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, repeatable=True)).decisions
+        return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, idempotent=True)).decisions
 
     def report(self, experiment: str, *, versus: str | None = None) -> Steps[Report]:
         """The winner, if there is one yet, and each arm's value with its interval.
@@ -339,44 +341,46 @@ class Calls:
 
     def metrics(self) -> Steps[str]:
         """The service's metrics, in Prometheus's text format."""
-        return (yield from self._service.request("GET", "/metrics", repeatable=True)).text
+        return (yield from self._service.request("GET", "/metrics", idempotent=True)).text
 
-    def _draw(self, shape: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
+    def _choose(self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
         # A key of our own makes a retry return the first attempt's decision, where it would count a second.
         body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
         response = yield from self._service.request(
             "POST",
             path,
             body,
-            repeatable=not is_placeholder(body["key"]),
+            idempotent=not is_placeholder(body["key"]),
             timeout=self._select_timeout if timeout is None else timeout,
         )
-        return decode(shape, response.content)
+        return decode(reply_type, response.content)
 
-    def _draw_batch(self, shape: type[Reply[T]], path: str, items: Iterable[Fields]) -> Steps[list[T]]:
-        items = [{**item, **_stated(context=with_plain_numbers(item.get("context")))} for item in items]
-        return send_batch(self._service, shape, path, items, repeatable=_has_key)
+    def _choose_batch(
+        self, reply_type: type[BatchReply[T]], path: str, items: Iterable[Fields]
+    ) -> Steps[list[T]]:
+        items = [{**item, **_without_none(context=with_plain_numbers(item.get("context")))} for item in items]
+        return send_batch(self._service, reply_type, path, items, idempotent=_has_key)
 
     def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
-        return self._service.request("GET", path, query=query, repeatable=True, stream=True)
+        return self._service.request("GET", path, query=query, idempotent=True, stream=True)
 
     def _probe(self, path: str, timeout: float | None) -> Steps[None]:
-        response = yield from self._service.request("GET", path, repeatable=True, timeout=timeout)
+        response = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
         decode(Health, response.content)
 
-    def _get(self, shape: type[T], path: str, **query: str | int | None) -> Steps[T]:
-        response = yield from self._service.request("GET", path, query=query, repeatable=True)
-        return decode(shape, response.content)
+    def _get(self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
+        response = yield from self._service.request("GET", path, query=query, idempotent=True)
+        return decode(reply_type, response.content)
 
     def _send(
-        self, shape: type[T], method: str, path: str, body: Fields | None, *, repeatable: bool
+        self, reply_type: type[T], method: str, path: str, body: Fields | None, *, idempotent: bool
     ) -> Steps[T]:
-        response = yield from self._service.request(method, path, body, repeatable=repeatable)
-        return decode(shape, response.content)
+        response = yield from self._service.request(method, path, body, idempotent=idempotent)
+        return decode(reply_type, response.content)
 
 
-def _visit(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
-    return _stated(key=key, eligible=eligible, context=with_plain_numbers(context))
+def _visit_body(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
+    return _without_none(key=key, eligible=eligible, context=with_plain_numbers(context))
 
 
 def _check_names(settings: Mapping[str, object], known: type) -> None:
@@ -386,7 +390,7 @@ def _check_names(settings: Mapping[str, object], known: type) -> None:
             raise TypeError(f"got an unexpected keyword argument {name!r}")
 
 
-def _falls_back(error: PolyarmError, no_arm_ok: bool) -> bool:
+def _should_fall_back(error: PolyarmError, no_arm_ok: bool) -> bool:
     if isinstance(error, ApiError):
         return no_arm_ok and error.code == "no_eligible_arm"
     return isinstance(error, UnreachableError)
@@ -396,14 +400,14 @@ def _has_key(visit: Fields) -> bool:
     return not is_placeholder(str(visit.get("key")))
 
 
-def _counts_once(reward: Fields) -> bool:
+def _is_idempotent_reward(reward: Fields) -> bool:
     """By arm, a repeat would settle another decision. By key, a named event says that it is one."""
     return reward.get("decision_id") is not None or reward.get("event") is not None
 
 
-def _given(**fields: object) -> dict[str, object]:
+def _without_omitted(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not ...}
 
 
-def _stated(**fields: object) -> dict[str, object]:
+def _without_none(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}

@@ -42,8 +42,8 @@ class Attempt:
 
 
 T = TypeVar("T")
-Outcome: TypeAlias = httpx.Response | httpx.RequestError | TimeoutError
-Steps: TypeAlias = Generator[Attempt, Outcome, T]
+AttemptResult: TypeAlias = httpx.Response | httpx.RequestError | TimeoutError
+Steps: TypeAlias = Generator[Attempt, AttemptResult, T]
 
 
 class Service:
@@ -67,15 +67,15 @@ class Service:
         path: str,
         body: object = None,
         *,
-        repeatable: bool,
+        idempotent: bool,
         query: Mapping[str, str | int | None] | None = None,
         timeout: float | None = None,
         stream: bool = False,
     ) -> Steps[httpx.Response]:
-        """A successful reply, or an error. `repeatable` says that applying the request twice does no harm."""
+        """A successful reply, or an error. `idempotent` says that applying the request twice does no harm."""
         timeout = self._timeout if timeout is None else timeout
         deadline = time.monotonic() + timeout
-        url = wire.address(self.url + path, query or {})
+        url = wire.build_url(self.url + path, query or {})
         content = body if body is None or isinstance(body, bytes) else wire.encode(body)
         pause, backoff, sent = 0.0, FIRST_PAUSE_SECONDS, False
         reason = f"no answer within {timeout:g} s"
@@ -93,31 +93,31 @@ class Service:
                 if outcome.is_success:
                     return outcome
                 if outcome.status_code not in UNAVAILABLE_STATUSES:
-                    raise wire.refusal(outcome)
+                    raise wire.api_error(outcome)
             # The last attempt may have next to no time, and its timeout says less than the failure before it.
-            reason = _failure(outcome) or reason
+            reason = _failure_reason(outcome) or reason
             sent = sent or not isinstance(outcome, NEVER_SENT)
-            if sent and not repeatable:
+            if sent and not idempotent:
                 break
             pause, backoff = _jitter.uniform(backoff / 2, backoff), min(2 * backoff, LONGEST_PAUSE_SECONDS)
 
-        doubt = "; the request may have been applied" if sent and method != "GET" else ""
-        raise UnreachableError(f"cannot reach the service at {self.url}: {reason}{doubt}")
+        warning = "; the request may have been applied" if sent and method != "GET" else ""
+        raise UnreachableError(f"cannot reach the service at {self.url}: {reason}{warning}")
 
     @contextmanager
     def reading_stream(self) -> Iterator[None]:
         try:
             yield
         except httpx.RequestError as error:
-            reason = _failure(error) or f"nothing came for {self._timeout:g} s"
+            reason = _failure_reason(error) or f"nothing came for {self._timeout:g} s"
             raise UnreachableError(f"the reply from {self.url} broke off before its end: {reason}") from error
 
 
-def _failure(outcome: Outcome) -> str | None:
+def _failure_reason(outcome: AttemptResult) -> str | None:
     """What went wrong, unless time simply ran out."""
     if isinstance(outcome, httpx.Response):
         is_ours = outcome.headers.get("Content-Type", "").startswith("application/problem+json")
-        return str(wire.refusal(outcome)) if is_ours else f"{outcome.status_code} {outcome.reason_phrase}"
+        return str(wire.api_error(outcome)) if is_ours else f"{outcome.status_code} {outcome.reason_phrase}"
     if isinstance(outcome, TimeoutError | httpx.TimeoutException):
         return None
     return str(outcome) or "the connection was lost"

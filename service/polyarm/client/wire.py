@@ -35,7 +35,7 @@ def arm_path(experiment: str, arm: str) -> str:
     return f"{experiment_path(experiment)}/arms/{quote(str(arm), safe='', errors='surrogatepass')}"
 
 
-def address(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
+def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
     params = {name: value for name, value in query.items() if value is not None}
     try:
         return httpx.URL(url, params=params) if params else httpx.URL(url)
@@ -64,13 +64,13 @@ def encode(body: object) -> bytes:
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+def _adapter(reply_type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(reply_type)
 
 
-def decode(shape: type[T], content: bytes) -> T:
+def decode(reply_type: type[T], content: bytes) -> T:
     try:
-        value: T = _adapter(shape).validate_json(content)  # type: ignore[arg-type]
+        value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
     except ValidationError as error:
         raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
     return value
@@ -91,7 +91,7 @@ def decode_receipt(content: bytes) -> Receipt | None:
         return None
 
 
-def refusal(response: httpx.Response) -> ApiError:
+def api_error(response: httpx.Response) -> ApiError:
     try:
         problem = decode(Problem, response.content)
     except PolyarmError as error:
@@ -102,8 +102,8 @@ def refusal(response: httpx.Response) -> ApiError:
 class LineDecoder(Generic[T]):
     """Rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
-    def __init__(self, shape: type[T]) -> None:
-        self._shape = shape
+    def __init__(self, reply_type: type[T]) -> None:
+        self._shape = reply_type
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> list[T]:

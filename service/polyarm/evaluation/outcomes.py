@@ -8,10 +8,10 @@ from types import EllipsisType
 from typing import TypeAlias
 
 from polyarm.errors import PolyarmError
-from polyarm.evaluation.weighing import Sums
+from polyarm.evaluation.weighing import WeightedSums
 
-LEAST_SIZE = 100
-LEAST_EARNERS = 10
+LEAST_EFFECTIVE_SIZE = 100
+LEAST_EFFECTIVE_REWARDS = 10
 FEW_PENDING = 0.01
 
 # What a decision with no reward is worth. None leaves it uncounted, and `...` means that nobody has said.
@@ -22,7 +22,7 @@ class CannotTellError(PolyarmError):
     """The log holds too little to say what the policy would have earned. The message says what is missing."""
 
 
-class GapError(CannotTellError):
+class CoverageError(CannotTellError):
     """The policy's arms had no chance in a part of the log."""
 
 
@@ -42,8 +42,8 @@ class Evaluation:
 class Outcomes:
     def __init__(self, default: Default) -> None:
         self._default = default
-        self._settled, self._pending, self._expired = Sums(), Sums(), Sums()
-        self._before_pending: tuple[Sums, Sums] | None = None  # the settled and the expired
+        self._settled, self._pending, self._expired = WeightedSums(), WeightedSums(), WeightedSums()
+        self._before_pending: tuple[WeightedSums, WeightedSums] | None = None  # the settled and the expired
         self._lowest, self._highest = 0.0, 1.0
         self._only_clicks = True
 
@@ -65,7 +65,7 @@ class Outcomes:
         """Among open decisions only the quick successes are known, so they are left out where that can be."""
         settled, pending, expired = self._settled, self._pending, self._expired
         if not self._before_pending:
-            return self._judge(settled, expired)
+            return self._checked_estimate(settled, expired)
 
         total = settled.decisions + pending.decisions + expired.decisions
         are_few = pending.decisions <= FEW_PENDING * total
@@ -73,7 +73,7 @@ class Outcomes:
         if not are_few and 2 * closed >= total - pending.decisions:
             with suppress(CannotTellError):
                 note = f"Left out the newest {total - closed:,}, whose rewards may still come."
-                return self._judge(*self._before_pending, note)
+                return self._checked_estimate(*self._before_pending, note)
 
         default = 0.0 if self._default is ... and self._only_clicks else self._default
         if default is ... and not are_few:
@@ -82,30 +82,32 @@ class Outcomes:
                 "reward is worth; give the experiment's reward.default, as in --default 0 or --default null"
             )
         if default is None or default is ...:
-            return self._judge(settled, expired + pending, f"Left out {pending.decisions:,} still pending.")
+            return self._checked_estimate(
+                settled, expired + pending, f"Left out {pending.decisions:,} still pending."
+            )
         note = f"This is the value so far: {pending.decisions:,} are still pending, and count as {default:g}."
-        return self._judge(settled + pending.all_earning(default), expired, note)
+        return self._checked_estimate(settled + pending.with_reward(default), expired, note)
 
-    def _judge(self, counted: Sums, uncounted: Sums, *notes: str) -> Evaluation:
-        if not counted.effective_size >= LEAST_SIZE:
+    def _checked_estimate(self, counted: WeightedSums, uncounted: WeightedSums, *notes: str) -> Evaluation:
+        if not counted.effective_size >= LEAST_EFFECTIVE_SIZE:
             raise CannotTellError(
                 f"the log seldom did what this policy does: its {counted.decisions:,} counted decisions are "
-                f"worth {counted.effective_size:,.1f} of the policy's own, and {LEAST_SIZE} are needed. "
-                "More traffic helps, and so does a min_probability"
+                f"worth {counted.effective_size:,.1f} of the policy's own, and "
+                f"{LEAST_EFFECTIVE_SIZE} are needed. More traffic helps, and so does a min_probability"
             )
         drawn = counted + uncounted
         if abs((share := drawn.weights / drawn.decisions) - 1) > 3 / math.sqrt(drawn.effective_size):
-            raise GapError(
+            raise CoverageError(
                 f"the log tried this policy's choices {share:.0%} as often as its probabilities imply, so "
                 "at some times, or for some visitors, they had next to no chance"
             )
         is_rate = (self._lowest, self._highest) == (0, 1)
         if not (counted.rewards or counted.weighted_magnitudes):
             raise CannotTellError("no decision has earned anything yet")
-        if not is_rate and counted.effective_earners < LEAST_EARNERS:
+        if not is_rate and counted.effective_rewards < LEAST_EFFECTIVE_REWARDS:
             raise CannotTellError(
-                f"the value rests on about {counted.effective_earners:.1f} large rewards, and "
-                f"{LEAST_EARNERS} are needed. More traffic helps"
+                f"the value rests on about {counted.effective_rewards:.1f} large rewards, and "
+                f"{LEAST_EFFECTIVE_REWARDS} are needed. More traffic helps"
             )
         low, high = counted.interval(self._lowest, self._highest)
         if self._expired.decisions:

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from polyarm.errors import PolyarmError
-from polyarm.evaluation.outcomes import CannotTellError, Default, Evaluation, GapError, Outcomes
-from polyarm.evaluation.rules import Proofreader, Rules, unknown
+from polyarm.evaluation.outcomes import CannotTellError, CoverageError, Default, Evaluation, Outcomes
+from polyarm.evaluation.rules import Rules, TypoChecker, describe_unknown
 from polyarm.files.log import LogRow
 from polyarm.schemas.replies import LoggedDecision
 
@@ -38,7 +38,7 @@ class Replay:
     def __init__(self, policy: Policy, default: Default) -> None:
         self._policy = policy
         self._default = default
-        self._proofreader = Proofreader(policy) if isinstance(policy, Rules) else None
+        self._typo_checker = TypoChecker(policy) if isinstance(policy, Rules) else None
         self._arms: set[str] = set()
         self._last_drawn: dict[str, datetime | None] = {}
         self._left_out: Counter[str] = Counter()
@@ -54,15 +54,15 @@ class Replay:
     def add(self, decision: Logged) -> None:
         arm, probability, context = decision.arm, decision.probability, decision.context or {}
         self._arms.add(arm)
-        if self._proofreader:
-            self._proofreader.read(context)
+        if self._typo_checker:
+            self._typo_checker.read(context)
         if not probability:
             self._left_out["that were never drawn, but logged for a reward by arm"] += 1
         elif (decision.position or 1) > 1:
             self._left_out["below the top of a ranked list"] += 1
         elif decision.eligible is not None and len(decision.eligible) < 2:
             self._left_out["that had one arm to choose from, as under a pin"] += 1
-        elif chances := self._chances(self._policy(context), decision.eligible):
+        elif chances := self._policy_probabilities(self._policy(context), decision.eligible):
             if arm not in self._last_drawn and self._shortfall[arm] * probability > SURELY_ABSENT_DRAWS:
                 self._notes = [f"It starts{_at(decision.decided_at)}, when {arm!r} was first drawn."]
                 self._left_out["from before that"] += self._weighed
@@ -77,7 +77,7 @@ class Replay:
         else:
             self._left_out["for which the policy names no eligible arm"] += 1
 
-    def _chances(self, choice: Choice, eligible: Collection[str] | None) -> dict[str, float]:
+    def _policy_probabilities(self, choice: Choice, eligible: Collection[str] | None) -> dict[str, float]:
         if isinstance(choice, Mapping):
             if not all(0 <= chance <= 1 for chance in choice.values()):
                 raise PolyarmError(f"a policy's chances must lie between 0 and 1, unlike {choice!r}")
@@ -100,15 +100,17 @@ class Replay:
     def evaluate(self) -> Evaluation:
         if not self._arms:
             raise CannotTellError("the log has no decisions")
-        remarks = self._proofreader.remarks(self._arms) if self._proofreader else []
+        remarks = self._typo_checker.check(self._arms) if self._typo_checker else []
         left_out = [f"Left out {count:,} {why}." for why, count in self._left_out.items()]
         if not self._weighed:
             raise CannotTellError(" ".join(["no decision can be used.", *left_out]))
         if never_shown := sorted(self._shortfall.keys() - self._arms):
-            raise CannotTellError(f"the log never shows {unknown('arm', never_shown[0], self._arms)}")
+            raise CannotTellError(
+                f"the log never shows {describe_unknown('arm', never_shown[0], self._arms)}"
+            )
         try:
             evaluation = self._outcomes.evaluate()
-        except GapError as error:
+        except CoverageError as error:
             arm = max(self._shortfall, key=lambda arm: abs(self._shortfall[arm]))
             raise CannotTellError(
                 f"{error}. That is most so for {arm!r}, last drawn{_at(self._last_drawn.get(arm))}. "

@@ -9,10 +9,10 @@ from pydantic_core import core_schema
 
 from polyarm.errors import PolyarmError
 from polyarm.fields import Flag, Input, Name, Number
-from polyarm.files.table import listed
+from polyarm.files.table import quoted_list
 
 MOST_RULES = 10_000
-MOST_WORDS_KEPT = 1_000
+MOST_VALUES_KEPT = 1_000
 CONDITION_FORMS = 'must be a value, a list of values, or a range such as {"at_least": 50, "below": 100}'
 
 Value = Flag | Annotated[int, Field(strict=True)] | Number | str | None
@@ -60,19 +60,19 @@ class Rules:
     def __call__(self, context: Mapping[str, Any]) -> Iterator[str]:
         """The arm of every rule that matches, so that one whose arm is not eligible gives way to the next."""
         for rule in self.rules:
-            if all(_meets(context.get(field), condition) for field, condition in rule.when.items()):
+            if all(_matches(context.get(field), condition) for field, condition in rule.when.items()):
                 yield rule.arm
 
 
-def _meets(value: object, condition: Any) -> bool:
+def _matches(value: object, condition: Any) -> bool:
     if isinstance(value, list):
-        return any(_meets(item, condition) for item in value)
+        return any(_matches(item, condition) for item in value)
     if type(condition) is Range:
         return isinstance(value, int | float) and condition.at_least <= value < condition.below
     return value in condition if isinstance(condition, list) else value == condition
 
 
-class Proofreader:
+class TypoChecker:
     """A misspelt rule would never match, and the rules after it would be evaluated in its place."""
 
     def __init__(self, rules: Rules) -> None:
@@ -87,28 +87,28 @@ class Proofreader:
         self._fields: set[str] = set()
 
     def read(self, context: Mapping[str, Any]) -> None:
-        if len(self._fields) < MOST_WORDS_KEPT:
+        if len(self._fields) < MOST_VALUES_KEPT:
             self._fields.update(context)
         for field, seen in self._values.items():
             value = context.get(field)
             for item in value if isinstance(value, list) else [value]:
                 if not (isinstance(item, dict | list) or item in seen):
                     self._unmet = [
-                        each for each in self._unmet if each[1] != field or not _meets(item, each[2])
+                        each for each in self._unmet if each[1] != field or not _matches(item, each[2])
                     ]
-                    if len(seen) < MOST_WORDS_KEPT:
+                    if len(seen) < MOST_VALUES_KEPT:
                         seen.add(item)
 
-    def remarks(self, arms: Collection[str]) -> list[str]:
+    def check(self, arms: Collection[str]) -> list[str]:
         """Notes on the conditions that no decision met. One that looks like a mistake raises."""
         for number, rule in enumerate(self._rules, start=1):
             place = f"rule {number}: " if rule.when or len(self._rules) > 1 else ""
             if rule.arm not in arms:
-                raise PolyarmError(f"{place}the log never shows {unknown('arm', rule.arm, arms)}")
+                raise PolyarmError(f"{place}the log never shows {describe_unknown('arm', rule.arm, arms)}")
             for field in rule.when:
                 if self._values[field] <= {None}:
                     raise PolyarmError(
-                        f"{place}no context has {unknown('field', field, self._fields - {field})}"
+                        f"{place}no context has {describe_unknown('field', field, self._fields - {field})}"
                     )
         notes = []
         for number, field, condition in self._unmet:
@@ -116,7 +116,7 @@ class Proofreader:
             if type(condition) is Range:
                 if not any(isinstance(value, int | float) for value in seen):
                     raise PolyarmError(f"rule {number}: {field!r} is never a number, so it has no range")
-            elif (meant := _likeliest(condition, seen)) is not None:
+            elif (meant := _closest_match(condition, seen)) is not None:
                 raise PolyarmError(
                     f"rule {number}: {field!r} is never {condition!r}; did you mean {meant!r}?"
                 )
@@ -124,15 +124,15 @@ class Proofreader:
         return notes
 
 
-def unknown(kind: str, name: str, known: Collection[str]) -> str:
-    if (meant := _likeliest(name, known)) is not None:
+def describe_unknown(kind: str, name: str, known: Collection[str]) -> str:
+    if (meant := _closest_match(name, known)) is not None:
         return f"the {kind} {name!r}; did you mean {meant!r}?"
     return f"the {kind} {name!r}; " + (
-        f"there are only {listed(sorted(known))}" if known else "there are none"
+        f"there are only {quoted_list(sorted(known))}" if known else "there are none"
     )
 
 
-def _likeliest(value: object, known: Collection[object]) -> object:
+def _closest_match(value: object, known: Collection[object]) -> object:
     """A known value that this one may be a slip for. Numbers that look alike are simply different."""
     by_spelling = {str(each).casefold(): each for each in known}
     spelling = str(value).casefold()

@@ -11,7 +11,7 @@ TIGHTEST_NEAR_SIZE = 25
 
 
 @dataclass(slots=True)
-class Sums:
+class WeightedSums:
     decisions: int = 0
     rewards: float = 0.0
     weights: float = 0.0
@@ -35,12 +35,14 @@ class Sums:
             self.twice_weighted_rewards += weight * weighted
             self.twice_weighted_squares += weighted * weighted
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "WeightedSums") -> "WeightedSums":
+        return WeightedSums(
+            *(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True))
+        )
 
-    def all_earning(self, reward: float) -> "Sums":
+    def with_reward(self, reward: float) -> "WeightedSums":
         """The same decisions, if each had this reward."""
-        return Sums(
+        return WeightedSums(
             decisions=self.decisions,
             rewards=self.decisions * reward,
             weights=self.weights,
@@ -62,7 +64,7 @@ class Sums:
         return self.weights / self.squared_weights * self.weights if self.squared_weights else 0.0
 
     @property
-    def effective_earners(self) -> float:
+    def effective_rewards(self) -> float:
         """How many of those carry the value, as a few large orders may."""
         if not self.weighted_squares:
             return 0.0

@@ -31,13 +31,13 @@ def without_formula_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def moment(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     """An ISO 8601 time, in UTC unless it says otherwise."""
     time = datetime.fromisoformat(text)
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def count(cell: object, role: str) -> int:
+def parse_count(cell: object, field: str) -> int:
     """A whole number. Reports leave a blank or a dash where there was nothing to count."""
     if (text := str(cell)).isdecimal() and len(text) <= 15:
         return int(text)
@@ -48,10 +48,10 @@ def count(cell: object, role: str) -> int:
     if text.lower() in FLAGS:
         return FLAGS[text.lower()]
     found = "but the row ends before it" if cell is None else f"not {text[:40]!r}"
-    raise ValueError(f"{role} must be a whole number, written like 1234 or 1,234, {found}")
+    raise ValueError(f"{field} must be a whole number, written like 1234 or 1,234, {found}")
 
 
-def amount(cell: object, role: str, delimiter: str | None) -> float:
+def parse_amount(cell: object, field: str, delimiter: str | None) -> float:
     """Any number, such as -5, $1,234.50 or 19,99 €. Where countries would read it differently, it raises."""
     text = "" if cell is None else str(cell).lower()
     # Where the point sets thousands apart, spreadsheets part their cells with semicolons.
@@ -71,5 +71,5 @@ def amount(cell: object, role: str, delimiter: str | None) -> float:
         return readings.pop()
     if readings:
         small, large = sorted(readings, key=abs)
-        raise ValueError(f"{role} {cell!r} is read differently by country; write {large:.0f} or {small:.4f}")
-    raise ValueError(f"{role} must be a number, not {str(cell)[:40]!r}" if text else f"it has no {role}")
+        raise ValueError(f"{field} {cell!r} is read differently by country; write {large:.0f} or {small:.4f}")
+    raise ValueError(f"{field} must be a number, not {str(cell)[:40]!r}" if text else f"it has no {field}")

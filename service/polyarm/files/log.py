@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from polyarm import limits
-from polyarm.files.cells import amount, moment
+from polyarm.files.cells import parse_amount, parse_time
 from polyarm.files.table import Layout, Opener, Row, open_table
 from polyarm.schemas.replies import Outcome
 
@@ -46,11 +46,11 @@ _log_row = TypeAdapter(LogRow)
 def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]:
     """The rows of an export, in JSON lines or CSV, one at a time."""
     with open_table(path, LAYOUT, opener) as table:
-        if "cursor" in table.places:
+        if "cursor" in table.indexes:
             raise ValueError("it is a change feed, in which a decision may stand many times; give an export")
         for line, row in table.rows:
             try:
-                yield _decision(row, table.delimiter)
+                yield _parse_row(row, table.delimiter)
             except ValidationError as error:
                 [fault, *_] = error.errors()
                 raise ValueError(f"line {line}: {fault['loc'][0]}: {fault['msg']}") from None
@@ -58,7 +58,7 @@ def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]
                 raise ValueError(f"line {line}: {error}") from None
 
 
-def _decision(row: Row, delimiter: str | None) -> LogRow:
+def _parse_row(row: Row, delimiter: str | None) -> LogRow:
     if isinstance(row, ValueError):
         raise row
     if delimiter and row["reward"] is None:
@@ -67,11 +67,11 @@ def _decision(row: Row, delimiter: str | None) -> LogRow:
     for name, value in fields.items():
         if isinstance(value, str):
             if name in NUMBERS:
-                fields[name] = amount(value, name, delimiter)
+                fields[name] = parse_amount(value, name, delimiter)
             elif name in NESTED:
                 fields[name] = _from_json(value, name)
             elif name == "decided_at":
-                fields[name] = _time(value)
+                fields[name] = _time_or_none(value)
     return _log_row.validate_python(fields)
 
 
@@ -82,9 +82,9 @@ def _from_json(text: str, name: str) -> object:
         raise ValueError(f"{name} must be JSON, not {text[:40]!r}") from None
 
 
-def _time(text: str) -> datetime | None:
+def _time_or_none(text: str) -> datetime | None:
     """None for a time that a spreadsheet has respelt, since most evaluations need none."""
     try:
-        return moment(text)
+        return parse_time(text)
     except ValueError:
         return None

@@ -20,76 +20,82 @@ HEADER_WITHIN_LINES = 100
 DELIMITERS = "\t;,|"  # A column's name is likelier to hold a comma than a tab or a semicolon.
 MOST_NAMES_LISTED = 40
 
-# A row's values by role, or what is wrong with it. CSV gives text, and None past the end of a short row.
+# A row's values by field, or what is wrong with it. CSV gives text, and None past the end of a short row.
 Row: TypeAlias = dict[str, Any] | ValueError
 Opener: TypeAlias = Callable[[Path], Any]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns to look for. Each role has patterns for its column's `plain` name, the preferred first."""
+    """The columns to look for. Each field has patterns for its column's normalised name, best first."""
 
     patterns: Mapping[str, Sequence[str]]
-    required: Sequence[str]  # roles, or alternatives such as "key or decision_id"
+    required: Sequence[str]  # fields, or alternatives such as "key or decision_id"
     advice: str  # what to do when the columns cannot be told
 
     def find(self, names: Sequence[str]) -> dict[str, list[int]]:
-        """The places of the columns that could play each role."""
-        plain_names = list(enumerate(map(plain, names)))
+        """The indexes of the columns that could play each field."""
+        normalised = list(enumerate(map(normalised_name, names)))
         found: dict[str, list[int]] = {}
-        for role, patterns in self.patterns.items():
+        for field, patterns in self.patterns.items():
             for pattern in patterns:
-                if places := [place for place, name in plain_names if re.fullmatch(pattern, name)]:
-                    found.setdefault(role, places)
+                if indexes := [index for index, name in normalised if re.fullmatch(pattern, name)]:
+                    found.setdefault(field, indexes)
         return found
 
     def missing(self, names: Sequence[str]) -> list[str]:
         found = self.find(names)
-        return [roles for roles in self.required if found.keys().isdisjoint(roles.split(" or "))]
+        return [
+            alternatives
+            for alternatives in self.required
+            if found.keys().isdisjoint(alternatives.split(" or "))
+        ]
 
-    def places(self, names: Sequence[str]) -> dict[str, int]:
+    def indexes(self, names: Sequence[str]) -> dict[str, int]:
         if missing := self.missing(names):
             raise self._refusal(f"found no column for {', nor for '.join(missing)}", names)
         found = self.find(names)
-        for role, places in found.items():
-            if len(places) > 1:
-                rivals = " or ".join(repr(names[place]) for place in places[:MOST_NAMES_LISTED])
-                raise self._refusal(f"the column for {role} is ambiguous: it could be {rivals}", names)
-        return {role: place for role, [place] in found.items()}
+        for field, indexes in found.items():
+            if len(indexes) > 1:
+                rivals = " or ".join(repr(names[index]) for index in indexes[:MOST_NAMES_LISTED])
+                raise self._refusal(f"the column for {field} is ambiguous: it could be {rivals}", names)
+        return {field: index for field, [index] in found.items()}
 
     def _refusal(self, cause: str, names: Sequence[str]) -> ValueError:
-        return ValueError(f"{cause}. The columns are {listed(names)}. {self.advice}")
+        return ValueError(f"{cause}. The columns are {quoted_list(names)}. {self.advice}")
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     names: list[str]  # of all the columns; in JSON lines, those of an early row
-    places: dict[str, int]  # of those that are read, by role
+    indexes: dict[str, int]  # of those that are read, by field
     delimiter: str | None
     rows: Iterator[tuple[int, Row]]  # each with the number of its line
 
     def describe(self) -> str:
-        read = ", ".join(f"{role} from {self.names[place]!r}" for role, place in self.places.items())
-        unread = [name for place, name in enumerate(self.names) if name and place not in self.places.values()]
-        return f"Read {read}." + (f" Not read: {listed(unread)}." if unread else "")
+        read = ", ".join(f"{field} from {self.names[index]!r}" for field, index in self.indexes.items())
+        unread = [
+            name for index, name in enumerate(self.names) if name and index not in self.indexes.values()
+        ]
+        return f"Read {read}." + (f" Not read: {quoted_list(unread)}." if unread else "")
 
 
-def plain(name: str) -> str:
+def normalised_name(name: str) -> str:
     return re.sub(r"(?:[^\w%]|_)+", " ", name).strip().casefold()
 
 
-def named(name: str) -> list[str]:
+def patterns_for(name: str) -> list[str]:
     """The patterns of a column that the user has named."""
-    return [re.escape(plain(name))]
+    return [re.escape(normalised_name(name))]
 
 
-def listed(names: Sequence[str]) -> str:
+def quoted_list(names: Sequence[str]) -> str:
     more = ", ..." if len(names) > MOST_NAMES_LISTED else ""
     return ", ".join(repr(name[:60]) for name in names[:MOST_NAMES_LISTED]) + more
 
 
 @contextmanager
-def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -> Iterator[Table]:
+def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -> Iterator[TableFile]:
     """A ValueError in the block becomes a PolyarmError that names the file. `opener` gives its bytes."""
     try:
         source = opener(Path(path)) if opener else Path(path).open("rb", buffering=0)  # noqa: SIM115
@@ -99,14 +105,14 @@ def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -
         try:
             # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart in any text, and guesses at nothing else.
             lines = io.TextIOWrapper(file, encoding=json.detect_encoding(file.peek(4)))
-            yield _table(lines, layout)
+            yield _read_header(lines, layout)
         except UnicodeError:
             raise PolyarmError(f'{path}: it is not UTF-8 or UTF-16 text; save it as "CSV UTF-8"') from None
         except ValueError as error:
             raise PolyarmError(f"{path}: {error}") from None
 
 
-def _table(lines: Iterator[str], layout: Layout) -> Table:
+def _read_header(lines: Iterator[str], layout: Layout) -> TableFile:
     head = list(islice(lines, HEADER_WITHIN_LINES))
     if not (start := "".join(head).strip()):
         raise ValueError("it is empty")
@@ -114,16 +120,18 @@ def _table(lines: Iterator[str], layout: Layout) -> Table:
         raise ValueError("it looks like one JSON document; give JSON lines, with an object on each line")
     if objects := [list(fields) for fields in map(_json_object, head) if fields]:
         names = min(objects, key=partial(_distance_from_header, layout))
-        return Table(names, layout.places(names), None, _json_rows(chain(head, lines), layout))
+        return TableFile(names, layout.indexes(names), None, _json_rows(chain(head, lines), layout))
 
     # The header is the first line that lacks no column. Failing that, the likeliest one gives the message.
     splits = [
-        (number, mark, _split(line, mark)) for number, line in enumerate(head, 1) for mark in DELIMITERS
+        (number, delimiter, _split(line, delimiter))
+        for number, line in enumerate(head, 1)
+        for delimiter in DELIMITERS
     ]
     number, delimiter, names = min(splits, key=lambda split: _distance_from_header(layout, split[2]))
-    places = layout.places(names)
-    rows = _csv_rows(chain(head[number:], lines), number, delimiter, names, places)
-    return Table(names, places, delimiter, rows)
+    indexes = layout.indexes(names)
+    rows = _csv_rows(chain(head[number:], lines), number, delimiter, names, indexes)
+    return TableFile(names, indexes, delimiter, rows)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -137,12 +145,12 @@ def _distance_from_header(layout: Layout, names: list[str]) -> tuple[int, int]:
 
 
 def _csv_rows(
-    lines: Iterator[str], header_line: int, delimiter: str, names: list[str], places: dict[str, int]
+    lines: Iterator[str], header_line: int, delimiter: str, names: list[str], indexes: dict[str, int]
 ) -> Iterator[tuple[int, Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.BODY_BYTES))  # a log's `eligible` can be long
     # Without `strict`, a quote that is never closed would silently swallow the rest of the file.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, last_read = header_line + 1, max(places.values())
+    line, last_read = header_line + 1, max(indexes.values())
     try:
         for row in reader:
             cells = list(map(str.strip, row))
@@ -151,8 +159,8 @@ def _csv_rows(
                 yield line, ValueError(f"it has more cells than the header; {advice}")
             elif any(cells) and cells != names:  # files that were joined repeat their header
                 values = {
-                    role: without_formula_guard(cells[place]) if place < len(cells) else None
-                    for role, place in places.items()
+                    field: without_formula_guard(cells[index]) if index < len(cells) else None
+                    for field, index in indexes.items()
                 }
                 yield line, values | {"first_cell": cells[0]}
             line = header_line + reader.line_num + 1
@@ -161,12 +169,12 @@ def _csv_rows(
 
 
 def _json_rows(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]]:
-    places_of = lru_cache(layout.places)  # rows need not have the same fields
+    indexes_of = lru_cache(layout.indexes)  # rows need not have the same fields
     for line, text in enumerate(lines, start=1):
         if fields := _json_object(text):
             values = list(fields.values())
             try:
-                yield line, {role: values[place] for role, place in places_of(tuple(fields)).items()}
+                yield line, {field: values[index] for field, index in indexes_of(tuple(fields)).items()}
             except ValueError as error:
                 yield line, error
         elif text.strip():

@@ -37,7 +37,7 @@ class BulkContext(EvaluationContext):
     ] = []
 
 
-class Evaluation(BaseModel):
+class EvaluationRequest(BaseModel):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"context": {"targetingKey": "user-42", "device": "ios"}}]}
     )
@@ -45,7 +45,7 @@ class Evaluation(BaseModel):
     context: EvaluationContext = Field(default_factory=EvaluationContext)
 
 
-class BulkEvaluation(BaseModel):
+class BulkEvaluationRequest(BaseModel):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"context": {"targetingKey": "user-42", "experiments": ["cta"]}}]}
     )

@@ -16,11 +16,11 @@ from polyarm.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.ofrep import (
-    BulkEvaluation,
+    BulkEvaluationRequest,
     ErrorCode,
     Evaluated,
-    Evaluation,
     EvaluationFailure,
+    EvaluationRequest,
     FlagFailure,
     FlagMetadata,
     Flags,
@@ -67,7 +67,7 @@ def _failure_response(error: Exception, key: str | None = None) -> Response:
 async def evaluate_flag(
     engine: RunningEngine,
     key: Annotated[str, Path(description="The experiment's id", examples=["cta"])],
-    body: Evaluation,
+    body: EvaluationRequest,
 ) -> Evaluated:
     """A select, as OFREP describes it. `targetingKey` is the key; the other attributes are the context."""
     return await evaluate_one(engine, key, body.context.as_select(SelectRequest))
@@ -79,7 +79,7 @@ async def evaluate_flag(
 @allow("app")
 @failing_as(_failure_response)
 @fast
-async def evaluate_flags(engine: RunningEngine, body: BulkEvaluation) -> Flags:
+async def evaluate_flags(engine: RunningEngine, body: BulkEvaluationRequest) -> Flags:
     """A select on each of the context's `experiments`. Any other would count a showing that never was."""
     return await evaluate_many(engine, body.context.experiments, body.context.as_select(SelectRequest))
 

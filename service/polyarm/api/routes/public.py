@@ -4,7 +4,7 @@ from polyarm.api.fast_path import AsyncFunction
 from polyarm.api.routes import decisions, openfeature
 from polyarm.engine import Engine
 from polyarm.errors import ApiError
-from polyarm.schemas.ofrep import BulkEvaluation, Evaluated, Evaluation, Flags
+from polyarm.schemas.ofrep import BulkEvaluationRequest, Evaluated, EvaluationRequest, Flags
 from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect
 from polyarm.schemas.replies import Decision, Ranking
 
@@ -38,11 +38,11 @@ async def reward(engine: Engine, id: str, body: PublicReward) -> PublicReceipt:
     return PublicReceipt(receipt.decision_id, receipt.arm, receipt.duplicate)
 
 
-async def evaluate_flag(engine: Engine, key: str, body: Evaluation) -> Evaluated:
+async def evaluate_flag(engine: Engine, key: str, body: EvaluationRequest) -> Evaluated:
     return await openfeature.evaluate_one(engine, key, body.context.as_select(PublicSelect))
 
 
-async def evaluate_flags(engine: Engine, body: BulkEvaluation) -> Flags:
+async def evaluate_flags(engine: Engine, body: BulkEvaluationRequest) -> Flags:
     context = body.context
     return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from polyarm.cli.policy_text import Columns
+from polyarm.cli.parsing import Columns
 
 MOST_RUNS = 100_000
 MOST_STEPS = 10_000_000

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from polyarm.cli.policy_text import parse_policy
+from polyarm.cli.parsing import parse_policy
 from polyarm.cli.simulate.plan import Entrant, Plan
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
@@ -78,7 +78,7 @@ def _with_margin(by_run: Array) -> str:
 def _advice(results: dict[Entrant, Result]) -> str:
     best = _least_regret(results)
     lines = [
-        _worth_of_context(entrant.policy, results[Entrant(entrant.policy)], result)
+        _gain_from_context(entrant.policy, results[Entrant(entrant.policy)], result)
         for entrant, result in results.items()
         if entrant.withholds_context
     ]
@@ -93,9 +93,13 @@ def _advice(results: dict[Entrant, Result]) -> str:
     return "\n".join([*lines, f"To use it, set an experiment's policy to this{needs}:", json.dumps(policy)])
 
 
-def _worth_of_context(policy: str, knowing: Result, blind: Result) -> str:
-    gain = knowing.mean_reward - blind.mean_reward
-    share = f" ({gain.mean() / blind.mean_reward.mean():+.0%})" if blind.mean_reward.any() else ""
+def _gain_from_context(policy: str, with_context: Result, without_context: Result) -> str:
+    gain = with_context.mean_reward - without_context.mean_reward
+    share = (
+        f" ({gain.mean() / without_context.mean_reward.mean():+.0%})"
+        if without_context.mean_reward.any()
+        else ""
+    )
     return f"Context changed the mean reward of {policy} by {_with_margin(gain)}{share}."
 
 
@@ -105,10 +109,10 @@ def _least_regret(results: dict[Entrant, Result]) -> Entrant:
 
 def _title(plan: Plan) -> str:
     scenario, how = plan.scenario, "offline" if plan.offline else "over HTTP"
-    return f"{scenario.name}: {_counted(scenario.runs, 'run')} of {_counted(scenario.steps, 'step')}, {how}"
+    return f"{scenario.name}: {_plural(scenario.runs, 'run')} of {_plural(scenario.steps, 'step')}, {how}"
 
 
-def _counted(number: int, noun: str) -> str:
+def _plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from polyarm import limits
+from polyarm.cli.parsing import parse_policy
 from polyarm.cli.past_results import read_past_results
-from polyarm.cli.policy_text import parse_policy
 from polyarm.errors import PolyarmError
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
@@ -83,7 +83,7 @@ def make_plan(
             scenario, traffic=Traffic(**dict(scenario.traffic) | _given(traffic)), **_given(size)
         )
     except ValidationError as error:
-        raise PolyarmError(f"--{_first_fault(error)}") from None
+        raise PolyarmError(f"--{_first_error(error)}") from None
     if scenario.traffic.only_successes and scenario.arm is not SlotArm:
         raise PolyarmError(
             f"--only-successes needs arms that pay 1 or 0, and those of {scenario.name} do not"
@@ -108,13 +108,13 @@ def _define(scenario: Scenario, text: str) -> Definition:
     try:
         return scenario.define(parse_policy(text))
     except ValidationError as error:
-        raise PolyarmError(f"the policy {text!r}: {_first_fault(error)}") from None
+        raise PolyarmError(f"the policy {text!r}: {_first_error(error)}") from None
 
 
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    if fault["type"] == "union_tag_invalid":
-        return f"its name must be one of {fault['ctx']['expected_tags']}"
-    message = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
-    fields = [part for part in fault["loc"] if isinstance(part, str)]
+def _first_error(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["type"] == "union_tag_invalid":
+        return f"its name must be one of {first['ctx']['expected_tags']}"
+    message = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
+    fields = [part for part in first["loc"] if isinstance(part, str)]
     return ": ".join([*fields[-1:], message.removeprefix("Value error, ")])

@@ -19,7 +19,7 @@ from polyarm.simulator.results import Result
 
 def run(plan: Plan) -> tuple[dict[Entrant, Result], Load | None]:
     """Each entrant's result, and the load on the service if there was one."""
-    _end_as_on_ctrl_c()
+    _treat_signals_as_ctrl_c()
     scenario, console = plan.scenario, Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=scenario.runs * scenario.steps * len(plan.entrants))
@@ -49,7 +49,7 @@ async def _run_live(
     return dict(zip(plan.entrants, results, strict=True)), simulation.load
 
 
-def _end_as_on_ctrl_c() -> None:
+def _treat_signals_as_ctrl_c() -> None:
     """Being told to end, or losing the terminal, must clean up too. `nohup` keeps its effect."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in signal.SIGTERM, signal.SIGHUP:

@@ -6,7 +6,7 @@ const ROUGH = { maximumFractionDigits: 0, maximumSignificantDigits: 2, roundingP
 
 export const count = formatter({});
 const amount = formatter(AMOUNT);
-export const setting = formatter({ ...AMOUNT, maximumSignificantDigits: 6 });
+export const precise = formatter({ ...AMOUNT, maximumSignificantDigits: 6 });
 export const share = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
 export const signed = formatter({ ...ROUGH, signDisplay: "exceptZero" });
@@ -22,10 +22,10 @@ export const SECONDS_IN = { second: 1, minute: 60, hour: 3_600, day: 86_400 };
 
 export const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const chance = (value) => (value > 0 && value < 0.001 ? "<0.1%" : share(value));
+export const formatProbability = (value) => (value > 0 && value < 0.001 ? "<0.1%" : share(value));
 
 /** Without the stray last digits of arithmetic, as in 1.1 × 3,600. */
-export const tidy = (number) => Number(number.toPrecision(12));
+export const withoutFloatError = (number) => Number(number.toPrecision(12));
 
 /** A name in a sentence, isolated so that it cannot turn the rest of the sentence around. */
 export function quoted(name) {
@@ -51,13 +51,13 @@ export function rewardFormat(reward) {
 }
 
 /** A number and the largest unit in which it needs two decimals at most. */
-export function inUnits(seconds) {
+export function inLargestUnit(seconds) {
   /** @type {[number, string][]} */
-  const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [tidy(seconds / length), unit]);
-  return choices.findLast(([number]) => number >= 1 && tidy(100 * number) % 1 === 0) ?? choices[0];
+  const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [withoutFloatError(seconds / length), unit]);
+  return choices.findLast(([number]) => number >= 1 && withoutFloatError(100 * number) % 1 === 0) ?? choices[0];
 }
 
-export const duration = (seconds) => plural(...inUnits(seconds));
+export const duration = (seconds) => plural(...inLargestUnit(seconds));
 
 export const date = (time) => new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
 
@@ -68,5 +68,5 @@ const instants = new Intl.DateTimeFormat("en", {
   hourCycle: "h23",
 });
 
-export const moment = (time) => moments.format(new Date(time));
-export const stretch = (start, end) => (end - start < 120_000 ? instants : moments).formatRange(start, end);
+export const dateTime = (time) => moments.format(new Date(time));
+export const timeRange = (start, end) => (end - start < 120_000 ? instants : moments).formatRange(start, end);

@@ -14,13 +14,13 @@ const SCROLL_REST_MS = 200;
 
 const main = document.querySelector("main");
 const [live, readOnly, signOut] = ["live", "read-only", "sign-out"].map((id) => document.getElementById(id));
-let visit = new AbortController();
+let navigation = new AbortController();
 let shown, scrollTimer;
 
 function route() {
-  visit.abort();
-  visit = new AbortController();
-  const { signal } = visit;
+  navigation.abort();
+  navigation = new AbortController();
+  const { signal } = navigation;
   main.inert = true; // until it holds the page of this address
   closeUntouchedDialog();
   let page;
@@ -36,15 +36,15 @@ function route() {
   });
 }
 
-async function openPage(visit) {
+async function openPage(navigation) {
   const { role } = await api.access();
-  visit.signal.throwIfAborted();
+  navigation.signal.throwIfAborted();
   if (role !== "admin" && role !== "read") {
     const detail = "That key can only select and reward. Use an admin or read key.";
     throw new ApiError({ status: 403, code: "forbidden", detail });
   }
   readOnly.hidden = role !== "read";
-  const context = { ...visit, canEdit: role === "admin" };
+  const context = { ...navigation, canEdit: role === "admin" };
   return address.experiment ? experimentPage(address.experiment, context) : listPage(context);
 }
 
@@ -65,13 +65,13 @@ function show(page, outage = "") {
 
 function fail(error) {
   if (error.code === "experiment_not_found") return stopAt(missingPage());
-  if (error.code === "unauthorized" || error.code === "forbidden") return turnAway(error);
+  if (error.code === "unauthorized" || error.code === "forbidden") return handleRefusal(error);
   if (!(error instanceof ApiError)) reportError(error);
   const page = main.inert ? waitingPage() : shown;
   show(page, `${error.message} ${page.refresh ? "What you see may be out of date. " : ""}Trying again…`);
 }
 
-function turnAway({ code, message }) {
+function handleRefusal({ code, message }) {
   if (code === "unauthorized") askForKey(key.get() ? "The service does not know that key." : "");
   else if (key.get()) askForKey(message);
   else stopAt(refusedPage(message));
@@ -84,7 +84,7 @@ function askForKey(problem) {
 }
 
 function stopAt(notice) {
-  visit.abort();
+  navigation.abort();
   show(notice);
 }
 

@@ -4,24 +4,24 @@ const COLOURS = 6;
 
 /** An arm keeps its colour while it is pinned or among the busiest, and all the rest share a grey. */
 export class Palette {
-  #holders = Array(COLOURS).fill(null);
+  #armOfColour = Array(COLOURS).fill(null);
 
   assign({ arms, pinned_arm }) {
-    const claim = (arm) => (arm.name === pinned_arm ? Infinity : arm.selections);
-    const busiest = new Set(arms.toSorted((a, b) => claim(b) - claim(a)).slice(0, COLOURS));
+    const priority = (arm) => (arm.name === pinned_arm ? Infinity : arm.selections);
+    const busiest = new Set(arms.toSorted((a, b) => priority(b) - priority(a)).slice(0, COLOURS));
     const names = arms.filter((arm) => busiest.has(arm)).map((arm) => arm.name);
-    const newcomers = names.filter((name) => !this.#holders.includes(name));
-    this.#holders = this.#holders.map((name) => (names.includes(name) ? name : (newcomers.shift() ?? null)));
+    const newcomers = names.filter((name) => !this.#armOfColour.includes(name));
+    this.#armOfColour = this.#armOfColour.map((name) => (names.includes(name) ? name : (newcomers.shift() ?? null)));
     return this;
   }
 
   get names() {
-    return this.#holders.filter((name) => name !== null);
+    return this.#armOfColour.filter((name) => name !== null);
   }
 
   /** The CSS variable that holds the arm's colour. */
   variable(name) {
-    const index = this.#holders.indexOf(name);
+    const index = this.#armOfColour.indexOf(name);
     return index < 0 ? "--arm-other" : `--arm-${index}`;
   }
 

@@ -1,10 +1,10 @@
 // An experiment's settings in the dashboard: how each is edited, shown, and worded when it changes.
 
-import { duration, moment, quoted, setting } from "./format.js";
+import { duration, dateTime, quoted, precise } from "./format.js";
 import { descriptionField, endPart } from "./forms/definition.js";
 import { checkField, durationField } from "./forms/fields.js";
 import { policyPart } from "./forms/policy.js";
-import { ending, policyFacts, rewardChanges, rewardRange } from "./wording.js";
+import { endConditions, policyBadges, rewardChanges, rewardRange } from "./wording.js";
 
 /**
  * @typedef {object} Setting
@@ -27,22 +27,22 @@ export const SETTINGS = {
   },
   policy: {
     field: policyPart,
-    badges: policyFacts,
-    change: (policy) => `Set the policy to ${policyFacts(policy).join(", ")}`,
+    badges: policyBadges,
+    change: (policy) => `Set the policy to ${policyBadges(policy).join(", ")}`,
   },
   // Each form lays out `rewardFields` in its own way.
   reward: {
     badges: (reward) => [
       `Reward ${rewardRange(reward)}`,
-      reward.cap !== null && `Cap ${setting(reward.cap)}`,
+      reward.cap !== null && `Cap ${precise(reward.cap)}`,
       `Window ${duration(reward.window_seconds)}`,
     ],
     change: rewardChanges,
   },
   end: {
     field: endPart,
-    badges: (end, { ended_at }) => (ended_at ? `Ended ${moment(ended_at)}` : end && `Ends ${ending(end)}`),
-    change: (end) => (end ? `Set it to end ${ending(end)}` : "Removed the ending"),
+    badges: (end, { ended_at }) => (ended_at ? `Ended ${dateTime(ended_at)}` : end && `Ends ${endConditions(end)}`),
+    change: (end) => (end ? `Set it to end ${endConditions(end)}` : "Removed the ending"),
   },
   keep_seconds: {
     field: (seconds, isNew) =>

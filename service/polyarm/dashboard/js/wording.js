@@ -1,6 +1,6 @@
 // An experiment's policy, reward and ending, in words.
 
-import { duration, setting, percent, plural } from "./format.js";
+import { duration, precise, percent, plural } from "./format.js";
 
 export const POLICY_NAMES = {
   med: "MED",
@@ -46,7 +46,7 @@ export function policyName(policy) {
   return GOALS[goalOf(policy)]?.label ?? (policy.epsilon ? `${method} ${percent(policy.epsilon)}` : method);
 }
 
-export function policyFacts(policy) {
+export function policyBadges(policy) {
   return [
     policyName(policy),
     policy.min_probability > 0 && `Floor ${percent(policy.min_probability)}`,
@@ -56,11 +56,11 @@ export function policyFacts(policy) {
 }
 
 export function rewardRange({ min, max }) {
-  if (min === null) return max === null ? "any number" : `up to ${setting(max)}`;
-  return max === null ? `${setting(min)} or more` : `${setting(min)} to ${setting(max)}`;
+  if (min === null) return max === null ? "any number" : `up to ${precise(max)}`;
+  return max === null ? `${precise(min)} or more` : `${precise(min)} to ${precise(max)}`;
 }
 
-export function ending({ on_winner, after_seconds, after_decisions }) {
+export function endConditions({ on_winner, after_seconds, after_decisions }) {
   return [
     on_winner && "on a winner",
     after_seconds && `after ${duration(after_seconds)}`,
@@ -70,7 +70,7 @@ export function ending({ on_winner, after_seconds, after_decisions }) {
     .join(" or ");
 }
 
-const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${setting(value)}`);
+const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${precise(value)}`);
 
 const REWARD_CHANGES = {
   min: (min) => setTo("the lowest reward", min, "Removed the lowest reward"),

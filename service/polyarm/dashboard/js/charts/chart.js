@@ -2,8 +2,8 @@
 
 import uPlot from "../../vendor/uplot/uPlot.esm.js";
 import { h, update } from "../dom.js";
-import { stretch } from "../format.js";
-import { themed } from "./shapes.js";
+import { timeRange } from "../format.js";
+import { themeColour } from "./shapes.js";
 
 const HEIGHT = 220;
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
@@ -59,7 +59,7 @@ export function timeChart(description, shape) {
         h("strong", {}, index < 0 ? "" : chart.format.value(values[index])),
       );
     const near = chart.marks.filter(({ time }) => at && Math.abs(time - at.time) <= at.reach);
-    update(caption, index < 0 ? "No traffic" : stretch(chart.slots[index].start, chart.slots[index].end));
+    update(caption, index < 0 ? "No traffic" : timeRange(chart.slots[index].start, chart.slots[index].end));
     update(legend, chart.series.map(entry));
     update(
       notes,
@@ -74,7 +74,7 @@ export function timeChart(description, shape) {
   }
 
   function options() {
-    const axis = { stroke: themed("--muted"), font: FONT, ticks: { show: false } };
+    const axis = { stroke: themeColour("--muted"), font: FONT, ticks: { show: false } };
     return {
       ...size(),
       ms: 1,
@@ -86,7 +86,7 @@ export function timeChart(description, shape) {
         { ...axis, grid: { show: false }, space: 80, size: 40, values: TIME_LABELS },
         {
           ...axis,
-          grid: { stroke: themed("--line"), width: 1 },
+          grid: { stroke: themeColour("--line"), width: 1 },
           values: (_, ticks) => ticks.map(chart.format.tick),
           size: (_, labels) => 18 + 7 * Math.max(4, ...(labels ?? []).map((label) => label.length)),
         },

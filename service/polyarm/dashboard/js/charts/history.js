@@ -3,7 +3,7 @@
 import { address } from "../address.js";
 import { changeInWords } from "../changes.js";
 import { cardHead, h, select } from "../dom.js";
-import { moment, rewardFormat, share, sum } from "../format.js";
+import { dateTime, rewardFormat, share, sum } from "../format.js";
 import { timeChart } from "./chart.js";
 import { bands, lines } from "./shapes.js";
 
@@ -30,7 +30,7 @@ export function historyCards() {
       .filter(({ change }) => !change.created)
       .map(({ at, change }) => ({
         time: Date.parse(at),
-        text: `${moment(at)}: ${changeInWords(change, label)}`,
+        text: `${dateTime(at)}: ${changeInWords(change, label)}`,
       }));
     const seriesOf = (valuesOf) =>
       palette.names.map((name) => ({
@@ -41,7 +41,7 @@ export function historyCards() {
       }));
 
     const totals = periods.map((period) => sum(period.arms, (arm) => arm.selections));
-    const shares = seriesOf((cells) => cells.map((cell, index) => cell.selections / (totals[index] || 1)));
+    const shares = seriesOf((byPeriod) => byPeriod.map((entry, index) => entry.selections / (totals[index] || 1)));
     if (experiment.arms.length > shares.length) {
       const rest = (total, index) => (total ? Math.max(1 - sum(shares, (arm) => arm.values[index]), 0) : 0);
       shares.push({ label: "All other arms", colour: "--arm-other", values: totals.map(rest) });
@@ -49,7 +49,7 @@ export function historyCards() {
     traffic.show({ spans, marks, series: shares, format: { value: share, tick: share } });
 
     const means = seriesOf(
-      mean.value === "running" ? runningMean : (cells) => cells.map((cell) => cell.value),
+      mean.value === "running" ? runningMean : (byPeriod) => byPeriod.map((entry) => entry.value),
     );
     reward.show({
       spans,
@@ -73,10 +73,10 @@ export function historyCards() {
   };
 }
 
-function runningMean(cells) {
+function runningMean(byPeriod) {
   let counted = 0;
   let mean = 0;
-  return cells.map(({ count, value }) => {
+  return byPeriod.map(({ count, value }) => {
     if (count > 0) {
       counted += count;
       mean += (count / counted) * (value - mean);

@@ -8,13 +8,13 @@ const FEW_POINTS = 8;
 const WARM_UP = 0.1;
 
 // Read at each draw, so that a chart follows the theme.
-export const themed = (variable) => () => getComputedStyle(document.body).getPropertyValue(variable);
+export const themeColour = (variable) => () => getComputedStyle(document.body).getPropertyValue(variable);
 
 /** Shares, stacked in a block for each period. */
 export const bands = {
   range: () => [0, 1],
   series: (colour, chartNow) => ({
-    fill: themed(colour),
+    fill: themeColour(colour),
     width: 0,
     points: { show: false },
     paths: (plot, number) => ({ fill: blocks(plot, chartNow(), number - 1) }),
@@ -40,13 +40,13 @@ function blocks(plot, { slots, series }, number) {
 export const lines = {
   range: settledRange,
   series: (colour) => ({
-    stroke: themed(colour),
+    stroke: themeColour(colour),
     width: 2,
     points: {
       show: (plot) => plot.data[0].length < FEW_POINTS,
       filter: lonePoints,
       size: 7,
-      fill: themed(colour),
+      fill: themeColour(colour),
     },
   }),
 };

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { differences } from "../json.js";
 import { elementsOf, field, insist, readAll, textArea } from "./fields.js";
 import { addingArm, changingArm } from "./plans.js";
-import { readPayload, readTraits, writePayload, writeTraits } from "./typed.js";
+import { readPayload, readContext, writePayload, writeContext } from "./parsing.js";
 
 export function checkArmName(name) {
   insist(name, "Give the arm a name.");
@@ -19,9 +19,9 @@ function armFields({ payload, features }) {
       hint: "Optional JSON, which select hands back with the arm.",
       parse: readPayload,
     }),
-    features: field("features", "Features", code(writeTraits(features), "topic: sport\nprice: 9.5"), {
+    features: field("features", "Features", code(writeContext(features), "topic: sport\nprice: 9.5"), {
       hint: "Optional, one on each line. An arm starts from what arms like it have earned.",
-      parse: readTraits,
+      parse: readContext,
     }),
   };
 }

@@ -9,7 +9,7 @@ import { checkTogether, rewardFields, section } from "./definition.js";
 import { openDialog } from "./dialog.js";
 import { durationField, elementsOf, field, insist, numberField, pair, readAll, textArea } from "./fields.js";
 import { creating } from "./plans.js";
-import { readNames } from "./typed.js";
+import { readNames } from "./parsing.js";
 
 const NAMES_SHOWN = 12;
 const MOST_ARMS = 1_000;

@@ -1,7 +1,7 @@
 // The fields that a new experiment and a running one both have, and the checks between them.
 
 import { h } from "../dom.js";
-import { duration, setting } from "../format.js";
+import { duration, precise } from "../format.js";
 import {
   checkField,
   durationField,
@@ -84,17 +84,17 @@ export function refuseIf(condition, place, problem) {
  */
 export function checkTogether({ reward, keep_seconds, public: isPublic }) {
   const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
-  const { default: silence, cap, window_seconds } = reward;
+  const { default: defaultReward, cap, window_seconds } = reward;
   refuseIf(low >= high, "reward.max", "This must be above the lowest reward.");
-  if (silence !== null) {
-    refuseIf(silence < low || silence > high, "reward.default", "This must lie within the rewards' range.");
+  if (defaultReward !== null) {
+    refuseIf(defaultReward < low || defaultReward > high, "reward.default", "This must lie within the rewards' range.");
   }
   if (cap !== null) {
-    refuseIf(cap <= low, "reward.cap", `This must be above the lowest reward, ${setting(low)}.`);
+    refuseIf(cap <= low, "reward.cap", `This must be above the lowest reward, ${precise(low)}.`);
     refuseIf(
-      cap < (silence ?? low),
+      cap < (defaultReward ?? low),
       "reward.cap",
-      `This must be at least ${setting(silence)}, as silence is.`,
+      `This must be at least ${precise(defaultReward)}, as silence is.`,
     );
   }
   refuseIf(

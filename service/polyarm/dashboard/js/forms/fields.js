@@ -1,9 +1,9 @@
 // The parts of a form. Each is {element, read}, and `read` gives its value or throws a FieldError.
 
 import { h, select } from "../dom.js";
-import { setting, inUnits, SECONDS_IN, tidy } from "../format.js";
+import { precise, inLargestUnit, SECONDS_IN, withoutFloatError } from "../format.js";
 import { FieldError } from "./problems.js";
-import { readNumber } from "./typed.js";
+import { readNumber } from "./parsing.js";
 
 /** @typedef {{hint?: string, beside?: Node}} Extras */
 /** @typedef {Extras & {blank?: string, convert?: (number: number) => number}} NumberOptions */
@@ -64,7 +64,7 @@ export function textArea(text, attributes) {
  */
 export function numberField(place, label, value, { blank, convert = (number) => number, ...options } = {}) {
   const input = h("input", {
-    value: value === null ? "" : setting(value),
+    value: value === null ? "" : precise(value),
     placeholder: blank,
     autocomplete: "off",
   });
@@ -79,7 +79,7 @@ export function numberField(place, label, value, { blank, convert = (number) => 
 export function percentField(place, label, value, hint) {
   function convert(number) {
     insist(number >= 0 && number <= 100, "Type a percentage from 0 to 100.");
-    return tidy(number / 100);
+    return withoutFloatError(number / 100);
   }
   const shown = Number((100 * value).toPrecision(3));
   return numberField(place, label, shown, { hint, convert, beside: h("span.muted", {}, "%") });
@@ -93,10 +93,10 @@ export function percentField(place, label, value, hint) {
  * @param {NumberOptions & {unit?: string, longest?: [number, string]}} options
  */
 export function durationField(place, label, seconds, { unit, longest = [36_500, "100 years"], ...options }) {
-  const [number, shownUnit] = seconds ? inUnits(seconds) : [null, unit];
+  const [number, shownUnit] = seconds ? inLargestUnit(seconds) : [null, unit];
   const units = select(UNITS, shownUnit, { "aria-label": `Unit of “${label}”` });
   function convert(number) {
-    const typed = tidy(number * SECONDS_IN[units.value]);
+    const typed = withoutFloatError(number * SECONDS_IN[units.value]);
     insist(typed >= 1, "This must be at least a second.");
     insist(typed <= longest[0] * SECONDS_IN.day, `This can be at most ${longest[1]}.`);
     return typed;

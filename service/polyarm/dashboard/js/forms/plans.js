@@ -7,9 +7,9 @@ import { isSame } from "../json.js";
 const armOf = (experiment, name) => experiment?.arms.find((arm) => arm.name === name);
 
 /** Whether `actual` has the fields of `wanted`. A policy or a reward may be given in part. */
-function holds(actual, wanted) {
+function hasFields(actual, wanted) {
   const matches = ([name, value]) =>
-    name === "policy" || name === "reward" ? holds(actual[name], value) : isSame(actual[name], value);
+    name === "policy" || name === "reward" ? hasFields(actual[name], value) : isSame(actual[name], value);
   return Boolean(actual) && Object.entries(wanted).every(matches);
 }
 
@@ -50,7 +50,7 @@ export function creating(experiment) {
     send: () => api.create(experiment),
     async isDone() {
       const now = await find(experiment.id);
-      return holds(now, definition) && arms.every((name) => armOf(now, name));
+      return hasFields(now, definition) && arms.every((name) => armOf(now, name));
     },
   };
 }
@@ -59,25 +59,25 @@ export const changing = (seen, change) =>
   plan(seen, {
     send: () =>
       api.change(seen.id, "pinned_arm" in change ? { ...change, if_pinned: seen.pinned_arm } : change),
-    isDone: (now) => holds(now, change),
-    isAsSeen: (now) => holds(now, replacedBy(change, seen)),
+    isDone: (now) => hasFields(now, change),
+    isAsSeen: (now) => hasFields(now, replacedBy(change, seen)),
   });
 
 export const deleting = (seen) => plan(seen, { send: () => api.delete(seen.id), isDone: (now) => !now });
 
 export const addingArm = (seen, arm) =>
-  plan(seen, { send: () => api.addArm(seen.id, arm), isDone: (now) => holds(armOf(now, arm.name), arm) });
+  plan(seen, { send: () => api.addArm(seen.id, arm), isDone: (now) => hasFields(armOf(now, arm.name), arm) });
 
 export const changingArm = (seen, name, change) =>
   plan(seen, {
     send: () => api.changeArm(seen.id, name, change),
-    isDone: (now) => holds(armOf(now, name), change),
-    isAsSeen: (now) => holds(armOf(now, name), replacedBy(change, armOf(seen, name))),
+    isDone: (now) => hasFields(armOf(now, name), change),
+    isAsSeen: (now) => hasFields(armOf(now, name), replacedBy(change, armOf(seen, name))),
   });
 
 export const deletingArm = (seen, name) =>
   plan(seen, {
     send: () => api.deleteArm(seen.id, name),
     isDone: (now) => !armOf(now, name),
-    isAsSeen: (now) => holds(armOf(now, name), { active: false }),
+    isAsSeen: (now) => hasFields(armOf(now, name), { active: false }),
   });

@@ -10,7 +10,7 @@ export class FieldError extends Error {
   }
 }
 
-const PLAINER = {
+const PLAIN_MESSAGES = {
   experiment_exists: ["id", "An experiment with this id exists. Choose another."],
   arm_exists: ["name", "An arm with this name exists, or with one that looks the same."],
   experiment_changed: ["", "Things have changed since you opened this, so nothing was done. Look again."],
@@ -22,7 +22,7 @@ const PLAINER = {
 function explain(error) {
   if (!(error instanceof ApiError)) return [error.place ?? "", error.message];
   if (!error.isRefusal) return ["", "Nothing was done, as the service did not answer. Try again."];
-  if (error.code in PLAINER) return PLAINER[error.code];
+  if (error.code in PLAIN_MESSAGES) return PLAIN_MESSAGES[error.code];
   // A refusal begins with its place, as "payload: a payload may…" and "arms must have…" do.
   const detail = error.message.replace(/^body: /, "");
   const [place] = detail.match(/^[\w.]*/);

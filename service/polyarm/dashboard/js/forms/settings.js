@@ -1,6 +1,6 @@
 // The form for an experiment's settings. It sends only what was changed in it.
 
-import { setting } from "../format.js";
+import { precise } from "../format.js";
 import { differences } from "../json.js";
 import { settingFields } from "../settings.js";
 import { checkTogether, refuseIf, rewardFields, section } from "./definition.js";
@@ -38,7 +38,7 @@ export function settingsForm(experiment) {
 
 function checkWidened(old, { min, max }) {
   const problem = (limit) =>
-    `The range can only widen, from ${limit === null ? "no limit" : setting(limit)}.`;
+    `The range can only widen, from ${limit === null ? "no limit" : precise(limit)}.`;
   refuseIf((min ?? -Infinity) > (old.min ?? -Infinity), "reward.min", problem(old.min));
   refuseIf((max ?? Infinity) < (old.max ?? Infinity), "reward.max", problem(old.max));
 }

@@ -2,7 +2,7 @@
 
 import { address } from "../address.js";
 import { button, cardHead, h, select, update } from "../dom.js";
-import { chance, count, isTried, rewardFormat, share, sum, UNKNOWN } from "../format.js";
+import { formatProbability, count, isTried, rewardFormat, share, sum, UNKNOWN } from "../format.js";
 import { labeller } from "../labels.js";
 import { bar, table } from "../table.js";
 
@@ -120,7 +120,7 @@ function columns({ experiment, report, controls }, shown) {
       title: report.context?.segments.length ? "Without context" : "Traffic now",
       hint: "The arm's chance in the next select, if that has no context.",
       kind: "traffic",
-      cell: ({ probability }) => [bar(probability), h("small", {}, chance(probability))],
+      cell: ({ probability }) => [bar(probability), h("small", {}, formatProbability(probability))],
     },
     {
       title: "Decisions",

@@ -2,30 +2,30 @@
 
 import { api } from "../api.js";
 import { cardHead, h, update } from "../dom.js";
-import { chance, count, rewardFormat, share } from "../format.js";
+import { formatProbability, count, rewardFormat, share } from "../format.js";
 import { field, textArea } from "../forms/fields.js";
 import { showProblem } from "../forms/problems.js";
 import { Submission } from "../forms/submission.js";
-import { readTraits } from "../forms/typed.js";
+import { readContext } from "../forms/parsing.js";
 import { bar } from "../table.js";
 
 const FEW = 8;
 
 export function contextCard(id) {
   const findings = h("div.findings");
-  const trial = trialForm(id);
+  const preview = previewForm(id);
   const element = h(
     "section.card.context",
     { "aria-label": "Context" },
     cardHead("Who gets what"),
-    h("div.columns", {}, findings, trial.element),
+    h("div.columns", {}, findings, preview.element),
   );
 
   function show(view) {
     const { context } = view.report;
-    element.hidden = !context && !trial.isInUse();
+    element.hidden = !context && !preview.isInUse();
     update(findings, segmentList(context?.segments ?? [], view), fieldList(context?.fields ?? [], view));
-    trial.show(view);
+    preview.show(view);
   }
 
   return { element, show };
@@ -72,13 +72,13 @@ function fieldList(fields, { experiment }) {
   return listOf("Fields that matter", hint, fields.slice(0, FEW).map(line));
 }
 
-function trialForm(id) {
+function previewForm(id) {
   // A context may be personal, so the draft is kept with the tab's history and not in the address.
   const oninput = () => history.replaceState({ context: input.value }, "");
   const input = textArea(history.state?.context ?? "", { class: "code", spellcheck: "false", oninput });
   const context = field("context", "Try a visitor", input, {
     hint: "A field on each line, or the JSON that your code sends. Nothing is stored.",
-    parse: readTraits,
+    parse: readContext,
   });
   const [problem, result] = [h("p.problem", { role: "alert" }), h("div")];
   const submit = h("button", {}, "Try");
@@ -124,7 +124,7 @@ function previewList(arms, view) {
       "li",
       { style: view.palette.style(name) },
       h("span", {}, armName(name, view), h("small", {}, `Estimate ${format(estimate)}`)),
-      h("span", {}, bar(probability), h("small", {}, `${chance(probability)} chance`)),
+      h("span", {}, bar(probability), h("small", {}, `${formatProbability(probability)} chance`)),
     );
   const hint = arms.length > FEW && `The likeliest ${FEW} of ${count(arms.length)} arms.`;
   return listOf("This visitor would get", hint, arms.slice(0, FEW).map(line));

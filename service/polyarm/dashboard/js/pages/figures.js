@@ -17,12 +17,12 @@ export function figure(title, value, aside, note) {
 export function gainFigure(title, gain, whyUnknown) {
   if (gain?.total == null) return figure(title, UNKNOWN, null, whyUnknown);
   const { total, low, high, relative, left_out } = gain;
-  const doubt = low <= 0 && high >= 0 ? ", so it could be chance" : "";
+  const caveat = low <= 0 && high >= 0 ? ", so it could be chance" : "";
   const omission = left_out ? ` It leaves out ${count(left_out)} whose gain cannot be told.` : "";
   return figure(
     title,
     h("span", { class: low > 0 ? "good" : high < 0 && "bad" }, signed(total)),
     relative !== null && signedPercent(relative),
-    `Between ${signed(low)} and ${signed(high)}${doubt}.${omission}`,
+    `Between ${signed(low)} and ${signed(high)}${caveat}.${omission}`,
   );
 }

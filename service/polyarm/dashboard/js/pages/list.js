@@ -3,7 +3,7 @@
 import { address } from "../address.js";
 import { api } from "../api.js";
 import { button, h, select, update } from "../dom.js";
-import { count, date, moment, plural, quoted, sum } from "../format.js";
+import { count, date, dateTime, plural, quoted, sum } from "../format.js";
 import { openCreateDialog } from "../forms/create.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
@@ -130,7 +130,7 @@ function nameCell({ id, description, pinned_arm, ended_at }) {
       {},
       h("a.name", { href: address.ofExperiment(id) }, id),
       pinned_arm !== null && h("span.badge.pinned", {}, "Pinned"),
-      ended_at && h("span.badge", { title: moment(ended_at) }, `Ended ${date(ended_at)}`),
+      ended_at && h("span.badge", { title: dateTime(ended_at) }, `Ended ${date(ended_at)}`),
     ),
     h("small.clipped", {}, description),
   ];

@@ -4,7 +4,7 @@ import { address } from "../address.js";
 import { api } from "../api.js";
 import { changeInWords } from "../changes.js";
 import { button, cardHead, h, update } from "../dom.js";
-import { count, moment } from "../format.js";
+import { count, dateTime } from "../format.js";
 import { isSame } from "../json.js";
 import { table } from "../table.js";
 
@@ -48,7 +48,7 @@ export function revisionsCard(revisions, refreshNow) {
   function show({ label }) {
     const columns = [
       { title: "Change", kind: "change", cell: ({ change }) => changeInWords(change, label) },
-      { title: "When", kind: "words", cell: ({ at }) => moment(at) },
+      { title: "When", kind: "words", cell: ({ at }) => dateTime(at) },
       { title: "By", kind: "words", hint: "A key's role and fingerprint.", cell: ({ by }) => by },
       { title: "From decision", kind: "date", cell: ({ from_decision }) => count(from_decision) },
     ];

@@ -2,7 +2,7 @@
 
 import { key, serviceUrl } from "../api.js";
 import { button, h, update } from "../dom.js";
-import { isRate, tidy } from "../format.js";
+import { isRate, withoutFloatError } from "../format.js";
 
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const pythonString = JSON.stringify; // Python reads every escape that JSON writes for a name
@@ -41,16 +41,16 @@ function usage(id, fallback, reward) {
 }
 
 /** A click, or else the number nearest to 1 that keeps clear of the range's ends. It goes into live data. */
-function modestReward(reward) {
+function exampleReward(reward) {
   if (isRate(reward)) return 1;
   const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
   const margin = Math.min(1, (high - low) / 2);
-  return tidy(Math.min(Math.max(1, low + margin), high - margin));
+  return withoutFloatError(Math.min(Math.max(1, low + margin), high - margin));
 }
 
 export function usageSnippets({ id, arms, reward, pinned_arm }) {
   const fallback = pinned_arm ?? arms.find((arm) => arm.active).name;
-  const steps = usage(id, fallback, modestReward(reward));
+  const steps = usage(id, fallback, exampleReward(reward));
   return { curl: steps.curl.join("\n"), Python: python(...steps.python) };
 }
 

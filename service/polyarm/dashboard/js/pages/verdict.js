@@ -21,7 +21,7 @@ export function verdictCard(refreshNow) {
   function show(view) {
     element.toggleAttribute("data-won", isWon(view.report));
     element.toggleAttribute("data-pinned", view.experiment.pinned_arm !== null);
-    update(element, ruling(view), stakes(view, chooseVersus));
+    update(element, headline(view), gainAndRisk(view, chooseVersus));
   }
 
   return { element, show };
@@ -33,7 +33,7 @@ function title({ ended_at }, report) {
   return isWon(report) ? "There is a winner" : "Undecided";
 }
 
-function ruling({ experiment, report, controls }) {
+function headline({ experiment, report, controls }) {
   const isPinned = experiment.pinned_arm !== null;
   return h(
     "div.ruling",
@@ -44,7 +44,7 @@ function ruling({ experiment, report, controls }) {
   );
 }
 
-function stakes({ experiment, report, label }, onchange) {
+function gainAndRisk({ experiment, report, label }, onchange) {
   const { gain, leader, risk } = report;
   const option = (value, text) =>
     h("option", { value, selected: value === address.text("versus"), "data-key": value }, text);

@@ -1,7 +1,7 @@
 import pytest
 
 from polyarm import PolyarmError
-from polyarm.cli.policy_text import parse_policy
+from polyarm.cli.parsing import parse_policy
 
 
 @pytest.mark.parametrize(

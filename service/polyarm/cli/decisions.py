@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from polyarm.cli.policy_text import parse_json
+from polyarm.cli.parsing import parse_json
 from polyarm.cli.remote import AsJson, Id, Url, connect, print_json
 
 Key = Annotated[str, typer.Argument(help="A key given to select, such as a user's id")]

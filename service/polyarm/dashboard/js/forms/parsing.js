@@ -38,16 +38,16 @@ export function readPayload(text) {
 export const writePayload = (payload) => (payload === null ? "" : JSON.stringify(payload, null, 2));
 
 /** A context or an arm's features, from lines such as "device: ios" or from a JSON object. Null if blank. */
-export function readTraits(text) {
+export function readContext(text) {
   if (text.trim().startsWith("{")) return readPayload(text);
-  const traits = new Map();
+  const context = new Map();
   for (const line of linesOf(text)) {
     const [, name, value] = line.match(/^([^:=]+?)\s*[:=]\s*(.*)$/) ?? [];
     if (!name) throw new Error(`Write “${line}” as a name, a colon and a value, as in “device: ios”.`);
-    if (traits.has(name)) throw new Error(`“${name}” is given twice.`);
-    if (value) traits.set(name, readValue(value));
+    if (context.has(name)) throw new Error(`“${name}” is given twice.`);
+    if (value) context.set(name, readValue(value));
   }
-  return traits.size ? Object.fromEntries(traits) : null;
+  return context.size ? Object.fromEntries(context) : null;
 }
 
 function readValue(text) {
@@ -58,9 +58,9 @@ function readValue(text) {
   }
 }
 
-export function writeTraits(traits) {
-  const fields = Object.entries(traits ?? {});
-  if (fields.some(([name]) => !/^\w[\w.-]*$/.test(name))) return writePayload(traits);
+export function writeContext(context) {
+  const fields = Object.entries(context ?? {});
+  if (fields.some(([name]) => !/^\w[\w.-]*$/.test(name))) return writePayload(context);
   const isBare = (value) =>
     typeof value === "string" && /^\S(.*\S)?$/.test(value) && isSame(readValue(value), value);
   return fields
