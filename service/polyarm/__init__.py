@@ -1,4 +1,4 @@
-"""Polyarm: online arm selection as a service. Here are its clients, their types, and `evaluate`."""
+"""Polyarm, a service for multi-armed bandits. This module exports its clients, their types and `evaluate`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     )
     from polyarm.schemas.settings_types import EndDefinition, RewardDefinition
 else:
+    # Any other name is in `schemas.replies`.
     _MODULE_OF = {
         "AsyncClient": "client",
         "Client": "client",
@@ -58,7 +59,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        """Imports on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
+        """Import a name on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
         if name not in __all__:
             raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
         return getattr(import_module(f"polyarm.{_MODULE_OF.get(name, 'schemas.replies')}"), name)

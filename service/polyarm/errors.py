@@ -1,4 +1,4 @@
-"""One exception tree for the service, the client and the command line."""
+"""The exceptions that the service, the client and the command line share, and each error code's status."""
 
 STATUS_OF_CODE = {
     "unauthorized": 401,

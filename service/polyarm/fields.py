@@ -1,5 +1,6 @@
 """The value types that request bodies are made of."""
 
+import math
 import unicodedata
 from typing import Annotated, Any
 
@@ -21,13 +22,14 @@ NO_CONTROL_CHARACTERS = r"^[^\x00-\x1f\x7f-\x9f]*$"
 NO_NUL = r"^[^\x00]*$"
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
-# What a missing id turns into on its way to text. Each is read as NO_KEY.
+# What programs write when they turn a missing id into text. Each is read as NO_KEY, since visitors
+# would otherwise share one decision.
 PLACEHOLDERS = frozenset(["", "undefined", "null", "None", "nil", "NaN", "[object Object]"])
 NO_KEY = ""
 
 
 class Input(BaseModel):
-    """What a caller sends. Unknown fields are refused, so that a misspelling cannot pass for success."""
+    """The base of request bodies. Unknown fields are refused, so that a misspelling is never ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -37,6 +39,7 @@ def _integer_as_digits(value: object) -> object:
 
 
 def is_placeholder(key: object) -> bool:
+    """Whether a key is blank, or text such as "undefined" that means the visitor's id was missing."""
     return type(key) is str and key.strip() in PLACEHOLDERS
 
 
@@ -51,7 +54,10 @@ def _refuse_placeholder(key: str) -> str:
 
 
 def looks(name: str) -> str:
-    """A name as people see it, which is without its spacing, its invisible marks and how it is encoded."""
+    """Normalise a name, so that two names that look the same to a person compare equal.
+
+    This collapses spacing, drops invisible characters, and encodes accents in one way.
+    """
     visible = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
     return unicodedata.normalize("NFC", " ".join(visible.split()))
 
@@ -68,7 +74,7 @@ def _check_nesting(value: object, levels_left: int) -> None:
             raise ValueError(f"a payload may be nested at most {limits.PAYLOAD_DEPTH} levels deep")
         for child in value.values() if isinstance(value, dict) else value:
             _check_nesting(child, levels_left - 1)
-    elif isinstance(value, float) and value - value != 0:
+    elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError("a payload cannot hold NaN or an infinite number")
 
 
@@ -86,7 +92,7 @@ def _within_context_limits(context: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_one_error(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-    """A union would otherwise complain once for each of its members."""
+    """Give one error for a bad context value, where a union would give one for each of its members."""
     message = "a value must be text, a flag, a number, null or a list of text"
     return core_schema.custom_error_schema(handler(source), "context_value", custom_error_message=message)
 

@@ -1,5 +1,6 @@
 """The limits of the public API. docs/api.md lists each one."""
 
+# Sizes and counts in a request. The head is the request line and the headers.
 HEAD_BYTES = 64 * 1024
 BODY_BYTES = 1024 * 1024
 ARMS = 1_000
@@ -21,6 +22,7 @@ SHORTEST_WINDOW_SECONDS = 1
 LONGEST_WINDOW_SECONDS = 90 * 24 * 3600
 LONGEST_LIFE_SECONDS = 100 * 365 * 24 * 3600
 
+# How long a connection may take over each step, and what a worker's connections may hold.
 HEAD_SECONDS = 20
 UPLOAD_SECONDS = 30
 SEND_SECONDS = 30
@@ -30,6 +32,7 @@ IDLE_SECONDS = 75
 UNSENT_BYTES = 128 * 1024 * 1024
 RESERVED_FILES = 128
 
+# How much work may wait in a worker, and for how long.
 WAITING_REQUESTS = 2_000
 WAITING_ITEMS = 50_000
 WAITING_BODY_BYTES = 64 * 1024 * 1024

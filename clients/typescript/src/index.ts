@@ -117,7 +117,7 @@ export class Client {
 
   /** The URL may end in a path prefix. In a page, it may be a path alone. */
   constructor(url: string, { apiKey, publicKey, selectTimeout = 1000, timeout = 10_000 }: Options = {}) {
-    // Neither is quoted, as fetch's own complaint would: both may hold a secret.
+    // Checked here because fetch's own error would quote the URL or the key, and both may hold a secret.
     const address = absolute(url);
     if (!/^https?:\/\/[^/@]+\/[^?#]*$/.test(address)) {
       throw new PolyarmError(
@@ -128,7 +128,7 @@ export class Client {
       throw new PolyarmError("the API key must be one line of ASCII text");
     }
     this.#url = address.replace(/\/+$/, "");
-    // With no header to ask leave for, a browser sends no preflight.
+    // The public key goes in the query, since a custom header would make a browser send a preflight.
     this.#query = publicKey ? `?public_key=${encodeURIComponent(publicKey)}` : "";
     this.#headers = apiKey
       ? { authorization: `Bearer ${apiKey.trim()}`, "content-type": "application/json" }
@@ -143,7 +143,10 @@ export class Client {
     { fallback, noArmOk, ...visit }: Visit & TimeoutOption & FallbackOptions<string> = {},
   ): Promise<Decision<Payload>> {
     try {
-      return withoutOwnRepeat(visit, await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"));
+      return withoutOwnRepeat(
+        visit,
+        await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"),
+      );
     } catch (error) {
       return fallbackDecision(fallbackOrThrow(experiment, { fallback, noArmOk }, error));
     }
@@ -197,13 +200,16 @@ export class Client {
     expectedField: keyof Reply,
   ) {
     const { timeout = this.#selectTimeout, ...body } = visit;
-    // A key of our own makes a retry return the first attempt's decision, where it would count a second.
+    // Without a key a retry would make a second decision, so make one up unless the caller gave one.
     body.key ??= `request-${randomText()}${randomText()}`;
     const idempotent = !PLACEHOLDER.test(String(body.key));
     return this.#post<Reply>(`${pathOf(experiment)}/${action}`, expectedField, { body, idempotent, timeout });
   }
 
-  /** A true reply has the field `expectedField`. `idempotent` says that applying the request twice does no harm. */
+  /**
+   * Send a request, with retries. A reply without `expectedField` is not Polyarm's. Once the request may have
+   * arrived, it is retried only if it is `idempotent`: applying it twice does no harm.
+   */
   async #post<Reply>(
     path: string,
     expectedField: keyof Reply,
@@ -227,7 +233,7 @@ export class Client {
         reason = refusal.message;
         sent ||= status !== RATE_LIMITED;
       } else {
-        // The last attempt may have next to no time, and its timeout says less than the failure before it.
+        // A timeout keeps the earlier reason, since the last attempt may have had next to no time.
         reason = outcome.failure ?? reason;
         sent ||= !NEVER_SENT.test(outcome.failure ?? "");
       }
@@ -240,7 +246,7 @@ export class Client {
   }
 }
 
-/** The whole reply; or what went wrong, which is null if time simply ran out. */
+/** Send once. Give the whole reply, or else what went wrong, which is null if time simply ran out. */
 async function attempt(
   url: string,
   init: RequestInit,
@@ -259,7 +265,7 @@ async function attempt(
   }
 }
 
-/** Empty if it is not a URL. */
+/** Resolve a URL, or a path within a page. Give empty text if it is neither. */
 function absolute(url: string): string {
   try {
     return new URL(url, url.startsWith("/") ? location.href : undefined).href;
@@ -288,13 +294,17 @@ function randomText(): string {
   return Math.random().toString(36).slice(2);
 }
 
-/** A retry under the client's own key is no repeat to the caller. */
+/** Clear `repeated` if the caller gave no key, since only a retry under a made-up key can have set it. */
 function withoutOwnRepeat<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen {
   return (visit.key ?? null) === null ? { ...decision, repeated: false } : decision;
 }
 
-/** Any other refusal is thrown, so that a fallback cannot hide a misspelt id or a wrong key. */
-function fallbackOrThrow<Arms>(experiment: string, { fallback, noArmOk }: FallbackOptions<Arms>, error: unknown): Arms {
+/** Warn and give the fallback if it applies. Otherwise throw, so that it cannot hide a wrong id or key. */
+function fallbackOrThrow<Arms>(
+  experiment: string,
+  { fallback, noArmOk }: FallbackOptions<Arms>,
+  error: unknown,
+): Arms {
   const noArm = noArmOk && error instanceof ApiError && error.code === "no_eligible_arm";
   if (fallback === undefined || !(noArm || error instanceof UnreachableError)) throw error;
   console.warn(`Polyarm: "${experiment}" falls back to "${fallback}": ${error.message}`);

@@ -1,4 +1,4 @@
-"""`polyarm arms`."""
+"""The `polyarm arms` commands, which change an experiment's arms."""
 
 from typing import Annotated
 

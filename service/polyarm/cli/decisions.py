@@ -1,4 +1,4 @@
-"""The commands about one visitor: `select`, `rank`, `preview`, `reward`, `alias` and `forget`."""
+"""The commands about a visitor's decisions: `select`, `rank`, `preview`, `reward`, `alias` and `forget`."""
 
 from typing import Annotated, Any
 
@@ -61,7 +61,11 @@ def preview(
     from polyarm.cli import display
 
     with connect(url) as client:
-        (print_json if as_json else display.preview)(client.preview(id, **_visit(eligible, context)))
+        found = client.preview(id, **_visit(eligible, context))
+    if as_json:
+        print_json(found)
+    else:
+        display.preview(found)
 
 
 def _visit(eligible: list[str] | None, context: str | None) -> dict[str, Any]:
@@ -86,7 +90,7 @@ def reward(
         )
     if as_json:
         print_json(receipt)
-    elif receipt is None:  # a public key gets none
+    elif receipt is None:  # a public key gets no receipt
         typer.echo("Counted.")
     else:
         done = "Already counted" if receipt.duplicate else "Counted"

@@ -11,15 +11,16 @@ import typer
 if TYPE_CHECKING:
     from polyarm.client import Client
 
-# The chance that a visitor clicks on each arm, which the service has to find out.
+# The probability that a visitor clicks on each arm, which the service has to find out.
 RATES = {
     "hero-image": {"Product": 0.10, "People": 0.11},
     "welcome-email": {"Short": 0.32, "Personal": 0.40, "Checklist": 0.25},
     "signup-button": {"Start for free": 0.34, "Sign up": 0.13, "Get started": 0.19, "Try it now": 0.07},
     "home-offer": {"Free delivery": 0.15, "Get the app": 0.10, "Loyalty points": 0.12},
 }
-# Here selects send a context, and an arm has another rate among the visitors that it suits.
+# In this experiment selects send a context, and two arms do better among some of the visitors.
 PERSONALISED = "home-offer"
+# By arm: those visitors in words, their context, and their click rate.
 SEGMENT_RATES: dict[str, tuple[str, dict[str, object], float]] = {
     "Get the app": ("new visitors on phones", {"device": "phone", "returning": False}, 0.45),
     "Loyalty points": ("returning visitors", {"returning": True}, 0.40),
@@ -31,7 +32,7 @@ POLICIES: dict[str, dict[str, object]] = {
     "home-offer": {"name": "med", "min_probability": 0.05},
 }
 FEATURED = "signup-button"
-ADDED_ARM_RATE = 0.5
+ADDED_ARM_RATE = 0.5  # for an arm that the user adds in the dashboard
 WINDOW_SECONDS = 2
 VISITORS_PER_TICK = 20
 TICK_SECONDS = 0.1
@@ -71,6 +72,7 @@ def _describe(experiment: str) -> str:
 
 
 def _visit(experiment: str) -> dict[str, Any]:
+    """Make up a visitor, as an item for `select_batch`."""
     if experiment != PERSONALISED:
         return {"experiment": experiment}
     context = {
@@ -83,6 +85,7 @@ def _visit(experiment: str) -> dict[str, Any]:
 
 
 def _rate(visit: dict[str, Any], arm: str) -> float:
+    """Return the true probability that this visitor clicks on this arm."""
     if "context" in visit and arm in SEGMENT_RATES:
         _, traits, rate = SEGMENT_RATES[arm]
         if traits.items() <= visit["context"].items():
@@ -100,7 +103,7 @@ def _send_visitors(client: "Client") -> None:
     clicks = [
         {"experiment": visit["experiment"], "decision_id": decision.decision_id, "reward": 1}
         for visit, decision in zip(visits, decisions, strict=True)
-        if isinstance(decision, Decision)  # it is not, once the user has deleted the experiment
+        if isinstance(decision, Decision)  # a select fails once the user has deleted its experiment
         and SlotArm(_rate(visit, decision.arm)).draw()
     ]
     if clicks:

@@ -1,4 +1,4 @@
-"""The service's replies as tables and sentences for people."""
+"""Printing the service's replies as tables and sentences. Each public function prints one kind of reply."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from rich.text import Text
 from polyarm.cli.settings import show_settings
 from polyarm.schemas.replies import (
     Arm,
+    ContextFindings,
     Decision,
     Experiment,
     Gain,
@@ -70,28 +71,19 @@ def report(shown: Report) -> None:
             "Value": _number(arm.value),
             "Low": _number(arm.low),
             "High": _number(arm.high),
-            "Verdict": "winner" if arm.name == shown.winner else "leader" if arm.name == shown.leader else "",
+            "Verdict": _verdict(arm.name, shown),
         }
         for arm in shown.arms
     )
     _print(_escaped(shown.summary), "", _table(rows))
     facts = {
-        "Risk": ""
-        if shown.risk is None
-        else f"at most {_number(shown.risk)} per decision, in shipping the leader",
+        "Risk": "" if shown.risk is None else _risk(shown.risk),
         "Gain": _gain(shown.gain) if shown.gain else "",
     }
     if any(facts.values()):
         _print("", _facts(facts))
-    if shown.context and (fields := shown.context.fields):
-        _print("", _table({"Field": each.name, "Importance": _number(each.importance)} for each in fields))
-    if shown.context and (segments := shown.context.segments):
-        _print(
-            "",
-            _table(
-                {"When": each.when, "Visitors": f"{each.share:.0%}", "Best": each.best} for each in segments
-            ),
-        )
+    if shown.context:
+        _context_findings(shown.context)
 
 
 def total_gain(shown: TotalGain) -> None:
@@ -147,13 +139,13 @@ def evaluation(policy: str, shown: "Evaluation") -> None:
 
 
 def refusal(row: "Refusal") -> None:
-    print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich would be slow on a file of these
+    print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich is too slow for thousands of rows
 
 
 def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
     return {
         "Arm": arm.name,
-        "State": "pinned" if arm.name == pinned_arm else "" if arm.active else "inactive",
+        "State": _state(arm, pinned_arm),
         "Estimate": _number(arm.estimate),
         "Share": f"{arm.probability:.1%}",
         "Selections": f"{arm.selections:,}",
@@ -162,6 +154,33 @@ def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
         "Payload": _json(arm.payload),
         "Features": _json(arm.features),
     }
+
+
+def _state(arm: Arm, pinned_arm: str | None) -> str:
+    if arm.name == pinned_arm:
+        return "pinned"
+    return "" if arm.active else "inactive"
+
+
+def _verdict(arm: str, shown: Report) -> str:
+    if arm == shown.winner:
+        return "winner"
+    return "leader" if arm == shown.leader else ""
+
+
+def _context_findings(findings: ContextFindings) -> None:
+    fields = [{"Field": field.name, "Importance": _number(field.importance)} for field in findings.fields]
+    segments = [
+        {"When": segment.when, "Visitors": f"{segment.share:.0%}", "Best": segment.best}
+        for segment in findings.segments
+    ]
+    for rows in fields, segments:
+        if rows:
+            _print("", _table(rows))
+
+
+def _risk(risk: float) -> str:
+    return f"at most {_number(risk)} per decision, in shipping the leader"
 
 
 def _gain(gain: Gain | TotalGain) -> str:
@@ -180,7 +199,7 @@ def _time(time: datetime | None) -> str:
 
 
 def _facts(facts: Mapping[str, str]) -> Table:
-    """Those that are empty are left out."""
+    """Lay out labels and their values in two columns, leaving out the empty values."""
     grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
         if fact:
@@ -195,7 +214,7 @@ def _number(value: float | None) -> str:
 
 
 def _table(rows: Iterable[Mapping[str, str]]) -> Table:
-    """A column that is empty throughout is left out."""
+    """Lay out rows, given by column name, leaving out any column that is empty in every row."""
     rows = list(rows)
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -208,7 +227,7 @@ def _table(rows: Iterable[Mapping[str, str]]) -> Table:
 
 
 def _escaped(text: str) -> Text:
-    """Users' text, with no markup, no terminal codes and nothing that the output's encoding lacks."""
+    """Make users' text safe to print: no markup, no terminal codes, and nothing that the encoding lacks."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
     return Text(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 

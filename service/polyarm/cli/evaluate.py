@@ -1,4 +1,4 @@
-"""`polyarm evaluate`."""
+"""The `polyarm evaluate` command, which estimates from a log what another policy would have earned."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -48,11 +48,12 @@ def evaluate(
     from polyarm.evaluation import replay
 
     policy = _policy(always, rules)
-    stated = ... if default is None else parse_number_or_null("--default", default)
-    with _open_log(source, url) as (decisions, known):
+    given_default = ... if default is None else parse_number_or_null("--default", default)
+    with _open_log(source, url) as (decisions, known_default):
         if since or until:
             decisions = _between(decisions, since, until)
-        evaluation = replay.evaluate(decisions, policy, default=known if stated is ... else stated)
+        reward_default = known_default if given_default is ... else given_default
+        evaluation = replay.evaluate(decisions, policy, default=reward_default)
     if as_json:
         print_json(evaluation)
     else:
@@ -60,6 +61,7 @@ def evaluate(
 
 
 def _policy(always: str | None, file: Path | None) -> "Rules":
+    """Build the policy that --always or --rules gives."""
     from polyarm.evaluation.rules import Rules
 
     if (always is None) == (file is None):
@@ -76,6 +78,7 @@ def _policy(always: str | None, file: Path | None) -> "Rules":
 
 @contextmanager
 def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"], "Default"]]:
+    """Yield the decisions of a file or an experiment, and its `reward.default`, which for a file is `...`."""
     from polyarm.fields import ID_PATTERN
     from polyarm.files.log import read_log
 
@@ -94,8 +97,9 @@ def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"]
 def _between(
     decisions: Iterable["Logged"], since: datetime | None, until: datetime | None
 ) -> Iterator["Logged"]:
+    """Yield the decisions from `since` up to, but not including, `until`."""
     for decision in decisions:
         if (time := decision.decided_at) is None:
             raise PolyarmError("--since and --until need each row's decided_at, as an export writes it")
-        if not ((since and time < since) or (until and time >= until)):
+        if (since is None or time >= since) and (until is None or time < until):
             yield decision

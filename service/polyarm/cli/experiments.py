@@ -1,4 +1,4 @@
-"""`polyarm experiments`."""
+"""The `polyarm experiments` commands, and `polyarm gain`."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -120,7 +120,11 @@ def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = Fal
     from polyarm.cli import display
 
     with connect(url) as client:
-        (print_json if as_json else display.report)(client.report(id, versus=versus))
+        found = client.report(id, versus=versus)
+    if as_json:
+        print_json(found)
+    else:
+        display.report(found)
 
 
 def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
@@ -128,7 +132,11 @@ def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json:
     from polyarm.cli import display
 
     with connect(url) as client:
-        (print_json if as_json else display.total_gain)(client.gain(search=search, versus=versus))
+        total = client.gain(search=search, versus=versus)
+    if as_json:
+        print_json(total)
+    else:
+        display.total_gain(total)
 
 
 @app.command()
@@ -170,12 +178,16 @@ def delete(
 
 
 def _pages(read: Callable[..., Page]) -> Iterator[Page]:
-    yield (page := read(limit=limits.PAGE_ITEMS))
+    """Yield every page of a listing. `read` is the client's call for one page."""
+    page = read(limit=limits.PAGE_ITEMS)
+    yield page
     while page.next:
-        yield (page := read(limit=limits.PAGE_ITEMS, after=page.next))
+        page = read(limit=limits.PAGE_ITEMS, after=page.next)
+        yield page
 
 
 def _arms_with_history(path: Path, columns: str | None) -> list[dict[str, Any]]:
+    """Read a file of earlier results as new arms, each with its history."""
     from polyarm.cli.past_results import read_past_results
 
     return [

@@ -1,4 +1,4 @@
-"""`polyarm experiments export` and `changes`."""
+"""The `polyarm experiments export` and `changes` commands, which save the log."""
 
 import os
 import shutil
@@ -68,6 +68,7 @@ def _say_written(decisions: int, output: Path | None) -> None:
 
 @contextmanager
 def _open_output(output: Path | None) -> Iterator[IO[bytes]]:
+    """Open the file, or else standard output, so that it gets the whole log or none of it."""
     try:
         with _atomic_file(output) if output else _atomic_stdout() as file:
             yield file
@@ -79,6 +80,7 @@ def _open_output(output: Path | None) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """Write to a temporary file, and move it to `path` only when it is complete."""
     if path.exists() and not path.is_file():
         raise PolyarmError(f"{path} is not a regular file; name one, or leave out --output")
     path = path.resolve()
@@ -95,7 +97,7 @@ def _atomic_file(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _atomic_stdout() -> Iterator[IO[bytes]]:
-    """A log that is cut at the end of a line looks whole, so `export > FILE` gets all of it or nothing."""
+    """Print the output only when it is complete, since a log that is cut at a line's end looks whole."""
     with TemporaryFile() as spool:
         yield spool
         spool.seek(0)

@@ -1,4 +1,4 @@
-"""Settings as they are typed on the command line: a policy is NAME[:field=value,...], or JSON."""
+"""Parsing the text of options: policies, lists of fields, numbers and JSON."""
 
 import json
 import math
@@ -22,7 +22,7 @@ Columns = Annotated[
 
 
 def parse_policy(text: str) -> dict[str, Any]:
-    """The policy as the API takes it. Only the form is checked here, not the names or the ranges."""
+    """Parse NAME[:field=value,...] or JSON as a policy. Only its form is checked, not names or ranges."""
     if text.lstrip().startswith("{"):
         return dict(parse_json(text))
     name, _, fields = text.partition(":")
@@ -32,16 +32,17 @@ def parse_policy(text: str) -> dict[str, Any]:
 
 
 def parse_fields(text: str) -> dict[str, Any]:
+    """Parse text such as "max=null,prior=[1,30]" as a dict."""
     fields = {}
-    for setting in filter(str.strip, re.split(COMMA_OUTSIDE_BRACKETS, text)):
-        field, _, value = (part.strip() for part in setting.partition("="))
+    for assignment in filter(str.strip, re.split(COMMA_OUTSIDE_BRACKETS, text)):
+        field, _, value = (part.strip() for part in assignment.partition("="))
         if field in fields:
             raise PolyarmError(f"{field!r} is given twice in {text!r}")
         try:
             fields[field] = _parse_value(value)
         except ValueError:
             raise PolyarmError(
-                f"cannot read {setting!r}: write field=value, where the value is a number such as 0.05, "
+                f"cannot read {assignment!r}: write field=value, where the value is a number such as 0.05, "
                 "true, false, null, or a list such as [1,30]"
             ) from None
     return fields
@@ -54,6 +55,7 @@ def format_fields(fields: Mapping[str, object]) -> str:
 
 
 def parse_number_or_null(option: str, text: str) -> float | None:
+    """Parse a finite number or "null", naming `option` in any error."""
     with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number

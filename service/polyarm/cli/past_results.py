@@ -1,4 +1,4 @@
-"""Earlier results: each arm's impressions and clicks, summed over a report's rows."""
+"""Reading earlier results for --from: each arm's impressions and clicks, summed over a file's rows."""
 
 import csv
 import re
@@ -33,6 +33,7 @@ USUAL_NAMES = {
         r"(total |unique )?(link )?(clicks?|conversions?|conv|successes|orders|purchases|sign ?ups)( all)?",
     ],
 }
+# Such as "Total", "Grand total", "Sum: all campaigns" or "Total - Search".
 TOTAL = re.compile(r"(((grand|sub)\W?)?totals?|sum|overall|average)(\s*[:(].*|\s+[-\u2013\u2014]\s.*)?", re.I)
 NO_NAME = re.compile(r"[-\u2013\u2014]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
@@ -43,25 +44,29 @@ _arm_name = TypeAdapter[str](ArmName)
 
 @dataclass(slots=True)
 class PastResult:
+    """The sums of the rows that share a name."""
+
     arm: str
     impressions: int = 0
     clicks: int = 0
-    line: int = field(default=0, compare=False)  # the first with this name
+    line: int = field(default=0, compare=False)  # the first line with this name
 
 
 def read_past_results(path: str | Path, columns: str | None = None) -> list[PastResult]:
-    """The file's arms in order. What was read is printed, and what is wrong or ambiguous raises."""
+    """Return the file's arms in order, and print which columns were read. Raise if anything is ambiguous."""
     with file_progress("Reading") as opener, open_table(path, _layout(columns), opener) as table:
-        sums, left_out = _add_up(table)
+        sums, skipped = _add_up(table)
         arms = _without_totals(sums)
         _check(arms)
     each_row = "" if "impressions" in table.indexes else " Each row is one impression."
-    no_arms = quoted_list([each.arm for each in sums if each not in arms] + left_out)
-    typer.echo(table.describe() + each_row + (no_arms and f" Left out: {no_arms}."), err=True)
+    left_out = [each.arm for each in sums if each not in arms] + skipped
+    note = f" Left out: {quoted_list(left_out)}." if left_out else ""
+    typer.echo(table.describe() + each_row + note, err=True)
     return arms
 
 
 def _layout(columns: str | None) -> Layout:
+    """Look for the columns that --columns names, or else for their usual names."""
     if columns is None:
         return Layout(USUAL_NAMES, list(USUAL_NAMES), ADVICE)
     names = [name.strip() for name in next(csv.reader(columns.splitlines(), skipinitialspace=True), [])]
@@ -72,40 +77,46 @@ def _layout(columns: str | None) -> Layout:
 
 
 def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
-    """The rows summed by name, and the names of some that are surely no arms."""
+    """Sum the rows by name. Also return the labels of the notes and nameless totals that were skipped."""
     sums: dict[str, PastResult] = {}
-    left_out: dict[str, None] = {}
+    skipped: dict[str, None] = {}  # an ordered set
     for line, row in table.rows:
         try:
             if isinstance(row, ValueError):
                 raise row
-            name = "" if row["arm"] is None else str(row["arm"])
-            total = TOTAL.fullmatch(first_cell := row.get("first_cell", ""))
-            # A total that names no arm need not add up: it may be of more than the file shows.
-            if (total and NO_NAME.fullmatch(name)) or _is_a_note(row):
-                if len(left_out) < limits.ARMS:
-                    left_out[first_cell if total else name or first_cell] = None
+            arm = "" if row["arm"] is None else str(row["arm"])
+            first_cell = row.get("first_cell", "")
+            is_total = TOTAL.fullmatch(first_cell)
+            name = first_cell if is_total else arm
+            # A total that names no arm is not checked, since it may cover more than the file shows.
+            if (is_total and NO_NAME.fullmatch(arm)) or _is_a_note(row):
+                if len(skipped) < limits.ARMS:
+                    skipped[name or first_cell] = None
                 continue
-            name = first_cell if total else name
             result = sums.setdefault(_looks(name), PastResult(name, line=line))
             result.impressions += parse_count(row.get("impressions", 1), "impressions")
-            result.clicks += (clicks := parse_count(row["clicks"], "clicks"))
+            clicks = parse_count(row["clicks"], "clicks")
+            result.clicks += clicks
             if clicks and row.get("impressions") == "":
                 raise ValueError("it has clicks, but its impressions are blank")
-            if len(sums) > 2 * limits.ARMS:  # which leaves room for a subtotal of each
+            if len(sums) > 2 * limits.ARMS:  # twice, to leave room for a subtotal of each arm
                 raise ValueError(f"there are over {limits.ARMS:,} arms; is the right column read for them?")
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
-    return list(sums.values()), list(left_out)
+    return list(sums.values()), list(skipped)
 
 
 def _is_a_note(row: dict[str, Any]) -> bool:
-    """Such as a footer. It has neither count, where an arm would have a 0 or a dash."""
+    """Whether a row is a note, such as a footer. Its counts are blank, where an arm's are 0 or a dash."""
     return row.get("impressions", row["arm"]) in ("", None) and row["clicks"] in ("", None)
 
 
 def _without_totals(sums: list[PastResult]) -> list[PastResult]:
-    """Drops totals if names and numbers both say that there are some. If only one does, the user must say."""
+    """Drop the rows that are totals of the others.
+
+    A total must be one both by its name and by its numbers. If it is by only one of them, raise ValueError,
+    so that the user settles it.
+    """
     totals = [each for each in sums if TOTAL.fullmatch(each.arm) or NO_NAME.fullmatch(each.arm)]
     arms = [each for each in sums if each not in totals]
     impressions, clicks = sum(arm.impressions for arm in arms), sum(arm.clicks for arm in arms)
@@ -116,7 +127,11 @@ def _without_totals(sums: list[PastResult]) -> list[PastResult]:
             raise _row_error(totals[0], "looks like a total but is not the arms' sum; rename or delete it")
         return arms
     for arm in arms:
-        if len(arms) > 2 and impressions and (2 * arm.impressions, 2 * arm.clicks) == (impressions, clicks):
+        equals_the_rest = (arm.impressions, arm.clicks) == (
+            impressions - arm.impressions,
+            clicks - arm.clicks,
+        )
+        if len(arms) > 2 and impressions and equals_the_rest:
             if not MAYBE_A_TOTAL.search(arm.arm):
                 raise _row_error(arm, "is the sum of the other rows; name it Total, or add a Total row")
             return [other for other in arms if other is not arm]
@@ -124,6 +139,7 @@ def _without_totals(sums: list[PastResult]) -> list[PastResult]:
 
 
 def _check(arms: list[PastResult]) -> None:
+    """Raise ValueError unless the service would accept these arms and their counts."""
     if not 1 <= len(arms) <= limits.ARMS:
         raise ValueError(f"it must have 1 to {limits.ARMS:,} arms below the header, not {len(arms):,}")
     for arm in arms:

@@ -15,23 +15,25 @@ from polyarm.errors import PolyarmError
 
 @contextmanager
 def private_service(port: int = 0) -> Iterator[str]:
-    """Yields its URL. It shares no settings or data with the user's own service."""
+    """Start a service, and yield its URL. It shares no settings or data with the user's own."""
     environment = {
         name: value for name, value in os.environ.items() if not name.upper().startswith("POLYARM_")
     }
     with TemporaryDirectory(prefix="polyarm-") as folder:
         command = [sys.executable, "-m", "polyarm", "serve", "--port", str(port)]
-        # In a process group of its own it outlives Ctrl-C, until its user has finished with it.
+        # Its own process group keeps Ctrl-C from ending it before the caller has finished with it.
         service = subprocess.Popen(
             command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True, process_group=0
         )
         try:
             assert service.stderr
-            said = ""
-            while not (address := re.search(r"Serving (http://\S+)", said)):
+            output = ""
+            while not (address := re.search(r"Serving (http://\S+)", output)):
                 if not (line := service.stderr.readline()):
-                    raise PolyarmError(said.strip().removeprefix("polyarm: ") or "the service did not start")
-                said += line
+                    raise PolyarmError(
+                        output.strip().removeprefix("polyarm: ") or "the service did not start"
+                    )
+                output += line
             threading.Thread(
                 target=shutil.copyfileobj, args=(service.stderr, sys.stderr, 1), daemon=True
             ).start()

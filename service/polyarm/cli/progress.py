@@ -28,7 +28,7 @@ def progress_bar(*, of_bytes: bool = False) -> "Progress":
 
 @contextmanager
 def file_progress(description: str) -> Iterator["Opener"]:
-    """Yields a way to open a file so that a bar shows how much of it has been read."""
+    """Yield a function that opens a file, with a bar that shows how much of it has been read."""
     with progress_bar(of_bytes=True) as bar:
 
         def open_file(path: Path) -> BinaryIO:

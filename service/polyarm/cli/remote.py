@@ -25,7 +25,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API giv
 
 @contextmanager
 def connect(url: str | None) -> Iterator["Client"]:
-    """The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history."""
+    """Yield a client, once the service has answered a health check.
+
+    The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history.
+    """
     from polyarm.client import Client
 
     with Client(url, timeout=COMMAND_SECONDS, select_timeout=COMMAND_SECONDS) as client:

@@ -1,4 +1,4 @@
-"""A file of rewards, sent in batches. Each row names its decision, so a second run counts nothing again."""
+"""Sending a file of rewards in batches. Each row names its decision, so a second run counts nothing twice."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping
@@ -25,35 +25,44 @@ USUAL_NAMES = {
     "experiment": ["experiment"],
 }
 NAME_FIELDS = "decision_id", "key", "arm", "event", "experiment"
+# These are not the row's fault, so they stop the whole load.
 FATAL_ERROR_CODES = "experiment_not_found", "unavailable", "internal_error"
 
 Item: TypeAlias = dict[str, Any]
-Batch: TypeAlias = list[tuple[int, Item | ValueError]]
+Batch: TypeAlias = list[tuple[int, Item | ValueError]]  # each with the number of its line
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """A row that was not counted, and why."""
+
     line: int
     code: str
     detail: str
 
 
 def reward_layout(columns: str | None, shared: Mapping[str, object]) -> Layout:
-    """`shared` holds the fields that are the same in every row, and so need no column."""
+    """Say which columns to look for: those that --columns names, and the usual names for the rest.
+
+    `shared` holds the fields that are the same in every row, and so need no column.
+    """
     patterns = {field: names for field, names in USUAL_NAMES.items() if field not in shared}
-    required = ["key or decision_id", *{"reward"} - shared.keys()]
-    for setting in next(csv.reader((columns or "").splitlines(), skipinitialspace=True), []):
-        field, equals, name = (part.strip() for part in setting.partition("="))
+    required = ["key or decision_id"] if "reward" in shared else ["key or decision_id", "reward"]
+    for assignment in next(csv.reader((columns or "").splitlines(), skipinitialspace=True), []):
+        field, equals, name = (part.strip() for part in assignment.partition("="))
         if not equals or field not in patterns:
             fields = ", ".join(patterns)
-            raise PolyarmError(f"--columns takes FIELD=COLUMN, for the fields {fields}; not {setting!r}")
+            raise PolyarmError(f"--columns takes FIELD=COLUMN, for the fields {fields}; not {assignment!r}")
         patterns[field] = patterns_for(name) if name else []
-        required += [field] if name and field not in required else []
+        if name and field not in required:
+            required.append(field)
     return Layout(patterns, required, ADVICE)
 
 
 @dataclass
 class RewardLoader:
+    """Sends a file's rows as rewards, and counts what became of them."""
+
     client: Client
     experiment: str
     shared: Mapping[str, object]
@@ -70,6 +79,7 @@ class RewardLoader:
         return f"{self.counted:,} counted, {self.duplicates:,} already counted, {self.refused:,} refused."
 
     def _batches(self, table: TableFile) -> Iterator[Batch]:
+        """Group the rows into batches. An invalid row keeps its place, so that refusals come in order."""
         batch: Batch = []
         size = 0
         for line, row in table.rows:
@@ -85,6 +95,7 @@ class RewardLoader:
         yield batch
 
     def _item(self, row: Row, delimiter: str | None) -> Item:
+        """Turn a row into an item for `reward_batch`, or raise ValueError."""
         if isinstance(row, ValueError):
             raise row
         item = {field: row[field] for field in NAME_FIELDS if row.get(field) not in ("", None)}

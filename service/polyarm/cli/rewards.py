@@ -1,4 +1,4 @@
-"""`polyarm rewards`."""
+"""The `polyarm rewards` commands, which send rewards in bulk."""
 
 from pathlib import Path
 from typing import Annotated

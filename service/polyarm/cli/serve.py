@@ -1,4 +1,4 @@
-"""`polyarm serve` and `polyarm migrate`."""
+"""The `polyarm serve` and `polyarm migrate` commands."""
 
 import os
 from contextlib import closing
@@ -15,7 +15,7 @@ DatabaseUrl = Annotated[
 
 
 def _set_environment(**options: object) -> None:
-    """Options go into the environment, where worker processes find them too."""
+    """Store the options that were given as POLYARM_ variables, so that worker processes see them too."""
     os.environ.update(
         {f"POLYARM_{name.upper()}": str(value) for name, value in options.items() if value is not None}
     )

@@ -1,7 +1,8 @@
 """The Python client.
 
 `calls` describes each endpoint once, and `exchange` holds the deadline and the retries. Neither does any
-I/O: they are generators, which yield the requests that `Client` and `AsyncClient` send.
+I/O. They are generators, which yield each request and are sent its result, so that `Client` and
+`AsyncClient` share them and differ only in how they send.
 """
 
 from polyarm.client.asynchronous import AsyncClient

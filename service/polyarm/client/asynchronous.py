@@ -13,8 +13,9 @@ from polyarm.client.exchange import POOL_LIMITS, Attempt, AttemptResult, Service
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
-# An httpx pool scans all its connections and waiting requests several times a call, and so slows as tasks
-# grow. Here each request in flight has a pool to itself, a lane, and further tasks wait for one.
+# A lane is an httpx connection pool that serves one request at a time. One shared pool would slow down as
+# tasks are added, since it scans all its connections and waiting requests several times in each call.
+# This many requests can be in flight, and further tasks wait.
 LANES = 64
 
 P = ParamSpec("P")
@@ -24,6 +25,8 @@ T = TypeVar("T")
 def _awaitable(
     call: Callable[Concatenate[Calls, P], Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """Turn a method of `Calls` into a coroutine method of `AsyncClient` with the same signature."""
+
     @wraps(call)
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run(call(self._calls, *args, **kwargs))
@@ -122,6 +125,7 @@ class AsyncClient:
                 yield row
 
     async def _run(self, steps: Steps[T], lane: httpx.AsyncBaseTransport | None = None) -> T:
+        """Drive a call to its end, and return its result. A caller that streams passes its own `lane`."""
         try:
             attempt = next(steps)
             while True:
@@ -131,6 +135,7 @@ class AsyncClient:
             return result
 
     async def _try(self, attempt: Attempt, held_lane: httpx.AsyncBaseTransport | None) -> AttemptResult:
+        """Send one attempt. A network error or a timeout is returned, for the call to decide on a retry."""
         if attempt.pause:
             await asyncio.sleep(attempt.pause)
         try:
@@ -145,6 +150,7 @@ class AsyncClient:
 
     @asynccontextmanager
     async def _lane(self) -> AsyncIterator[httpx.AsyncBaseTransport]:
+        """Borrow a free lane, or make a new one."""
         lane = self._free_lanes.pop() if self._free_lanes else self._new_lane()
         self._lanes.add(lane)
         try:
@@ -167,6 +173,7 @@ async def _send(lane: httpx.AsyncBaseTransport, attempt: Attempt) -> httpx.Respo
 
 
 def _lane_maker(given: httpx.AsyncBaseTransport | None) -> Callable[[], httpx.AsyncBaseTransport]:
+    """Return a function that makes a lane. If the user gave a transport, every lane is that transport."""
     if given:
         return lambda: given
     certificates = httpx.create_ssl_context()  # slow to load, so the lanes share them

@@ -15,10 +15,10 @@ T = TypeVar("T")
 
 
 class PartialBatchError(PolyarmError):
-    """A batch broke off, for the reason in `__cause__`.
+    """A long batch failed partway, for the reason in `__cause__`.
 
-    `results` answers its first items. Those from index `sent` on were never sent, and those between were in
-    the request that failed.
+    `results` holds the answers to its first items. The items from index `sent` on were never sent, and those
+    in between were in the request that failed.
     """
 
     def __init__(self, results: list[Any], sent: int, reason: str) -> None:
@@ -46,8 +46,12 @@ def send_batch(
     items: Iterable[Mapping[str, Any]],
     idempotent: Callable[[Mapping[str, Any]], bool],
 ) -> Steps[list[T]]:
+    """Send the items in order, and return a result for each.
+
+    A request is retried only if `idempotent` is true for every item in it.
+    """
     items = list(items)
-    encoded = [encode(item) for item in items]  # all at once, so that none is sent if one cannot be
+    encoded = [encode(item) for item in items]  # first, so that one bad item means nothing is sent
     results: list[T] = []
     for part in _request_slices(encoded):
         body = ENVELOPE % b",".join(encoded[part])
@@ -64,6 +68,7 @@ def send_batch(
 
 
 def _request_slices(encoded: list[bytes]) -> Iterator[slice]:
+    """Split the items into runs that each fit in one request, by count and by size."""
     start = size = 0
     for index, item in enumerate(encoded):
         if index > start and (index - start == limits.BATCH_ITEMS or size + len(item) > ROOM_BYTES):

@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 
 def _blocking(call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+    """Turn a method of `Calls` into a method of `Client` with the same signature."""
+
     @wraps(call)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._run(call(self._calls, *args, **kwargs))
@@ -121,6 +123,7 @@ class Client:
             yield from decoder.feed(chunk)
 
     def _run(self, steps: Steps[T]) -> T:
+        """Drive a call to its end: send each attempt that it yields, and return its result."""
         if self._process != os.getpid():
             self._open()  # Forked workers that shared a connection would read each other's replies.
         try:
@@ -132,10 +135,11 @@ class Client:
             return result
 
     def _try(self, attempt: Attempt) -> AttemptResult:
+        """Send one attempt. A network error or a timeout is returned, for the call to decide on a retry."""
         if attempt.pause:
             time.sleep(attempt.pause)
         try:
-            # httpx times each read alone, and a name lookup not at all.
+            # A thread enforces the deadline, as httpx times each read apart and a name lookup not at all.
             return self._threads.run(partial(_send, self._transport, attempt), attempt.timeout)
         except (httpx.RequestError, TimeoutError) as error:
             return error

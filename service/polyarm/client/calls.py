@@ -49,6 +49,8 @@ logger = logging.getLogger("polyarm.client")
 
 
 class Calls:
+    """The API's calls as generators of requests. `Client` and `AsyncClient` wrap each public method."""
+
     def __init__(self, service: Service, select_timeout: float) -> None:
         self._service = service
         self._select_timeout = select_timeout
@@ -80,7 +82,8 @@ class Calls:
                 raise
             logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
             return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
-        decision.repeated &= key is not None
+        if key is None:
+            decision.repeated = False  # a retry under a made-up key is not a repeat to the caller
         return decision
 
     def rank(
@@ -113,8 +116,9 @@ class Calls:
                 RankedDecision(None, arm, payload=None, probability=None, repeated=False, position=position)
                 for position, arm in enumerate(arms, start=1)
             ]
-        for decision in ranking.decisions:
-            decision.repeated &= key is not None
+        if key is None:
+            for decision in ranking.decisions:
+                decision.repeated = False
         return ranking.decisions
 
     def preview(
@@ -125,7 +129,7 @@ class Calls:
         eligible: Collection[str] | None = None,
         context: Fields | None = None,
     ) -> Steps[Preview]:
-        """Each arm's estimate and chance in a select like this one. Nothing is stored."""
+        """Return each arm's estimate and probability for a select like this one. Nothing is stored."""
         body = _visit_body(key, eligible, context)
         return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, idempotent=True)
 
@@ -145,12 +149,12 @@ class Calls:
         """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
 
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
-        Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
+        A decision's reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
-        With `missing_ok`, so does a decision that is not found, as for a visitor who never had one.
-        With a public key the reward counts, but there is no receipt either.
+        With `missing_ok`, a decision that is not found also returns None, as for a visitor who never had one.
+        With a public key the reward counts, but None is returned in place of a receipt.
         """
-        target = _without_none(**_without_omitted(decision_id=decision_id), key=key, arm=arm)
+        target = _without_omitted(**_without_none(decision_id=decision_id, key=key, arm=arm))
         if not target:
             if decision_id is None:
                 return None
@@ -239,7 +243,7 @@ class Calls:
         """
         _check_names(settings, ChangedSettings)
         body = _without_omitted(**settings, if_pinned=if_pinned)
-        # A second attempt could be refused because of the first one's change.
+        # With `if_pinned`, a retry could be refused because of the first attempt's change.
         return self._send(Experiment, "PATCH", experiment_path(experiment), body, idempotent=if_pinned is ...)
 
     def revisions(
@@ -250,7 +254,7 @@ class Calls:
 
     def delete_experiment(self, experiment: str) -> Steps[None]:
         """Delete an experiment and its log, for good."""
-        # The id is free at once, so a second attempt could delete its successor.
+        # The id is free at once, so a retry could delete a new experiment that has taken it.
         yield from self._service.request("DELETE", experiment_path(experiment), idempotent=False)
 
     def add_arm(
@@ -292,7 +296,8 @@ class Calls:
     def alias(self, key: str | int, as_: str | int) -> Steps[int]:
         """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
         body = {"key": key, "as": as_}
-        return (yield from self._send(Aliased, "POST", "/alias", body, idempotent=True)).decisions
+        aliased = yield from self._send(Aliased, "POST", "/alias", body, idempotent=True)
+        return aliased.decisions
 
     def alias_batch(self, items: Iterable[Fields]) -> Steps[list[Aliased | Failure]]:
         """Many aliases at once, each like `{"key": "anon-1", "as": "user-42"}`."""
@@ -300,7 +305,8 @@ class Calls:
 
     def forget(self, key: str | int) -> Steps[int]:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
-        return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, idempotent=True)).decisions
+        forgotten = yield from self._send(Forgotten, "POST", "/forget", {"key": key}, idempotent=True)
+        return forgotten.decisions
 
     def report(self, experiment: str, *, versus: str | None = None) -> Steps[Report]:
         """The winner, if there is one yet, and each arm's value with its interval.
@@ -320,11 +326,13 @@ class Calls:
     def open_log(
         self, experiment: str, format: LogFormat, after: str | None, key: str | int | None
     ) -> Steps[httpx.Response]:
+        """Start an export, and return its response with the body unread."""
         if format not in ("jsonl", "csv"):
             raise PolyarmError(f"the log's format is 'jsonl' or 'csv', not {format!r}")
         return self._open(f"{experiment_path(experiment)}/decisions.{format}", after=after, key=key)
 
     def open_changes(self, experiment: str, cursor: str | None) -> Steps[httpx.Response]:
+        """Start reading the change feed, and return its response with the body unread."""
         return self._open(f"{experiment_path(experiment)}/changes.jsonl", cursor=cursor)
 
     def role(self) -> Steps[Role]:
@@ -344,7 +352,8 @@ class Calls:
         return (yield from self._service.request("GET", "/metrics", idempotent=True)).text
 
     def _choose(self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
-        # A key of our own makes a retry return the first attempt's decision, where it would count a second.
+        """Send a select or a rank."""
+        # Without a key a retry would make a second decision, so make one up unless the caller gave one.
         body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
         response = yield from self._service.request(
             "POST",
@@ -391,6 +400,7 @@ def _check_names(settings: Mapping[str, object], known: type) -> None:
 
 
 def _should_fall_back(error: PolyarmError, no_arm_ok: bool) -> bool:
+    """Whether a fallback may replace this error. It must not hide a misspelt id or a wrong key."""
     if isinstance(error, ApiError):
         return no_arm_ok and error.code == "no_eligible_arm"
     return isinstance(error, UnreachableError)
@@ -401,11 +411,15 @@ def _has_key(visit: Fields) -> bool:
 
 
 def _is_idempotent_reward(reward: Fields) -> bool:
-    """By arm, a repeat would settle another decision. By key, a named event says that it is one."""
+    """Whether a reward is safe to retry, because a second copy is recognised as a duplicate.
+
+    That takes a decision's id or a named event. A second copy by arm alone would reward another decision.
+    """
     return reward.get("decision_id") is not None or reward.get("event") is not None
 
 
 def _without_omitted(**fields: object) -> dict[str, object]:
+    """Drop the fields whose value is `...`. None stays, and is sent as null."""
     return {name: value for name, value in fields.items() if value is not ...}
 
 

@@ -21,16 +21,16 @@ LONGEST_PAUSE_SECONDS = 1.0
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 UNAVAILABLE_STATUSES = (502, 503, 504)
 
-# The service keeps an idle connection for 75 s. Giving it up sooner, we never send on one that is closing.
+# The service closes an idle connection after 75 s. Dropping it sooner avoids sending on one that is closing.
 POOL_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30)
 
-# The module's own generator would disturb an application that has seeded it.
+# Drawing from the global generator would disturb an application that has seeded it.
 _jitter = random.SystemRandom()
 
 
 @dataclass(slots=True)
 class Attempt:
-    """Wait for `pause` seconds, then spend at most `timeout` on the request.
+    """One try at a request: wait for `pause` seconds, then spend at most `timeout` on it.
 
     With `stream`, the body of a successful reply is left unread.
     """
@@ -43,11 +43,12 @@ class Attempt:
 
 T = TypeVar("T")
 AttemptResult: TypeAlias = httpx.Response | httpx.RequestError | TimeoutError
+# A call in progress: it yields attempts, is sent the result of each, and returns a T.
 Steps: TypeAlias = Generator[Attempt, AttemptResult, T]
 
 
 class Service:
-    """Where requests go, and with which key."""
+    """The service's URL and API key, and the retry loop for requests to it."""
 
     def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
         self.url = _checked_url(url or os.environ.get("POLYARM_URL") or DEFAULT_URL)
@@ -56,7 +57,7 @@ class Service:
             {"Content-Type": "application/json", "User-Agent": f"polyarm/{__version__}"}
         )
         if api_key := (api_key or os.environ.get("POLYARM_API_KEY", "")).strip():
-            # Checked here because httpx would quote the key in its own complaint.
+            # Checked here because httpx would quote the key in its own error message.
             if not re.fullmatch(r"[ -~]+", api_key):
                 raise PolyarmError("the API key must be one line of ASCII text")
             self._headers["Authorization"] = f"Bearer {api_key}"
@@ -72,7 +73,11 @@ class Service:
         timeout: float | None = None,
         stream: bool = False,
     ) -> Steps[httpx.Response]:
-        """A successful reply, or an error. `idempotent` says that applying the request twice does no harm."""
+        """Yield attempts until one succeeds, and return its response.
+
+        Raise ApiError if the service refuses, and UnreachableError if time runs out. Once the request may
+        have reached the service, it is retried only if it is `idempotent`: applying it twice does no harm.
+        """
         timeout = self._timeout if timeout is None else timeout
         deadline = time.monotonic() + timeout
         url = wire.build_url(self.url + path, query or {})
@@ -94,18 +99,20 @@ class Service:
                     return outcome
                 if outcome.status_code not in UNAVAILABLE_STATUSES:
                     raise wire.api_error(outcome)
-            # The last attempt may have next to no time, and its timeout says less than the failure before it.
+            # A timeout keeps the earlier reason, since the last attempt may have had next to no time.
             reason = _failure_reason(outcome) or reason
             sent = sent or not isinstance(outcome, NEVER_SENT)
             if sent and not idempotent:
                 break
-            pause, backoff = _jitter.uniform(backoff / 2, backoff), min(2 * backoff, LONGEST_PAUSE_SECONDS)
+            pause = _jitter.uniform(backoff / 2, backoff)
+            backoff = min(2 * backoff, LONGEST_PAUSE_SECONDS)
 
         warning = "; the request may have been applied" if sent and method != "GET" else ""
         raise UnreachableError(f"cannot reach the service at {self.url}: {reason}{warning}")
 
     @contextmanager
     def reading_stream(self) -> Iterator[None]:
+        """Turn a network error while reading a streamed reply into an UnreachableError."""
         try:
             yield
         except httpx.RequestError as error:
@@ -114,7 +121,7 @@ class Service:
 
 
 def _failure_reason(outcome: AttemptResult) -> str | None:
-    """What went wrong, unless time simply ran out."""
+    """Say why an attempt failed, or return None if it only ran out of time."""
     if isinstance(outcome, httpx.Response):
         is_ours = outcome.headers.get("Content-Type", "").startswith("application/problem+json")
         return str(wire.api_error(outcome)) if is_ours else f"{outcome.status_code} {outcome.reason_phrase}"

@@ -1,4 +1,4 @@
-"""A true deadline for blocking work, which runs on another thread while the caller waits with a timeout.
+"""A strict deadline for blocking work: it runs on another thread, while the caller waits with a timeout.
 
 ThreadPoolExecutor will not do: it refuses work once the main thread has ended, and holds up the exit.
 """
@@ -16,20 +16,20 @@ Inbox: TypeAlias = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
 
 
 class HelperThreads:
-    """As many threads as there have been callers at once."""
+    """A pool of threads that grows to the number of simultaneous callers."""
 
     def __init__(self) -> None:
         self._idle: list[_Helper] = []
 
     def run(self, work: Callable[[], T], timeout: float) -> T:
-        """The work's result, or TimeoutError while the work runs on to its own end."""
+        """Return the result of `work`, or raise TimeoutError and leave it to finish in the background."""
         try:
             helper = self._idle.pop()
         except IndexError:
             try:
                 helper = _Helper()
             except RuntimeError:
-                # Early Python 3.12 starts no thread at exit. The work's own timeouts must do.
+                # Early Python 3.12 starts no thread at exit, so rely on the work's own timeouts.
                 return work()
         result: Future[T] = Future()
         context = contextvars.copy_context()

@@ -1,4 +1,4 @@
-"""From Python values to paths and bodies, and from replies back to values."""
+"""Encoding Python values as paths and bodies, and decoding replies."""
 
 import re
 from collections.abc import Mapping
@@ -36,6 +36,7 @@ def arm_path(experiment: str, arm: str) -> str:
 
 
 def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
+    """Add the query parameters that are not None to a URL."""
     params = {name: value for name, value in query.items() if value is not None}
     try:
         return httpx.URL(url, params=params) if params else httpx.URL(url)
@@ -44,7 +45,7 @@ def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
 
 
 def with_plain_numbers(context: object) -> object:
-    """A Decimal would be sent as text, and each price learned as a word of its own."""
+    """Turn a context's Decimals into floats. Sent as text, each price would become a category."""
     if not isinstance(context, Mapping):
         return context
     return {name: float(value) if isinstance(value, Decimal) else value for name, value in context.items()}
@@ -69,6 +70,7 @@ def _adapter(reply_type: Any) -> TypeAdapter[Any]:
 
 
 def decode(reply_type: type[T], content: bytes) -> T:
+    """Parse a reply as `reply_type`. Unknown fields are ignored, so a later service can add some."""
     try:
         value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -78,12 +80,14 @@ def decode(reply_type: type[T], content: bytes) -> T:
 
 @dataclass(slots=True)
 class _Acknowledgement:
+    """The fields that a reward's reply has even with a public key."""
+
     decision_id: str
     duplicate: bool
 
 
 def decode_receipt(content: bytes) -> Receipt | None:
-    """None for the reply to a public key, which holds no statistics."""
+    """Parse a reward's reply. Return None for a public key's, which holds no statistics."""
     try:
         return decode(Receipt, content)
     except PolyarmError:
@@ -92,6 +96,7 @@ def decode_receipt(content: bytes) -> Receipt | None:
 
 
 def api_error(response: httpx.Response) -> ApiError:
+    """Turn a response with an error status into an ApiError."""
     try:
         problem = decode(Problem, response.content)
     except PolyarmError as error:
@@ -100,12 +105,13 @@ def api_error(response: httpx.Response) -> ApiError:
 
 
 class LineDecoder(Generic[T]):
-    """Rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
+    """Parses rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
     def __init__(self, reply_type: type[T]) -> None:
         self._shape = reply_type
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> list[T]:
+        """Return the rows that this chunk completes."""
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         return [decode(self._shape, line) for line in lines]

@@ -1,1 +1,5 @@
-"""What another policy would have earned, told from a log. It needs no NumPy, so the client alone has it."""
+"""Off-policy evaluation: estimating from a log what another policy would have earned.
+
+`replay` gives each decision an importance weight, `outcomes` deals with pending rewards and refuses weak
+logs, and `weighing` computes the estimate. It is part of the client-only package, so it must not need NumPy.
+"""

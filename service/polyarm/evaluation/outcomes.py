@@ -1,4 +1,4 @@
-"""From weighed decisions, some of them still waiting for a reward, to an answer or a refusal."""
+"""Turning weighted decisions, some still waiting for a reward, into an evaluation or a refusal."""
 
 import math
 from contextlib import suppress
@@ -12,7 +12,7 @@ from polyarm.evaluation.weighing import WeightedSums
 
 LEAST_EFFECTIVE_SIZE = 100
 LEAST_EFFECTIVE_REWARDS = 10
-FEW_PENDING = 0.01
+FEW_PENDING = 0.01  # as a share of all decisions
 
 # What a decision with no reward is worth. None leaves it uncounted, and `...` means that nobody has said.
 Default: TypeAlias = float | EllipsisType | None
@@ -23,7 +23,7 @@ class CannotTellError(PolyarmError):
 
 
 class CoverageError(CannotTellError):
-    """The policy's arms had no chance in a part of the log."""
+    """The policy's arms had next to no probability in a part of the log."""
 
 
 @dataclass(slots=True)
@@ -34,26 +34,31 @@ class Evaluation:
     low: float
     high: float
     effective_size: float  # how many decisions by the policy itself would tell as much
-    decisions: int  # that it is told from
+    decisions: int  # how many the estimate rests on
     logged_value: float  # what those earned as they were served
     notes: list[str] = field(default_factory=list)  # what was left out, or assumed
 
 
 class Outcomes:
+    """The sums of a log's decisions, kept apart by whether they are settled, pending or expired."""
+
     def __init__(self, default: Default) -> None:
         self._default = default
         self._settled, self._pending, self._expired = WeightedSums(), WeightedSums(), WeightedSums()
-        self._before_pending: tuple[WeightedSums, WeightedSums] | None = None  # the settled and the expired
+        # The settled and the expired sums, as they stood at the first pending decision.
+        self._before_pending: tuple[WeightedSums, WeightedSums] | None = None
         self._lowest, self._highest = 0.0, 1.0
         self._only_clicks = True
 
     def add(self, weight: float, outcome: str, reward: float | None) -> None:
+        """Add a decision. The first one whose window closed without a reward reveals an unknown default."""
         if outcome in ("defaulted", "expired") and self._default is ...:
             self._default = reward
         if outcome == "expired":
             self._expired.add(weight)
         elif outcome == "pending" or reward is None:
-            self._before_pending = self._before_pending or (copy(self._settled), copy(self._expired))
+            if self._before_pending is None:
+                self._before_pending = copy(self._settled), copy(self._expired)
             self._pending.add(weight)
         else:
             self._settled.add(weight, reward)
@@ -62,17 +67,22 @@ class Outcomes:
                 self._lowest, self._highest = min(self._lowest, reward), max(self._highest, reward)
 
     def evaluate(self) -> Evaluation:
-        """Among open decisions only the quick successes are known, so they are left out where that can be."""
+        """Estimate the policy's value, or raise CannotTellError.
+
+        After the first pending decision only the quick rewards are known, which would bias the value. So the
+        log is cut there, unless few are pending or too little comes before. Then they count as the default.
+        """
         settled, pending, expired = self._settled, self._pending, self._expired
         if not self._before_pending:
             return self._checked_estimate(settled, expired)
 
         total = settled.decisions + pending.decisions + expired.decisions
         are_few = pending.decisions <= FEW_PENDING * total
-        closed = sum(sums.decisions for sums in self._before_pending)
-        if not are_few and 2 * closed >= total - pending.decisions:
+        before_cut = sum(sums.decisions for sums in self._before_pending)
+        cut_keeps_half = 2 * before_cut >= total - pending.decisions
+        if not are_few and cut_keeps_half:
             with suppress(CannotTellError):
-                note = f"Left out the newest {total - closed:,}, whose rewards may still come."
+                note = f"Left out the newest {total - before_cut:,}, whose rewards may still come."
                 return self._checked_estimate(*self._before_pending, note)
 
         default = 0.0 if self._default is ... and self._only_clicks else self._default
@@ -89,6 +99,10 @@ class Outcomes:
         return self._checked_estimate(settled + pending.with_reward(default), expired, note)
 
     def _checked_estimate(self, counted: WeightedSums, uncounted: WeightedSums, *notes: str) -> Evaluation:
+        """Estimate the value from `counted`, or raise CannotTellError if the evidence is too weak.
+
+        `uncounted` holds the decisions with no reward to count. They serve only to check the weights.
+        """
         if not counted.effective_size >= LEAST_EFFECTIVE_SIZE:
             raise CannotTellError(
                 f"the log seldom did what this policy does: its {counted.decisions:,} counted decisions are "
@@ -96,10 +110,12 @@ class Outcomes:
                 f"{LEAST_EFFECTIVE_SIZE} are needed. More traffic helps, and so does a min_probability"
             )
         drawn = counted + uncounted
-        if abs((share := drawn.weights / drawn.decisions) - 1) > 3 / math.sqrt(drawn.effective_size):
+        # Importance weights average 1 if every arm that the policy takes could have been drawn.
+        mean_weight = drawn.weights / drawn.decisions
+        if abs(mean_weight - 1) > 3 / math.sqrt(drawn.effective_size):
             raise CoverageError(
-                f"the log tried this policy's choices {share:.0%} as often as its probabilities imply, so "
-                "at some times, or for some visitors, they had next to no chance"
+                f"the log tried this policy's choices {mean_weight:.0%} as often as its probabilities imply, "
+                "so at some times, or for some visitors, they had next to no chance"
             )
         is_rate = (self._lowest, self._highest) == (0, 1)
         if not (counted.rewards or counted.weighted_magnitudes):

@@ -1,4 +1,4 @@
-"""One pass over a log, in which each decision is weighed by how likely the other policy was to make it."""
+"""One pass over a log, which gives each decision its importance weight under the evaluated policy."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -11,7 +11,7 @@ from polyarm.evaluation.rules import Rules, TypoChecker, describe_unknown
 from polyarm.files.log import LogRow
 from polyarm.schemas.replies import LoggedDecision
 
-# An arm that should have been drawn this many times before it first was cannot have been there.
+# If an arm would have been drawn this many times before its first draw, it must have been added later.
 SURELY_ABSENT_DRAWS = 10
 
 Choice: TypeAlias = str | Iterable[str] | Mapping[str, float] | None
@@ -20,10 +20,10 @@ Logged: TypeAlias = LoggedDecision | LogRow
 
 
 def evaluate(decisions: Iterable[Logged], policy: Policy, *, default: Default = ...) -> Evaluation:
-    """What `policy` would have earned per decision. If the log cannot tell, CannotTellError says why.
+    """Estimate what `policy` would have earned per decision, or raise CannotTellError to say why not.
 
     The policy gets a visitor's context. It returns an arm; or arms in order, of which the first eligible one
-    is taken; or each arm's chance; or None, to leave that visitor out. `default` is the experiment's
+    is taken; or each arm's probability; or None, to leave that visitor out. `default` is the experiment's
     `reward.default`, which a log shows by itself once a window has closed.
     """
     replay = Replay(policy, default)
@@ -46,14 +46,16 @@ class Replay:
         self._start()
 
     def _start(self) -> None:
+        """Begin the sums afresh, dropping the decisions so far."""
         self._outcomes = Outcomes(self._default)
         self._weighed = 0
-        # How often the policy takes each arm, less the weight of its draws: about 0, if it had a chance.
+        # By arm: how often the policy takes it, minus the total weight of its draws. This stays near 0 as
+        # long as the arm can be drawn.
         self._shortfall: defaultdict[str, float] = defaultdict(float)
 
     def add(self, decision: Logged) -> None:
-        arm, probability, context = decision.arm, decision.probability, decision.context or {}
-        self._arms.add(arm)
+        probability, context = decision.probability, decision.context or {}
+        self._arms.add(decision.arm)
         if self._typo_checker:
             self._typo_checker.read(context)
         if not probability:
@@ -62,45 +64,51 @@ class Replay:
             self._left_out["below the top of a ranked list"] += 1
         elif decision.eligible is not None and len(decision.eligible) < 2:
             self._left_out["that had one arm to choose from, as under a pin"] += 1
-        elif chances := self._policy_probabilities(self._policy(context), decision.eligible):
-            if arm not in self._last_drawn and self._shortfall[arm] * probability > SURELY_ABSENT_DRAWS:
-                self._notes = [f"It starts{_at(decision.decided_at)}, when {arm!r} was first drawn."]
-                self._left_out["from before that"] += self._weighed
-                self._start()
-            weight = chances.get(arm, 0.0) / probability
-            for wanted, chance in chances.items():
-                self._shortfall[wanted] += chance
-            self._shortfall[arm] -= weight
-            self._last_drawn[arm] = decision.decided_at
-            self._weighed += 1
-            self._outcomes.add(weight, decision.outcome, decision.reward)
+        elif wanted := self._policy_probabilities(self._policy(context), decision.eligible):
+            self._add_weighted(decision, probability, wanted)
         else:
             self._left_out["for which the policy names no eligible arm"] += 1
 
+    def _add_weighted(self, decision: Logged, logged_probability: float, wanted: dict[str, float]) -> None:
+        """Add a usable decision. `wanted` holds the evaluated policy's probabilities for its visitor."""
+        arm = decision.arm
+        if arm not in self._last_drawn and self._shortfall[arm] * logged_probability > SURELY_ABSENT_DRAWS:
+            self._notes = [f"It starts{_at(decision.decided_at)}, when {arm!r} was first drawn."]
+            self._left_out["from before that"] += self._weighed
+            self._start()
+        weight = wanted.get(arm, 0.0) / logged_probability
+        for wanted_arm, probability in wanted.items():
+            self._shortfall[wanted_arm] += probability
+        self._shortfall[arm] -= weight
+        self._last_drawn[arm] = decision.decided_at
+        self._weighed += 1
+        self._outcomes.add(weight, decision.outcome, decision.reward)
+
     def _policy_probabilities(self, choice: Choice, eligible: Collection[str] | None) -> dict[str, float]:
+        """Turn what the policy returned into probabilities over the eligible arms. It is empty if none is."""
         if isinstance(choice, Mapping):
-            if not all(0 <= chance <= 1 for chance in choice.values()):
+            if not all(0 <= probability <= 1 for probability in choice.values()):
                 raise PolyarmError(f"a policy's chances must lie between 0 and 1, unlike {choice!r}")
             offered = {
-                str(arm): float(chance)
-                for arm, chance in choice.items()
-                if chance and (eligible is None or str(arm) in eligible)
+                str(arm): float(probability)
+                for arm, probability in choice.items()
+                if probability and (eligible is None or str(arm) in eligible)
             }
             total = sum(offered.values())
-            return {arm: chance / total for arm, chance in offered.items()}
+            return {arm: probability / total for arm, probability in offered.items()}
         if choice is None:
             return {}
-        for arm in map(
-            str, [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else choice
-        ):
+        is_one_arm = isinstance(choice, str) or not isinstance(choice, Iterable)
+        for arm in map(str, [choice] if is_one_arm else choice):
             if eligible is None or arm in eligible:
                 return {arm: 1.0}
         return {}
 
     def evaluate(self) -> Evaluation:
+        """Evaluate the decisions so far, with notes on those that were left out."""
         if not self._arms:
             raise CannotTellError("the log has no decisions")
-        remarks = self._typo_checker.check(self._arms) if self._typo_checker else []
+        unmet_conditions = self._typo_checker.check(self._arms) if self._typo_checker else []
         left_out = [f"Left out {count:,} {why}." for why, count in self._left_out.items()]
         if not self._weighed:
             raise CannotTellError(" ".join(["no decision can be used.", *left_out]))
@@ -116,7 +124,7 @@ class Replay:
                 f"{error}. That is most so for {arm!r}, last drawn{_at(self._last_drawn.get(arm))}. "
                 "Leave out a time when it was inactive with --since or --until, or set a min_probability"
             ) from None
-        evaluation.notes = [*remarks, *self._notes, *left_out, *evaluation.notes]
+        evaluation.notes = [*unmet_conditions, *self._notes, *left_out, *evaluation.notes]
         return evaluation
 
 

@@ -1,8 +1,8 @@
-"""A policy written as rules, and the search for what is misspelt in them."""
+"""A policy written as rules, and a check for typos in them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError
 from pydantic_core import core_schema
@@ -48,23 +48,24 @@ class Rules:
         try:
             self.rules = _rule_list.validate_python(rules)
         except ValidationError as error:
-            [fault, *_] = error.errors()
-            match fault["loc"]:
+            first = error.errors()[0]
+            match first["loc"]:
                 case int(index), *fields:
                     place = ", ".join([f"rule {index + 1}", *map(repr, fields)])
                 case _:
                     place = "the rules"
             example = '[{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'
-            raise PolyarmError(f"{place}: {fault['msg']}. Rules look like {example}") from None
+            raise PolyarmError(f"{place}: {first['msg']}. Rules look like {example}") from None
 
     def __call__(self, context: Mapping[str, Any]) -> Iterator[str]:
-        """The arm of every rule that matches, so that one whose arm is not eligible gives way to the next."""
+        """Yield the arm of every matching rule, so that an ineligible arm gives way to the next."""
         for rule in self.rules:
             if all(_matches(context.get(field), condition) for field, condition in rule.when.items()):
                 yield rule.arm
 
 
 def _matches(value: object, condition: Any) -> bool:
+    """Whether a context's value meets a condition. If the value is a list, any of its items may meet it."""
     if isinstance(value, list):
         return any(_matches(item, condition) for item in value)
     if type(condition) is Range:
@@ -72,35 +73,48 @@ def _matches(value: object, condition: Any) -> bool:
     return value in condition if isinstance(condition, list) else value == condition
 
 
+class _UnmetCondition(NamedTuple):
+    rule_number: int
+    field: str
+    condition: object  # one value or range; a list of values gives an entry for each
+
+
 class TypoChecker:
-    """A misspelt rule would never match, and the rules after it would be evaluated in its place."""
+    """Compares the rules with the log, to find misspelt arms, fields and values.
+
+    A misspelt rule would never match, and the rules after it would silently be evaluated in its place.
+    """
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules.rules
         self._unmet = [
-            (number, field, single)
+            _UnmetCondition(number, field, single)
             for number, rule in enumerate(self._rules, start=1)
             for field, condition in rule.when.items()
             for single in (condition if isinstance(condition, list) else [condition])
         ]
-        self._values: dict[str, set[object]] = {field: set() for _, field, _ in self._unmet}
+        self._values: dict[str, set[object]] = {unmet.field: set() for unmet in self._unmet}
         self._fields: set[str] = set()
 
     def read(self, context: Mapping[str, Any]) -> None:
+        """Note a context's fields and values, and the conditions that they meet."""
         if len(self._fields) < MOST_VALUES_KEPT:
             self._fields.update(context)
         for field, seen in self._values.items():
             value = context.get(field)
             for item in value if isinstance(value, list) else [value]:
-                if not (isinstance(item, dict | list) or item in seen):
-                    self._unmet = [
-                        each for each in self._unmet if each[1] != field or not _matches(item, each[2])
-                    ]
-                    if len(seen) < MOST_VALUES_KEPT:
-                        seen.add(item)
+                if isinstance(item, dict | list) or item in seen:
+                    continue
+                self._unmet = [
+                    unmet
+                    for unmet in self._unmet
+                    if not (unmet.field == field and _matches(item, unmet.condition))
+                ]
+                if len(seen) < MOST_VALUES_KEPT:
+                    seen.add(item)
 
     def check(self, arms: Collection[str]) -> list[str]:
-        """Notes on the conditions that no decision met. One that looks like a mistake raises."""
+        """Return a note for each condition that no decision met. Raise if anything looks like a typo."""
         for number, rule in enumerate(self._rules, start=1):
             place = f"rule {number}: " if rule.when or len(self._rules) > 1 else ""
             if rule.arm not in arms:
@@ -125,15 +139,18 @@ class TypoChecker:
 
 
 def describe_unknown(kind: str, name: str, known: Collection[str]) -> str:
+    """Name an unknown arm or field for a message, with the closest known one or else all of them."""
     if (meant := _closest_match(name, known)) is not None:
         return f"the {kind} {name!r}; did you mean {meant!r}?"
-    return f"the {kind} {name!r}; " + (
-        f"there are only {quoted_list(sorted(known))}" if known else "there are none"
-    )
+    others = f"there are only {quoted_list(sorted(known))}" if known else "there are none"
+    return f"the {kind} {name!r}; {others}"
 
 
 def _closest_match(value: object, known: Collection[object]) -> object:
-    """A known value that this one may be a slip for. Numbers that look alike are simply different."""
+    """Return the known value that `value` may be a typo for, or None.
+
+    Values with digits match only if they differ in nothing but case or type, since 100 is no typo for 1000.
+    """
     by_spelling = {str(each).casefold(): each for each in known}
     spelling = str(value).casefold()
     likeness = 1 if any(map(str.isdigit, spelling)) else 0.8

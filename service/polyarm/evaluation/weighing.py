@@ -1,26 +1,29 @@
-"""Self-normalised inverse propensity, with an interval that stays valid however often it is taken.
+"""The self-normalised inverse propensity (SNIPS) estimate, with an interval that is valid at every look.
 
-A decision's weight is the chance that the other policy gives its arm, over the chance that the arm had.
+A decision's importance weight is the probability that the evaluated policy gives its arm, divided by the
+probability that the arm had when it was drawn.
 """
 
 import math
 from dataclasses import astuple, dataclass
 
 ERROR_RATE = 0.05
-TIGHTEST_NEAR_SIZE = 25
+TIGHTEST_NEAR_SIZE = 25  # tunes the confidence sequence: a larger value favours larger samples
 
 
 @dataclass(slots=True)
 class WeightedSums:
+    """Sums over decisions of their importance weights w and rewards r."""
+
     decisions: int = 0
-    rewards: float = 0.0
-    weights: float = 0.0
-    weighted_rewards: float = 0.0
-    weighted_magnitudes: float = 0.0
-    weighted_squares: float = 0.0
-    squared_weights: float = 0.0
-    twice_weighted_rewards: float = 0.0
-    twice_weighted_squares: float = 0.0
+    rewards: float = 0.0  # Σ r
+    weights: float = 0.0  # Σ w
+    weighted_rewards: float = 0.0  # Σ w r
+    weighted_magnitudes: float = 0.0  # Σ w |r|
+    weighted_squares: float = 0.0  # Σ w r²
+    squared_weights: float = 0.0  # Σ w²
+    twice_weighted_rewards: float = 0.0  # Σ w² r
+    twice_weighted_squares: float = 0.0  # Σ w² r²
 
     def add(self, weight: float, reward: float = 0.0) -> None:
         self.decisions += 1
@@ -41,7 +44,7 @@ class WeightedSums:
         )
 
     def with_reward(self, reward: float) -> "WeightedSums":
-        """The same decisions, if each had this reward."""
+        """Return the sums that the same decisions would have if each had this reward."""
         return WeightedSums(
             decisions=self.decisions,
             rewards=self.decisions * reward,
@@ -56,35 +59,44 @@ class WeightedSums:
 
     @property
     def value(self) -> float:
+        """The estimate of the policy's mean reward."""
         return self.weighted_rewards / self.weights
 
     @property
     def effective_size(self) -> float:
-        """How many decisions by the policy itself would tell as much."""
+        """The effective sample size: how many decisions by the policy itself would tell as much."""
         return self.weights / self.squared_weights * self.weights if self.squared_weights else 0.0
 
     @property
     def effective_rewards(self) -> float:
-        """How many of those carry the value, as a few large orders may."""
+        """The effective number of rewards behind the value. It is small if a few large orders dominate."""
         if not self.weighted_squares:
             return 0.0
         return self.effective_size * self.weighted_magnitudes**2 / (self.weights * self.weighted_squares)
 
     def interval(self, lowest: float, highest: float) -> tuple[float, float]:
-        """Like Wilson's, it leans towards each end of the rewards' range, where rare ones may be unseen."""
+        """Return a confidence sequence's bounds on the value, for rewards from `lowest` to `highest`.
+
+        Like Wilson's interval, it is wider towards a distant end of the range, where rare rewards may not
+        have been seen yet.
+        """
         value, size = self.value, self.effective_size
-        spread = (
+        # Σ w² (r - value)²
+        squared_errors = (
             self.twice_weighted_squares
             - 2 * value * self.twice_weighted_rewards
             + value**2 * self.squared_weights
         )
-        variance = max(spread / self.weights**2, (self.weighted_squares / self.weights - value**2) / size, 0)
+        delta_method_variance = squared_errors / self.weights**2
+        reward_variance = self.weighted_squares / self.weights - value**2
+        variance = max(delta_method_variance, reward_variance / size, 0)
+        # The normal mixture boundary, which takes the place of 1.96² in a fixed-size interval.
         z_squared = (1 + TIGHTEST_NEAR_SIZE / size) * (
             math.log1p(size / TIGHTEST_NEAR_SIZE) - 2 * math.log(ERROR_RATE)
         )
 
-        def reach(distance: float) -> float:
-            lean = z_squared * distance / (2 * size)
-            return lean + math.sqrt(z_squared * variance + lean**2)
+        def margin(distance_to_end: float) -> float:
+            shift = z_squared * distance_to_end / (2 * size)
+            return shift + math.sqrt(z_squared * variance + shift**2)
 
-        return value - reach(value - lowest), value + reach(highest - value)
+        return value - margin(value - lowest), value + margin(highest - value)

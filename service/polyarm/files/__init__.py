@@ -1,1 +1,1 @@
-"""The files that users bring. Only the standard library and pydantic, since the client alone has no more."""
+"""Reading users' CSV and JSON lines files. The client-only package has this, so it must not need NumPy."""

@@ -11,16 +11,14 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from polyarm import limits
 from polyarm.files.cells import parse_amount, parse_time
-from polyarm.files.table import Layout, Opener, Row, open_table
+from polyarm.files.table import Layout, Opener, Row, open_table, patterns_for
 from polyarm.schemas.replies import Outcome
 
 NUMBERS = "probability", "reward", "position"
 NESTED = "eligible", "context"
+COLUMNS = "arm", *NUMBERS, *NESTED, "outcome", "decided_at", "cursor"
 LAYOUT = Layout(
-    {
-        name: [name.replace("_", " ")]
-        for name in ("arm", *NUMBERS, *NESTED, "outcome", "decided_at", "cursor")
-    },
+    {name: patterns_for(name) for name in COLUMNS},
     required=["arm", "probability", "reward"],
     advice="Give a file from `polyarm experiments export`",
 )
@@ -44,7 +42,7 @@ _log_row = TypeAdapter(LogRow)
 
 
 def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]:
-    """The rows of an export, in JSON lines or CSV, one at a time."""
+    """Yield the rows of an export, in JSON lines or CSV, one at a time."""
     with open_table(path, LAYOUT, opener) as table:
         if "cursor" in table.indexes:
             raise ValueError("it is a change feed, in which a decision may stand many times; give an export")
@@ -52,8 +50,8 @@ def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]
             try:
                 yield _parse_row(row, table.delimiter)
             except ValidationError as error:
-                [fault, *_] = error.errors()
-                raise ValueError(f"line {line}: {fault['loc'][0]}: {fault['msg']}") from None
+                first = error.errors()[0]
+                raise ValueError(f"line {line}: {first['loc'][0]}: {first['msg']}") from None
             except ValueError as error:
                 raise ValueError(f"line {line}: {error}") from None
 
@@ -83,7 +81,7 @@ def _from_json(text: str, name: str) -> object:
 
 
 def _time_or_none(text: str) -> datetime | None:
-    """None for a time that a spreadsheet has respelt, since most evaluations need none."""
+    """Parse a time, or return None if a spreadsheet has reformatted it. Most evaluations need no times."""
     try:
         return parse_time(text)
     except ValueError:

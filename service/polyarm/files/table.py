@@ -1,4 +1,8 @@
-"""The rows of a CSV or JSON lines file, as spreadsheets and analytics tools save it, one at a time."""
+"""Streaming the rows of a CSV or JSON lines file, as spreadsheets and analytics tools save them.
+
+A caller describes the fields that it wants in a `Layout`. `open_table` finds the header, the delimiter
+and the column that holds each field.
+"""
 
 import csv
 import io
@@ -17,24 +21,25 @@ from polyarm.errors import PolyarmError
 from polyarm.files.cells import without_formula_guard
 
 HEADER_WITHIN_LINES = 100
-DELIMITERS = "\t;,|"  # A column's name is likelier to hold a comma than a tab or a semicolon.
+DELIMITERS = "\t;,|"  # in order of preference: a column's name is likelier to hold a comma than a tab
 MOST_NAMES_LISTED = 40
 
-# A row's values by field, or what is wrong with it. CSV gives text, and None past the end of a short row.
+# A row's values by field, or the error that says what is wrong with it. CSV gives text, None past the end of
+# a short row, and an extra "first_cell", where reports label their totals.
 Row: TypeAlias = dict[str, Any] | ValueError
 Opener: TypeAlias = Callable[[Path], Any]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns to look for. Each field has patterns for its column's normalised name, best first."""
+    """The fields to read from a file, and how to recognise each one's column by its name."""
 
-    patterns: Mapping[str, Sequence[str]]
+    patterns: Mapping[str, Sequence[str]]  # by field: regular expressions for `normalised_name`, best first
     required: Sequence[str]  # fields, or alternatives such as "key or decision_id"
-    advice: str  # what to do when the columns cannot be told
+    advice: str  # ends the error message when the columns cannot be found
 
     def find(self, names: Sequence[str]) -> dict[str, list[int]]:
-        """The indexes of the columns that could play each field."""
+        """Return the indexes of the columns that could hold each field, by the first pattern that matches."""
         normalised = list(enumerate(map(normalised_name, names)))
         found: dict[str, list[int]] = {}
         for field, patterns in self.patterns.items():
@@ -44,6 +49,7 @@ class Layout:
         return found
 
     def missing(self, names: Sequence[str]) -> list[str]:
+        """Return the required fields that none of these columns could hold."""
         found = self.find(names)
         return [
             alternatives
@@ -52,27 +58,31 @@ class Layout:
         ]
 
     def indexes(self, names: Sequence[str]) -> dict[str, int]:
+        """Return each field's column index. Raise ValueError if a field is missing or ambiguous."""
         if missing := self.missing(names):
-            raise self._refusal(f"found no column for {', nor for '.join(missing)}", names)
+            raise self._error(f"found no column for {', nor for '.join(missing)}", names)
         found = self.find(names)
         for field, indexes in found.items():
             if len(indexes) > 1:
                 rivals = " or ".join(repr(names[index]) for index in indexes[:MOST_NAMES_LISTED])
-                raise self._refusal(f"the column for {field} is ambiguous: it could be {rivals}", names)
+                raise self._error(f"the column for {field} is ambiguous: it could be {rivals}", names)
         return {field: index for field, [index] in found.items()}
 
-    def _refusal(self, cause: str, names: Sequence[str]) -> ValueError:
+    def _error(self, cause: str, names: Sequence[str]) -> ValueError:
         return ValueError(f"{cause}. The columns are {quoted_list(names)}. {self.advice}")
 
 
 @dataclass(frozen=True)
 class TableFile:
-    names: list[str]  # of all the columns; in JSON lines, those of an early row
-    indexes: dict[str, int]  # of those that are read, by field
-    delimiter: str | None
+    """An open file, whose header has been read and whose rows have not."""
+
+    names: list[str]  # every column's name; in JSON lines, the keys of an early row
+    indexes: dict[str, int]  # each field's column
+    delimiter: str | None  # None for JSON lines
     rows: Iterator[tuple[int, Row]]  # each with the number of its line
 
     def describe(self) -> str:
+        """Tell the user which columns are read, and which are not."""
         read = ", ".join(f"{field} from {self.names[index]!r}" for field, index in self.indexes.items())
         unread = [
             name for index, name in enumerate(self.names) if name and index not in self.indexes.values()
@@ -81,29 +91,34 @@ class TableFile:
 
 
 def normalised_name(name: str) -> str:
+    """Put a column's name in lower case, with spaces for punctuation: "User_ID" gives "user id"."""
     return re.sub(r"(?:[^\w%]|_)+", " ", name).strip().casefold()
 
 
 def patterns_for(name: str) -> list[str]:
-    """The patterns of a column that the user has named."""
+    """Return the patterns that match only the column with this name."""
     return [re.escape(normalised_name(name))]
 
 
 def quoted_list(names: Sequence[str]) -> str:
+    """List names for a message, cut short if they are many or long."""
     more = ", ..." if len(names) > MOST_NAMES_LISTED else ""
     return ", ".join(repr(name[:60]) for name in names[:MOST_NAMES_LISTED]) + more
 
 
 @contextmanager
 def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -> Iterator[TableFile]:
-    """A ValueError in the block becomes a PolyarmError that names the file. `opener` gives its bytes."""
+    """Open a file and read its header. `opener` can replace `open`, to show progress.
+
+    A ValueError raised inside the `with` block becomes a PolyarmError that names the file.
+    """
     try:
         source = opener(Path(path)) if opener else Path(path).open("rb", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise PolyarmError(f"{path}: {error.strerror}") from None
     with io.BufferedReader(source) as file:
         try:
-            # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart in any text, and guesses at nothing else.
+            # This works for CSV too: it tells UTF-8, UTF-16 and UTF-32 apart by the first bytes.
             lines = io.TextIOWrapper(file, encoding=json.detect_encoding(file.peek(4)))
             yield _read_header(lines, layout)
         except UnicodeError:
@@ -113,6 +128,7 @@ def open_table(path: str | Path, layout: Layout, opener: Opener | None = None) -
 
 
 def _read_header(lines: Iterator[str], layout: Layout) -> TableFile:
+    """Tell JSON lines from CSV, and find the columns among the first lines."""
     head = list(islice(lines, HEADER_WITHIN_LINES))
     if not (start := "".join(head).strip()):
         raise ValueError("it is empty")
@@ -122,7 +138,7 @@ def _read_header(lines: Iterator[str], layout: Layout) -> TableFile:
         names = min(objects, key=partial(_distance_from_header, layout))
         return TableFile(names, layout.indexes(names), None, _json_rows(chain(head, lines), layout))
 
-    # The header is the first line that lacks no column. Failing that, the likeliest one gives the message.
+    # Try each early line with each delimiter. If none has all the columns, the closest one is reported.
     splits = [
         (number, delimiter, _split(line, delimiter))
         for number, line in enumerate(head, 1)
@@ -140,8 +156,14 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _distance_from_header(layout: Layout, names: list[str]) -> tuple[int, int]:
+    """Score a line as the header, for `min`. Fewer missing fields is better.
+
+    Among lines that miss none, more fields found is better. Among the others, more cells is better.
+    """
     missing = len(layout.missing(names))
-    return missing, -sum(map(bool, names)) if missing else -len(layout.find(names))
+    if missing:
+        return missing, -sum(1 for name in names if name)
+    return 0, -len(layout.find(names))
 
 
 def _csv_rows(
@@ -150,10 +172,12 @@ def _csv_rows(
     csv.field_size_limit(max(csv.field_size_limit(), limits.BODY_BYTES))  # a log's `eligible` can be long
     # Without `strict`, a quote that is never closed would silently swallow the rest of the file.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line, last_read = header_line + 1, max(indexes.values())
+    line = header_line + 1
+    last_read = max(indexes.values())
     try:
         for row in reader:
             cells = list(map(str.strip, row))
+            # An unquoted delimiter, as in 1,234, shifts the cells after it.
             if len(cells) > len(names) and any(cells[last_read + 1 :]):
                 advice = f"put quotes around any that holds {delimiter!r}"
                 yield line, ValueError(f"it has more cells than the header; {advice}")

@@ -1,1 +1,4 @@
-"""Request bodies and replies. Import a module by name: the client needs `replies`, and must load no NumPy."""
+"""Request bodies, replies, and the declaration of an experiment's settings.
+
+This file imports nothing, because the client needs `replies` and must not load NumPy through the others.
+"""

@@ -13,14 +13,16 @@ def _flag_as_number(value: object) -> object:
 
 
 class Traffic(Input):
-    # From a key that anyone may see. Such a request reaches only experiments that are marked as public.
+    """The base of select, rank and reward requests."""
+
+    # Whether it was made with a public key. Such a request reaches only public experiments.
     is_public: ClassVar[bool] = False
 
 
 class Visit(Traffic):
-    """Who is to be shown an arm, and which arms may be shown."""
+    """What a select and a rank share: who the visitor is, and which arms may be shown."""
 
-    # A tag, since isinstance is slow on models.
+    # Code tells requests apart by this, since isinstance is slow on pydantic models.
     action: ClassVar[Literal["select", "rank"]]
 
     key: KeyOrPlaceholder | None = None
@@ -45,7 +47,10 @@ class RankRequest(Visit):
 
 
 class RewardRequest(Traffic):
-    """Name one of `decision_id`, `key` and `arm`; or, for an item of a ranked list, `key` and `arm`."""
+    """A reward for one decision.
+
+    Name one of `decision_id`, `key` and `arm`; or, for an item of a ranked list, `key` and `arm`.
+    """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"key": "user-42", "reward": 1}]})
 
@@ -77,24 +82,30 @@ class RewardRequest(Traffic):
 
 
 class SelectItem(SelectRequest):
+    """A select in a batch."""
+
     model_config = ConfigDict(json_schema_extra=None)
 
     experiment: Name
 
 
 class RankItem(RankRequest):
+    """A rank in a batch."""
+
     model_config = ConfigDict(json_schema_extra=None)
 
     experiment: Name
 
 
 class RewardItem(RewardRequest):
+    """A reward in a batch."""
+
     model_config = ConfigDict(json_schema_extra=None)
 
     experiment: Name
 
 
-# An item that does not fit its model is kept as it came, so that it can fail alone.
+# An invalid item is kept as it came, so that it fails alone and the rest of the batch goes on.
 _OR_MALFORMED = Field(union_mode="left_to_right")
 
 
@@ -140,6 +151,8 @@ class AliasBatch(Input):
 
 
 class ForgetRequest(Input):
+    """A key of the visitor to erase from every log."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"key": "user-42"}]})
 
     key: Name

@@ -42,6 +42,8 @@ class History(Input):
 
 
 class NewArm(Input):
+    """An arm to create."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "green", "payload": {"hex": "#0a0"}}]})
 
     name: ArmName
@@ -49,7 +51,7 @@ class NewArm(Input):
     active: Flag = True
     history: History | None = None
     features: Annotated[
-        Context | None, Field(description="An arm starts from what like arms have earned")
+        Context | None, Field(description="The arm starts from what similar arms have earned")
     ] = None
 
 
@@ -63,7 +65,7 @@ ArmOrName = Annotated[NewArm, BeforeValidator(_name_as_arm, json_schema_input_ty
 
 
 class RewardSettings(Input):
-    """The range of a reward (null is unbounded), and what silence counts as when the window closes."""
+    """The range of a reward (null is unbounded), and what a decision without one is worth."""
 
     min: RewardValue | None = Field(default=0.0, description="The lowest reward")
     max: RewardValue | None = Field(default=1.0, description="The highest reward")
@@ -73,7 +75,7 @@ class RewardSettings(Input):
     window_seconds: WindowSeconds = Field(
         default=3600.0, description="How long a decision waits for its reward"
     )
-    cap: RewardValue | None = Field(default=None, description="A larger reward is learned from as this")
+    cap: RewardValue | None = Field(default=None, description="Learning counts a larger reward as this")
 
     @property
     def range(self) -> tuple[float, float]:
@@ -95,12 +97,16 @@ class RewardSettings(Input):
         return self
 
     def check_cap(self) -> None:
-        least = self.range[0] if self.default is None else self.default
-        if self.cap is not None and (self.cap <= self.range[0] or self.cap < least):
+        """Raise ValueError unless the cap is above `min` and at least the default."""
+        if self.cap is None:
+            return
+        low, _ = self.range
+        if self.cap <= low or (self.default is not None and self.cap < self.default):
             raise ValueError("cap must be above min and at least the default, or be null")
 
 
 def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
+    """Collect the settings that say how rewards are counted."""
     counting = policy.counting
     return Rules(
         *reward.range,
@@ -114,7 +120,7 @@ def rules_of(policy: Policy, reward: RewardSettings) -> Rules:
 
 
 class End(Input):
-    """When the service pins the winner, or else the leader: at the first of these that is met."""
+    """The conditions for ending. When any is met, the service pins the winner, or else the leader."""
 
     on_winner: Flag = Field(default=False, description="As soon as the report names a winner")
     after_seconds: Seconds | None = Field(default=None, description="Since the experiment was created")
@@ -128,7 +134,7 @@ class End(Input):
 
 
 class Definition(Input):
-    """Everything about an experiment but its id and its arms."""
+    """An experiment's settings: everything but its id and its arms."""
 
     description: Description = Field(default="", description="A note for people")
     policy: AnyPolicy = Field(default=EpsilonGreedy(), description="How arms are chosen")
@@ -140,7 +146,7 @@ class Definition(Input):
     public: Flag = Field(default=False, description="Whether public keys may reach it")
 
     def check_together(self) -> None:
-        """What a change to one field can break in another."""
+        """Raise ValueError if two settings conflict. An edit must call this, as it skips validation."""
         if self.keep_seconds is not None and self.keep_seconds < self.reward.window_seconds:
             raise ValueError("keep_seconds must be at least reward.window_seconds, or null")
         if self.public and None in (self.reward.min, self.reward.max):
@@ -158,6 +164,8 @@ class Definition(Input):
 
 
 class NewExperiment(Definition):
+    """An experiment to create: its id, its arms, and any settings."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"id": "cta", "arms": ["red", "blue"]}]})
 
     id: ExperimentId
@@ -165,7 +173,8 @@ class NewExperiment(Definition):
 
     @model_validator(mode="after")
     def _check_arms(self) -> Self:
-        [(name, times)] = Counter(looks(arm.name) for arm in self.arms).most_common(1)
+        times_given = Counter(looks(arm.name) for arm in self.arms)
+        [(name, times)] = times_given.most_common(1)
         if times > 1:
             raise ValueError(f"arms must have names that look different, but {name!r} is given {times} times")
         if not any(arm.active for arm in self.arms):
@@ -197,7 +206,7 @@ def _patch_model(model: type[Input]) -> type[Input]:
 
 
 class RewardChange(_patch_model(RewardSettings)):  # type: ignore[misc]  # a base built at run time
-    """The window and the cap may change freely, and the range may widen. The default is fixed."""
+    """The reward settings to change. The range may only widen, and the default is fixed."""
 
 
 class ExperimentChange(_patch_model(Definition)):  # type: ignore[misc]  # a base built at run time
@@ -216,7 +225,7 @@ class ExperimentChange(_patch_model(Definition)):  # type: ignore[misc]  # a bas
 
 
 class ArmChange(Input):
-    """Fields that are left out stay as they are."""
+    """The fields of an arm to change. Those that are left out stay as they are."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"active": False}]})
 

@@ -26,14 +26,19 @@ class EvaluationContext(BaseModel):
     experiments: Annotated[Any, Field(description="Only the bulk call reads it")] = None
 
     def as_select(self, model: type[SelectRequest]) -> SelectRequest:
-        """An application shares its attributes among all its flags, so none of them may fail a select."""
+        """Turn this into a select, dropping any attributes that a context cannot hold.
+
+        An application shares its attributes among all its flags, so none of them may make a select fail.
+        """
         context = _within_limits(dict(_flattened(self.model_extra))) if self.model_extra else None
         return model(key=self.targetingKey, context=context or None)
 
 
 class BulkContext(EvaluationContext):
+    """A visitor's key and attributes, with the experiments to select in."""
+
     experiments: Annotated[
-        list[Name], Field(max_length=BULK_EXPERIMENTS, description="Those that the visitor will be shown")
+        list[Name], Field(max_length=BULK_EXPERIMENTS, description="The experiments to show")
     ] = []
 
 
@@ -60,7 +65,7 @@ class FlagMetadata:
 
 @dataclass(slots=True)
 class Evaluated:
-    """`variant` is the arm, and `value` its payload or else its name."""
+    """A flag's result: `variant` is the arm, and `value` is its payload, or else its name."""
 
     key: str
     value: Any
@@ -86,9 +91,10 @@ class Flags:
 
 
 def _flattened(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield attributes as context fields, with dotted names for nested ones: `user.plan`."""
     for name, value in attributes.items():
         if type(value) is dict:
-            if len(prefix) + len(name) < limits.NAME_LENGTH:  # every field within would repeat it
+            if len(prefix) + len(name) < limits.NAME_LENGTH:  # bounds the prefix that each field repeats
                 yield from _flattened(value, f"{prefix}{name}.")
         elif type(value) is list:
             yield prefix + name, [_as_text(item) for item in value if isinstance(item, str | int | float)]
@@ -101,12 +107,15 @@ def _as_text(item: str | float) -> str:
 
 
 def _within_limits(context: dict[str, Any]) -> dict[str, Any]:
-    """The smallest fields are kept: a plan or a country says more than a token or a page of text."""
+    """Drop the largest fields until the context fits, since a plan or a country says more than a token."""
     if len(context) <= limits.CONTEXT_FIELDS and len(to_json(context)) <= limits.CONTEXT_BYTES:
         return context
-    kept, room = dict[str, Any](), limits.CONTEXT_BYTES
-    for size, name in sorted((len(to_json({name: value})), name) for name, value in context.items()):
+    smallest_first = sorted((len(to_json({name: value})), name) for name, value in context.items())
+    kept: dict[str, Any] = {}
+    room = limits.CONTEXT_BYTES
+    for size, name in smallest_first:
         if size > room or len(kept) == limits.CONTEXT_FIELDS:
             break
-        kept[name], room = context[name], room - size
+        kept[name] = context[name]
+        room -= size
     return kept

@@ -20,7 +20,7 @@ class PublicReward(RewardRequest):
 
 @dataclass(slots=True)
 class PublicReceipt:
-    """What a public key gets for a reward: no statistics, and no total, which may hold an order's value."""
+    """A reward's receipt for a public key. It hides the statistics and the total, which may be private."""
 
     decision_id: str
     arm: str

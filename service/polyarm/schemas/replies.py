@@ -1,4 +1,4 @@
-"""What the service answers with. The client returns these same types."""
+"""The service's replies. The Python client returns these same types."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,11 +33,13 @@ class Decision:
 
 @dataclass(slots=True)
 class PinnedDecision(Decision):
-    """Given while an arm is pinned. Its probability cannot tell that, and OpenFeature asks."""
+    """A decision made while an arm is pinned. OpenFeature needs to know, and a probability cannot tell."""
 
 
 @dataclass(slots=True)
 class RankedDecision(Decision):
+    """One arm of a ranked list."""
+
     position: int  # from 1
 
 
@@ -55,7 +57,7 @@ class PreviewArm:
 
 @dataclass(slots=True)
 class Preview:
-    """What a select would choose from."""
+    """Each arm's estimate and probability for a select that is not made."""
 
     arms: list[PreviewArm]
 
@@ -97,6 +99,8 @@ class Receipts:
 
 @dataclass(slots=True)
 class ArmHistory:
+    """The earlier results that an arm started from: `n` rewards with mean `q`."""
+
     n: int
     q: float
     std: float | None
@@ -126,7 +130,7 @@ class Experiment(ExperimentDefinition):
     arms: list[Arm]
     created_at: datetime
     ended_at: datetime | None
-    expected_reward: float | None  # of the next select, over the arms that have a result
+    expected_reward: float | None  # the next select's, over the arms that have a result
 
 
 @dataclass(slots=True)
@@ -139,6 +143,8 @@ class ExperimentPage:
 
 @dataclass(slots=True)
 class LoggedDecision:
+    """A row of the log: a decision, and what became of it."""
+
     decision_id: str
     key: str | None
     arm: str
@@ -148,7 +154,7 @@ class LoggedDecision:
     outcome: Outcome
     reward: float | None
     rewarded_at: datetime | None
-    events: dict[str, float] | None  # by name, with "" for the unnamed one; None if no event has a name
+    events: dict[str, float] | None  # rewards by event name, "" if unnamed; None if no event has a name
     context: dict[str, Any] | None
     position: int | None  # in a ranked list
 
@@ -166,13 +172,13 @@ class Revision:
 
     at: datetime
     by: str
-    from_decision: int  # the number of the first decision that it holds for, counting from 1
+    from_decision: int  # the number of the first decision that it applies to, counting from 1
     change: dict[str, Any]
 
 
 @dataclass(slots=True)
 class RevisionPage:
-    """Newest first. Pass `next` as `after` for the following page."""
+    """Revisions, newest first. Pass `next` as `after` for the following page."""
 
     revisions: list[Revision]
     next: str | None
@@ -188,7 +194,10 @@ class CheckpointArm:
 
 @dataclass(slots=True)
 class Checkpoint:
-    """The arms' history, and the first `decisions`, which have left the log. The log adds the rest."""
+    """The totals of the arms' history and the first `decisions` decisions, which have left the log.
+
+    Adding the log to them gives the arms' current statistics.
+    """
 
     decisions: int
     arms: list[CheckpointArm]
@@ -225,7 +234,7 @@ class TotalGain:
     high: float | None
     relative: float | None
     experiments: int
-    left_out: int = 0  # those of them whose gain cannot be told, and is not in the total
+    left_out: int = 0  # how many of them have an unknown gain, and are not in the total
 
 
 @dataclass(slots=True)
@@ -236,8 +245,10 @@ class ContextField:
 
 @dataclass(slots=True)
 class Segment:
-    when: str  # in plain words
-    share: float  # of all visitors
+    """A group of visitors, and the arm that is best for them."""
+
+    when: str  # who belongs to it, in plain words
+    share: float  # its share of all visitors
     best: str
 
 
@@ -251,6 +262,8 @@ class ContextFindings:
 
 @dataclass(slots=True)
 class Report:
+    """An experiment's verdict, with each arm's value and interval."""
+
     winner: str | None
     summary: str
     arms: list[ReportArm]
@@ -285,12 +298,16 @@ class Timeline:
 
 @dataclass(slots=True)
 class Forgotten:
+    """How many decisions lost one of the visitor's keys."""
+
     decisions: int
 
 
 @dataclass(slots=True)
 class Aliased:
-    decisions: int  # that the visitor has, under all of its keys
+    """How many decisions the visitor has, under all of its keys."""
+
+    decisions: int
 
 
 @dataclass(slots=True)
@@ -300,6 +317,8 @@ class Aliases:
 
 @dataclass(slots=True)
 class Access:
+    """What the caller's key may do."""
+
     role: Role
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 @dataclass(slots=True)
 class RewardDefinition:
-    """The range of a reward (null is unbounded), and what silence counts as when the window closes."""
+    """The range of a reward (null is unbounded), and what a decision without one is worth."""
 
     min: float | None
     max: float | None
@@ -21,7 +21,7 @@ class RewardDefinition:
 
 @dataclass(slots=True)
 class EndDefinition:
-    """When the service pins the winner, or else the leader: at the first of these that is met."""
+    """The conditions for ending. When any is met, the service pins the winner, or else the leader."""
 
     on_winner: bool
     after_seconds: float | None

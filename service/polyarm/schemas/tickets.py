@@ -1,4 +1,4 @@
-"""A ticket for downloading an export."""
+"""Tickets, which let a browser download an export by a plain link that cannot carry a key."""
 
 from dataclasses import dataclass
 from typing import Annotated

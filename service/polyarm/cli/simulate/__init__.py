@@ -1,1 +1,1 @@
-"""`polyarm simulate`."""
+"""The `polyarm simulate` command: its `options` make a `plan`, which is `run` and turned into `output`."""

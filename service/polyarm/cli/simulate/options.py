@@ -1,4 +1,4 @@
-"""`polyarm simulate`: its options."""
+"""The options and the entry point of `polyarm simulate`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -79,6 +79,9 @@ def simulate(
     if plot:
         output.check_plot_file(plot)
     results, load = run(plan)
-    (output.print_json if json else output.print_table)(plan, results, load)
+    if json:
+        output.print_json(plan, results, load)
+    else:
+        output.print_table(plan, results, load)
     if plot:
         output.save_plot(plan, results, plot)

@@ -58,7 +58,8 @@ def print_table(plan: Plan, results: dict[Entrant, Result], load: Load | None) -
         )
     typer.echo(f"{_title(plan)}, seed {plan.seed}")
     console = Console(markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else 1000  # a file has no edge to wrap at
+    if not console.is_terminal:
+        console.width = 1000  # so that rows do not wrap in a file
     console.print(table)
     typer.echo('"Final" is the last tenth of the steps, and ± spans a 95% interval.')
     if load:
@@ -67,7 +68,7 @@ def print_table(plan: Plan, results: dict[Entrant, Result], load: Load | None) -
 
 
 def _with_margin(by_run: Array) -> str:
-    """A mean, with as many digits as its sampling error deserves."""
+    """Write the mean over runs and its margin of error, with as many digits as that error justifies."""
     error = margin(by_run)
     if not 1e-9 < error < math.inf:
         return f"{by_run.mean():,.3f}"
@@ -76,6 +77,7 @@ def _with_margin(by_run: Array) -> str:
 
 
 def _advice(results: dict[Entrant, Result]) -> str:
+    """Say which policy did best, whether its lead is clear, and how to use it."""
     best = _least_regret(results)
     lines = [
         _gain_from_context(entrant.policy, results[Entrant(entrant.policy)], result)
@@ -84,9 +86,8 @@ def _advice(results: dict[Entrant, Result]) -> str:
     ]
     if len(results) > 1:
         lines.append(f"The least regret came from {best}.")
-    if close := [
-        str(each) for each in results if each != best and not results[best].clearly_beats(results[each])
-    ]:
+    close = [str(each) for each in results if each != best and not results[best].clearly_beats(results[each])]
+    if close:
         lines.append(f"Its lead over {' and '.join(close)} is within sampling error; try more --runs.")
     policy = parse_policy(best.policy)
     needs = ", and its reward.default to null" if policy.get("step_size") else ""
@@ -95,11 +96,8 @@ def _advice(results: dict[Entrant, Result]) -> str:
 
 def _gain_from_context(policy: str, with_context: Result, without_context: Result) -> str:
     gain = with_context.mean_reward - without_context.mean_reward
-    share = (
-        f" ({gain.mean() / without_context.mean_reward.mean():+.0%})"
-        if without_context.mean_reward.any()
-        else ""
-    )
+    baseline = without_context.mean_reward
+    share = f" ({gain.mean() / baseline.mean():+.0%})" if baseline.any() else ""
     return f"Context changed the mean reward of {policy} by {_with_margin(gain)}{share}."
 
 
@@ -113,11 +111,11 @@ def _title(plan: Plan) -> str:
 
 
 def _plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def check_plot_file(path: Path) -> None:
-    """Find out before a long simulation, not after it."""
+    """Raise if the plot could not be saved, so that the user finds out before a long simulation."""
     if path.suffix.lower() not in PLOT_FORMATS:
         raise PolyarmError(f"--plot needs a file that ends in one of {', '.join(PLOT_FORMATS)}")
     if not path.parent.is_dir():

@@ -18,17 +18,19 @@ from polyarm.simulator.scenarios import SCENARIOS, Scenario, Traffic, with_rates
 
 
 class Entrant(NamedTuple):
-    """One row of the results."""
+    """A policy in the comparison, with or without its visitors' context. Each gets a row in the results."""
 
     policy: str  # as it was typed
     withholds_context: bool = False
 
     def __str__(self) -> str:
-        return self.policy + " without context" * self.withholds_context
+        return f"{self.policy} without context" if self.withholds_context else self.policy
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a simulation needs: what to run, with which policies, and where."""
+
     scenario: Scenario
     definitions: dict[str, Definition]  # by the policy's text
     seed: int
@@ -37,12 +39,13 @@ class Plan:
 
     @property
     def entrants(self) -> list[Entrant]:
-        """Where visitors have a context, each policy also plays without it."""
+        """The policies to compare. If visitors have a context, each policy also runs without it."""
         ways = [False, True] if self.scenario.sends_context else [False]
         return [Entrant(policy, withholds) for policy in self.definitions for withholds in ways]
 
 
 def choose_scenario(name: str | None, arms: str | None, source: Path | None, columns: str | None) -> Scenario:
+    """Return the named scenario, or one with the rates of --arms or --from."""
     if columns is not None and source is None:
         raise PolyarmError("--columns goes with --from FILE")
     if sum(choice is not None for choice in (name, arms, source)) > 1:
@@ -77,7 +80,7 @@ def make_plan(
     url: str | None,
     offline: bool,
 ) -> Plan:
-    """Options that are None leave the scenario as it is."""
+    """Apply the options to a scenario, and check them together. An option that is None changes nothing."""
     try:
         scenario = replace(
             scenario, traffic=Traffic(**dict(scenario.traffic) | _given(traffic)), **_given(size)
@@ -90,8 +93,9 @@ def make_plan(
         )
 
     definitions = {text: _define(scenario, text) for text in policies or scenario.policies}
-    forgets = any(definition.policy.half_life_seconds for definition in definitions.values())
-    offline = offline or forgets or dict(scenario.traffic) != dict(Traffic())
+    has_half_life = any(definition.policy.half_life_seconds for definition in definitions.values())
+    needs_simulated_clock = has_half_life or dict(scenario.traffic) != dict(Traffic())
+    offline = offline or needs_simulated_clock
     if offline and url is not None:
         raise PolyarmError(
             "--url cannot go with --offline, nor with what implies it: clicks and the realistic scenarios, "
@@ -112,6 +116,7 @@ def _define(scenario: Scenario, text: str) -> Definition:
 
 
 def _first_error(error: ValidationError) -> str:
+    """Word pydantic's first error for the user, as "field: message"."""
     first = error.errors()[0]
     if first["type"] == "union_tag_invalid":
         return f"its name must be one of {first['ctx']['expected_tags']}"

@@ -18,7 +18,7 @@ from polyarm.simulator.results import Result
 
 
 def run(plan: Plan) -> tuple[dict[Entrant, Result], Load | None]:
-    """Each entrant's result, and the load on the service if there was one."""
+    """Run the plan. Return each entrant's result, and the load on the service if it ran over HTTP."""
     _treat_signals_as_ctrl_c()
     scenario, console = plan.scenario, Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -50,7 +50,7 @@ async def _run_live(
 
 
 def _treat_signals_as_ctrl_c() -> None:
-    """Being told to end, or losing the terminal, must clean up too. `nohup` keeps its effect."""
+    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. A signal that is ignored, as by `nohup`, stays so."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:

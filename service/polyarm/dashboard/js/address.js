@@ -9,6 +9,7 @@ function parse(hash) {
   return { path: experiment ? path : LIST, experiment, query: new URLSearchParams(query) };
 }
 
+/** The current hash, with some of its parameters changed. */
 function hashWith(changes) {
   const { path, query } = parse(location.hash);
   for (const [name, value] of Object.entries(changes)) {
@@ -19,27 +20,28 @@ function hashWith(changes) {
 }
 
 export const address = {
-  /** The id of the experiment that it names. Any other address is the list's. */
+  /** The id of the experiment that the address names, or undefined on the list. */
   get experiment() {
     return parse(location.hash).experiment;
   },
   ofExperiment: (id) => `#/experiments/${id}`,
-  /** The list, as it was last left. */
+  /** The list's address, with the search and the page that it last had. */
   ofList: () => sessionStorage.getItem(LIST_ITEM) ?? LIST,
 
   text: (name) => parse(location.hash).query.get(name) ?? "",
   number: (name) => Math.max(Number.parseInt(address.text(name)) || 0, 0),
-  /** One of the keys of `choices`: the first, unless the address names another. */
+  /** Read a parameter that must be a key of `choices`. The first key is the default. */
   choice: (name, choices) =>
     Object.hasOwn(choices, address.text(name)) ? address.text(name) : Object.keys(choices)[0],
 
-  /** An empty value takes its name out. */
+  /** Change parameters without adding to the history. An empty value removes its parameter. */
   set(changes) {
     const hash = hashWith(changes);
     if (hash !== location.hash) history.replaceState(history.state, "", hash);
   },
   /** Like `set`, but Back undoes it. */
   push: (changes) => history.pushState(null, "", hashWith(changes)),
+  /** Go to the plain list, and drop its remembered search. */
   forget() {
     sessionStorage.removeItem(LIST_ITEM);
     history.replaceState(null, "", LIST);

@@ -44,7 +44,7 @@ function get(path, query = {}) {
   return call("GET", given.size ? `${path}?${given}` : path);
 }
 
-/** Payloads and features are the user's, and keep their numbers as written. */
+/** Parse an experiment, keeping the numbers in its payloads and features exactly as they were written. */
 function parseExperiment(text) {
   const experiment = JSON.parse(text);
   parseExactly(text).arms.forEach(({ payload, features }, index) =>
@@ -73,7 +73,7 @@ export const api = {
   changeArm: (id, name, change) => call("PATCH", armPathOf(id, name), change),
   deleteArm: (id, name) => call("DELETE", armPathOf(id, name)),
 
-  /** A link cannot carry the key, so this one holds a ticket that is good for a minute. */
+  /** Make a link to download the log. A link cannot carry the key, so it has a ticket, valid for a minute. */
   async logLink(id, format) {
     const path = `${pathOf(id)}/decisions.${format}`;
     const { ticket } = await call("POST", "tickets", { path: `/${path}` });

@@ -1,6 +1,6 @@
 // Building and updating elements. Strings only ever become text nodes, so no name can turn into markup.
 
-/** An element, from a tag and classes such as "p.muted". False attributes and children are left out. */
+/** Make an element from a selector such as "p.muted". Attributes and children that are false are skipped. */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
@@ -17,7 +17,7 @@ export function button(label, onclick, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
 
-/** A menu of `choices`, which has a label for each value. */
+/** Make a menu. `choices` maps each value to its label. */
 export function select(choices, chosen, attributes = {}) {
   const option = ([value, label]) => h("option", { value, selected: value === chosen }, label);
   return h("select", attributes, Object.entries(choices).map(option));
@@ -25,13 +25,14 @@ export function select(choices, chosen, attributes = {}) {
 
 export const cardHead = (title, ...tools) => h("div.card-head", {}, h("h2", {}, title), ...tools);
 
-/** Make `parent` hold the like of `children`, changing only what differs, so focus and selections survive. */
+/** Patch the content of `parent` to match `children`, in place, so that focus and selections survive. */
 export function update(parent, ...children) {
   const focused = /** @type {HTMLElement} */ (document.activeElement);
   patchChildren(parent, [...h("div", {}, ...children).childNodes]);
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // its row has moved
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true }); // moving a row drops focus
 }
 
+/** Reuse the child with the same `data-key`, or without a key the child at the same index. */
 function patchChildren(parent, wanted) {
   const keyed = new Map([...parent.children].map((child) => [keyOf(child), child]));
   wanted.forEach((fresh, index) => {
@@ -58,7 +59,7 @@ function patch(old, fresh) {
 }
 
 function setAttribute(element, name, value) {
-  // The Content-Security-Policy refuses a style attribute, but allows the same through the object model.
+  // The Content-Security-Policy refuses a style attribute, but allows setting `style.cssText`.
   if (name === "style") element.style.cssText = value;
   else element.setAttribute(name, value);
 }

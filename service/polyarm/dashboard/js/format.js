@@ -6,6 +6,7 @@ const ROUGH = { maximumFractionDigits: 0, maximumSignificantDigits: 2, roundingP
 
 export const count = formatter({});
 const amount = formatter(AMOUNT);
+/** For a number that the user has set, such as a cap. It keeps more digits than an estimate does. */
 export const precise = formatter({ ...AMOUNT, maximumSignificantDigits: 6 });
 export const share = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
@@ -24,10 +25,10 @@ export const sum = (items, amountOf) => items.reduce((total, item) => total + am
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const formatProbability = (value) => (value > 0 && value < 0.001 ? "<0.1%" : share(value));
 
-/** Without the stray last digits of arithmetic, as in 1.1 × 3,600. */
+/** Round away floating-point error: 1.1 × 3,600 gives 3,960.0000000000005. */
 export const withoutFloatError = (number) => Number(number.toPrecision(12));
 
-/** A name in a sentence, isolated so that it cannot turn the rest of the sentence around. */
+/** Quote a name, with Unicode isolates so that right-to-left text cannot reorder the sentence around it. */
 export function quoted(name) {
   const isPlain = /^[ -~]*$/.test(name);
   return isPlain ? `“${name}”` : `“\u2068${name.replace(/[\u2066-\u2069]/g, "")}\u2069”`;
@@ -35,10 +36,10 @@ export function quoted(name) {
 
 export const isRate = (reward) => reward.min === 0 && reward.max === 1;
 
-/** Whether an arm's estimate rests on anything. Pending decisions count only where silence has a value. */
+/** Whether an arm's estimate rests on any data. Pending decisions count only if there is a default reward. */
 export const isTried = (arm, reward) => arm.n > 0 || (arm.pending > 0 && reward.default !== null);
 
-/** How to write a reward, a tick and a gap between rewards: as percentages if they run from 0 to 1. */
+/** Formatters for a reward, an axis tick and a difference. Rewards from 0 to 1 are written as percentages. */
 export function rewardFormat(reward) {
   const orUnknown = (format) => (value) =>
     value == null ? UNKNOWN : format(Math.abs(value) < 1e-12 ? 0 : value);
@@ -50,23 +51,32 @@ export function rewardFormat(reward) {
   };
 }
 
-/** A number and the largest unit in which it needs two decimals at most. */
+/** Turn seconds into [number, unit], in the largest unit that needs at most two decimals. */
 export function inLargestUnit(seconds) {
   /** @type {[number, string][]} */
-  const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [withoutFloatError(seconds / length), unit]);
-  return choices.findLast(([number]) => number >= 1 && withoutFloatError(100 * number) % 1 === 0) ?? choices[0];
+  const choices = Object.entries(SECONDS_IN).map(([unit, length]) => [
+    withoutFloatError(seconds / length),
+    unit,
+  ]);
+  const hasTwoDecimals = (number) => Number.isInteger(withoutFloatError(100 * number));
+  return choices.findLast(([number]) => number >= 1 && hasTwoDecimals(number)) ?? choices[0];
 }
 
 export const duration = (seconds) => plural(...inLargestUnit(seconds));
 
 export const date = (time) => new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
 
-const moments = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
-const instants = new Intl.DateTimeFormat("en", {
+const toTheMinute = new Intl.DateTimeFormat("en", {
+  dateStyle: "medium",
+  timeStyle: "short",
+  hourCycle: "h23",
+});
+const toTheSecond = new Intl.DateTimeFormat("en", {
   dateStyle: "medium",
   timeStyle: "medium",
   hourCycle: "h23",
 });
 
-export const dateTime = (time) => moments.format(new Date(time));
-export const timeRange = (start, end) => (end - start < 120_000 ? instants : moments).formatRange(start, end);
+export const dateTime = (time) => toTheMinute.format(new Date(time));
+export const timeRange = (start, end) =>
+  (end - start < 120_000 ? toTheSecond : toTheMinute).formatRange(start, end);

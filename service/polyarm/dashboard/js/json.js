@@ -1,4 +1,6 @@
-/** JSON.parse, except that a number such as 1.0, or one of twenty digits, is written back as it came. */
+// Parsing and comparing JSON without losing how its numbers were written.
+
+/** Parse JSON so that a number such as 1.0, or one of twenty digits, is written back unchanged. */
 export function parseExactly(text) {
   return JSON.parse(text, (_, value, context) =>
     context && typeof value === "number" && String(value) !== context.source

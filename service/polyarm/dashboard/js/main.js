@@ -17,6 +17,7 @@ const [live, readOnly, signOut] = ["live", "read-only", "sign-out"].map((id) => 
 let navigation = new AbortController();
 let shown, scrollTimer;
 
+/** Stop refreshing the last page, and start loading and refreshing the one that the address names. */
 function route() {
   navigation.abort();
   navigation = new AbortController();
@@ -48,6 +49,7 @@ async function openPage(navigation) {
   return address.experiment ? experimentPage(address.experiment, context) : listPage(context);
 }
 
+/** Put a page on the screen, unless it is there already. `outage` says why the service is not answering. */
 function show(page, outage = "") {
   showOutage(outage);
   live.hidden = !page.refresh || Boolean(outage);
@@ -83,11 +85,13 @@ function askForKey(problem) {
   stopAt(keyPage(route, problem));
 }
 
+/** Stop refreshing, and show a notice. */
 function stopAt(notice) {
   navigation.abort();
   show(notice);
 }
 
+/** Save the scroll position in the address, so that a reload or Back restores it. */
 function noteScroll() {
   if (shown?.refresh && !main.inert) address.set({ scroll: Math.round(scrollY) });
 }
@@ -96,7 +100,7 @@ signOut.onclick = () => {
   address.forget();
   askForKey("");
 };
-history.scrollRestoration = "manual"; // the browser would try before the page has its content
+history.scrollRestoration = "manual"; // the browser would scroll before the page has its content
 addEventListener("scroll", () => {
   clearTimeout(scrollTimer);
   scrollTimer = setTimeout(noteScroll, SCROLL_REST_MS);

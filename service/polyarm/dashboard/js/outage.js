@@ -1,4 +1,4 @@
-// Why the service is not answering. A dialog covers the page's notice, so it carries a copy.
+// The notice that says why the service is not answering. A dialog covers it, so each dialog has a copy.
 
 const notice = document.querySelector(".outage");
 

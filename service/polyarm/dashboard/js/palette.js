@@ -6,12 +6,14 @@ const COLOURS = 6;
 export class Palette {
   #armOfColour = Array(COLOURS).fill(null);
 
+  /** Give the colours to the pinned and busiest arms. An arm that already has one keeps it. */
   assign({ arms, pinned_arm }) {
     const priority = (arm) => (arm.name === pinned_arm ? Infinity : arm.selections);
     const busiest = new Set(arms.toSorted((a, b) => priority(b) - priority(a)).slice(0, COLOURS));
     const names = arms.filter((arm) => busiest.has(arm)).map((arm) => arm.name);
     const newcomers = names.filter((name) => !this.#armOfColour.includes(name));
-    this.#armOfColour = this.#armOfColour.map((name) => (names.includes(name) ? name : (newcomers.shift() ?? null)));
+    const nextArm = (name) => (names.includes(name) ? name : (newcomers.shift() ?? null));
+    this.#armOfColour = this.#armOfColour.map(nextArm);
     return this;
   }
 

@@ -41,7 +41,8 @@ export const SETTINGS = {
   },
   end: {
     field: endPart,
-    badges: (end, { ended_at }) => (ended_at ? `Ended ${dateTime(ended_at)}` : end && `Ends ${endConditions(end)}`),
+    badges: (end, { ended_at }) =>
+      ended_at ? `Ended ${dateTime(ended_at)}` : end && `Ends ${endConditions(end)}`,
     change: (end) => (end ? `Set it to end ${endConditions(end)}` : "Removed the ending"),
   },
   keep_seconds: {

@@ -1,7 +1,7 @@
 import { h } from "./dom.js";
 
 /**
- * A table with a row for each item. A column is {title, kind, cell}: `kind` is its cells' class, and
+ * Make a table with a row for each item. A column is {title, kind, cell}: `kind` is its cells' class, and
  * `cell(item)` their content. The first column heads its row. On a phone, each row becomes a card.
  */
 export function table(label, columns, items, attributesOf = (_item) => ({})) {
@@ -24,5 +24,5 @@ export function table(label, columns, items, attributesOf = (_item) => ({})) {
   );
 }
 
-/** A bar in its row's colour, filled to a fraction. */
+/** Make a bar in its row's colour, filled to a fraction. */
 export const bar = (fraction) => h("div.bar", {}, h("span", { style: `--share: ${fraction}` }));

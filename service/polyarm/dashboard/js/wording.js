@@ -10,32 +10,33 @@ export const POLICY_NAMES = {
   race: "Race",
 };
 
-const PLAIN = { min_probability: 0, prove: false };
+const NO_FLOOR = { min_probability: 0, prove: false };
 
 /** What someone can want from an experiment, and the policy that serves it. */
 export const GOALS = {
   prove: {
     label: "Earn, and prove it",
     hint: "Favours the best arm, and keeps trying the others until they are beaten.",
-    policy: { name: "med", ...PLAIN, prove: true },
+    policy: { name: "med", ...NO_FLOOR, prove: true },
   },
   earn: {
     label: "Earn the most",
     hint: "Leaves weak arms as early as it can. It may never name a winner, or tell its gain.",
-    policy: { name: "med", ...PLAIN },
+    policy: { name: "med", ...NO_FLOOR },
   },
   race: {
     label: "Find the winner fastest",
     hint: "Spends the traffic on telling the arms apart, whatever that earns.",
-    policy: { name: "race", ...PLAIN },
+    policy: { name: "race", ...NO_FLOOR },
   },
   even: {
     label: "Split evenly",
     hint: "A plain A/B test.",
-    policy: { name: "epsilon_greedy", ...PLAIN, epsilon: 1, halve_after: null },
+    policy: { name: "epsilon_greedy", ...NO_FLOOR, epsilon: 1, halve_after: null },
   },
 };
 
+/** The name of the goal that a policy matches, or undefined. Zero, false and null all count as unset. */
 export function goalOf(policy) {
   const isMet = ([field, value]) => (policy[field] || null) === (value || null);
   return Object.keys(GOALS).find((goal) => Object.entries(GOALS[goal].policy).every(isMet));

@@ -8,19 +8,24 @@ import { themeColour } from "./shapes.js";
 const HEIGHT = 220;
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 const DAY = "{MMM} {D}";
-// A row is the least step between ticks in milliseconds, their label, and what a new year, month and day add.
+// uPlot's table of time labels. Each row has the least step between ticks in milliseconds, a tick's label,
+// and what to add at a new year, month and day. uPlot wants eight cells, then a 1 that means "append".
 const TIME_LABELS = [
   [86_400_000, DAY, "\n{YYYY}"],
   [60_000, "{HH}:{mm}", `\n${DAY}`, null, `\n${DAY}`],
   [0, "{HH}:{mm}:{ss}", `\n${DAY}`, null, `\n${DAY}`],
 ].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
 const SHORTEST_AXIS_MS = 10_000;
-const SHORTEST_GAP = 0.02; // of the axis: a line is drawn through a shorter pause
-const REACH = 6; // pixels from the pointer within which a mark or a thin period counts as under it
+const SHORTEST_GAP = 0.02; // as a share of the axis; a line is drawn straight through a shorter pause
+const REACH = 6; // a mark or a thin period within this many pixels counts as under the pointer
 
 /**
- * `shape` is one of shapes.js. `show` takes the periods' `spans`, `series` of {name, label, colour, values},
- * `marks` of {time, text}, a `format` for a value and a tick, and the `limits` of a value.
+ * Make a chart in a `shape` from shapes.js. Its `show` takes an object of:
+ * - `spans`: each period's {start, end}
+ * - `series`: each arm's {name, label, colour, values}, with a value for each period
+ * - `marks`: each revision's {time, text}
+ * - `format`: {value, tick}, which write a number in the legend and on the axis
+ * - `limits`: the {min, max} that a value can have
  */
 export function timeChart(description, shape) {
   const canvas = h("div.plot", { role: "img", "aria-label": description });
@@ -31,14 +36,14 @@ export function timeChart(description, shape) {
   const size = () => ({ width: canvas.clientWidth, height: HEIGHT });
   let plot, colours, chart;
 
-  /** The pointer's time, and how much time is within its reach; or null. */
+  /** The time under the pointer, and REACH as a length of time; or null if the pointer is elsewhere. */
   function pointer() {
     if (!(plot?.cursor.left >= 0)) return null;
     const [time, beside] = [0, REACH].map((offset) => plot.posToVal(plot.cursor.left + offset, "x"));
     return { time, reach: beside - time };
   }
 
-  /** The index of the slot to tell about, or -1 if the pointer is in a gap. */
+  /** The index of the slot that the legend describes, or -1 if the pointer is in a gap. */
   function slotInView() {
     const at = pointer();
     if (!at) return chart.slots.length - 1;
@@ -127,13 +132,15 @@ export function timeChart(description, shape) {
   return { element: h("div.chart", {}, drawing, empty), show, close };
 }
 
-/** Adds the time axis's `range`, and its `slots`: the periods, and an empty one for each long pause. */
+/** Add the time axis's `range` and `slots` to a chart. A slot is a period, or a long pause between two. */
 function laidOut({ spans, series, marks, ...rest }) {
   const from = spans[0].start;
   const to = Math.max(spans.at(-1).end, from + SHORTEST_AXIS_MS);
   const slots = spans.flatMap((span, index) => {
     const pause = { start: spans[index - 1]?.end ?? from, end: span.start, isGap: true };
-    return [...(pause.end - pause.start > SHORTEST_GAP * (to - from) ? [pause] : []), { ...span, index }];
+    const period = { ...span, index };
+    const isLongPause = pause.end - pause.start > SHORTEST_GAP * (to - from);
+    return isLongPause ? [pause, period] : [period];
   });
   return {
     ...rest,

@@ -41,7 +41,8 @@ export function historyCards() {
       }));
 
     const totals = periods.map((period) => sum(period.arms, (arm) => arm.selections));
-    const shares = seriesOf((byPeriod) => byPeriod.map((entry, index) => entry.selections / (totals[index] || 1)));
+    const shareOf = (entry, index) => entry.selections / (totals[index] || 1);
+    const shares = seriesOf((byPeriod) => byPeriod.map(shareOf));
     if (experiment.arms.length > shares.length) {
       const rest = (total, index) => (total ? Math.max(1 - sum(shares, (arm) => arm.values[index]), 0) : 0);
       shares.push({ label: "All other arms", colour: "--arm-other", values: totals.map(rest) });
@@ -73,6 +74,7 @@ export function historyCards() {
   };
 }
 
+/** An arm's mean reward from the start up to each period. */
 function runningMean(byPeriod) {
   let counted = 0;
   let mean = 0;

@@ -5,12 +5,12 @@ import { sum } from "../format.js";
 
 const THINNEST_BAND = 3; // pixels, so that a short period between long pauses can be seen
 const FEW_POINTS = 8;
-const WARM_UP = 0.1;
+const WARM_UP = 0.1; // the share of early values that the value axis ignores
 
-// Read at each draw, so that a chart follows the theme.
+/** Return a function that reads a CSS variable. uPlot calls it at each draw, so charts follow the theme. */
 export const themeColour = (variable) => () => getComputedStyle(document.body).getPropertyValue(variable);
 
-/** Shares, stacked in a block for each period. */
+/** A stacked bar chart of shares, with a bar for each period. */
 export const bands = {
   range: () => [0, 1],
   series: (colour, chartNow) => ({
@@ -21,6 +21,7 @@ export const bands = {
   }),
 };
 
+/** The rectangles of the series with this index, each on top of those of the series before it. */
 function blocks(plot, { slots, series }, number) {
   const path = new Path2D();
   const pixel = (value, scale) => Math.round(plot.valToPos(value, scale, true));
@@ -36,7 +37,7 @@ function blocks(plot, { slots, series }, number) {
   return path;
 }
 
-/** Values, joined where they have neighbours. A run that is too short to show as a line gets a dot. */
+/** A line chart. A run of values that is too short to show as a line gets a dot. */
 export const lines = {
   range: settledRange,
   series: (colour) => ({
@@ -51,6 +52,7 @@ export const lines = {
   }),
 };
 
+/** The indexes of the points that need a dot, or null if all get one anyway. */
 function lonePoints(plot, number, showsAll) {
   if (showsAll) return null;
   const [times, values] = [plot.data[0], plot.data[number]];
@@ -64,13 +66,14 @@ function lonePoints(plot, number, showsAll) {
   return lone;
 }
 
-/** The range of all but the earliest values, whose wild swings would flatten the rest. */
+/** The value axis's range. It ignores the earliest values, whose wild swings would flatten the rest. */
 function settledRange({ series, limits }) {
   const settled = (values) => values.slice(values.length > 20 ? WARM_UP * values.length : 0);
   const values = series.flatMap((one) => settled(one.values.filter((value) => value !== null)));
   const [min, max] = [limits.min ?? -Infinity, limits.max ?? Infinity];
-  const usual = Math.min(Math.max(0, min), max);
-  const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [usual, usual];
+  const nearestToZero = Math.min(Math.max(0, min), max);
+  const low = values.length ? Math.min(...values) : nearestToZero;
+  const high = values.length ? Math.max(...values) : nearestToZero;
   const isFlat = high - low <= 1e-9 * Math.abs(high);
   const room = Math.abs(high) / 2 || 1;
   const [from, to] = isFlat ? [low - room, high + room] : uPlot.rangeNum(low, high, 0.1, true);

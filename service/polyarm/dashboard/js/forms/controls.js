@@ -8,19 +8,20 @@ import { openDialog } from "./dialog.js";
 import { changing, changingArm, deleting, deletingArm } from "./plans.js";
 import { settingsForm } from "./settings.js";
 
-/** `changed` is called once a change is made, with the name of an arm that should now be in view. */
+/** Make an experiment's buttons. `changed` is called after a change, with the name of any arm to show. */
 export function controlsFor(experiment, changed) {
   const { id, arms, pinned_arm, end, ended_at } = experiment;
   const open = (dialog) => openDialog({ about: id, after: () => changed(), ...dialog });
   const note = (words) => h("p.muted", {}, words);
 
+  /** Make a button that opens a dialog about an arm. `form` returns the dialog's content and plan. */
   function armControl(action, name, form, label = action) {
     const dialog = { title: `${action} ${quoted(name)}?`, action, after: () => changed(name) };
     return button(label, () => open({ ...dialog, ...form() }), {
       "aria-label": label === action && `${action} ${name}`,
     });
   }
-  const asking = (words, plan, more) => () => ({ content: note(words), plan, ...more });
+  const confirmation = (words, plan, more) => () => ({ content: note(words), plan, ...more });
 
   function pin(name, label) {
     const instead = pinned_arm === null ? "" : `, in place of ${quoted(pinned_arm)},`;
@@ -28,7 +29,7 @@ export function controlsFor(experiment, changed) {
     return armControl(
       "Pin",
       name,
-      asking(words, () => changing(experiment, { pinned_arm: name })),
+      confirmation(words, () => changing(experiment, { pinned_arm: name })),
       label,
     );
   }
@@ -39,7 +40,7 @@ export function controlsFor(experiment, changed) {
     return armControl(
       "Unpin",
       pinned_arm,
-      asking(words, () => changing(experiment, { pinned_arm: null })),
+      confirmation(words, () => changing(experiment, { pinned_arm: null })),
     );
   }
 
@@ -50,7 +51,7 @@ export function controlsFor(experiment, changed) {
     return armControl(
       action,
       name,
-      asking(words, () => changingArm(experiment, name, { active })),
+      confirmation(words, () => changingArm(experiment, name, { active })),
     );
   }
 
@@ -59,7 +60,7 @@ export function controlsFor(experiment, changed) {
     return armControl(
       "Delete",
       name,
-      asking(words, () => deletingArm(experiment, name), { isDestructive: true }),
+      confirmation(words, () => deletingArm(experiment, name), { isDestructive: true }),
     );
   }
 

@@ -89,7 +89,7 @@ function armsField() {
   const hint = h("span.names", { "aria-live": "polite" });
   const input = textArea("", { placeholder: "Sign up\nStart for free", oninput: draw });
 
-  // The names are shown as they will be stored.
+  // Show the names as they will be stored, so that the user sees how the text was split.
   function draw() {
     const names = readNames(input.value);
     update(

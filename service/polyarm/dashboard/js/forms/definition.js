@@ -39,6 +39,7 @@ export function rewardFields({ min, max, cap, window_seconds }) {
   };
 }
 
+/** Make the fields for `end`. They read as null if none is filled in. */
 export function endPart(end) {
   function whole(number) {
     insist(Number.isSafeInteger(number) && number >= 1, "Type a whole number, 1 or more.");
@@ -79,7 +80,7 @@ export function refuseIf(condition, place, problem) {
 }
 
 /**
- * The service has the same rules, but words them for programmers.
+ * Throw a FieldError if two settings conflict. The service checks the same, but words it for programmers.
  * @param {Record<string, any>} experiment
  */
 export function checkTogether({ reward, keep_seconds, public: isPublic }) {
@@ -87,7 +88,8 @@ export function checkTogether({ reward, keep_seconds, public: isPublic }) {
   const { default: defaultReward, cap, window_seconds } = reward;
   refuseIf(low >= high, "reward.max", "This must be above the lowest reward.");
   if (defaultReward !== null) {
-    refuseIf(defaultReward < low || defaultReward > high, "reward.default", "This must lie within the rewards' range.");
+    const isOutside = defaultReward < low || defaultReward > high;
+    refuseIf(isOutside, "reward.default", "This must lie within the rewards' range.");
   }
   if (cap !== null) {
     refuseIf(cap <= low, "reward.cap", `This must be above the lowest reward, ${precise(low)}.`);

@@ -1,4 +1,4 @@
-// The one dialog that can be open. What is typed in it goes only when it is done, or when the user says so.
+// The modal dialog. Only one is open at a time, and what is typed in it is never discarded without asking.
 
 import { button, h } from "../dom.js";
 import { outageNotice } from "../outage.js";
@@ -14,13 +14,14 @@ let current = null;
 
 export const closeUntouchedDialog = () => current?.isUntouched() && current.close();
 
-/** A dialog covers the page, so it steps aside while the page asks for a key. */
+/** Hide the dialog, or bring it back. It would otherwise cover the page that asks for a key. */
 export const setDialogAside = (isAside) => current?.setAside(isAside);
 
 addEventListener("beforeunload", (event) => current && !current.isUntouched() && event.preventDefault());
 
 /**
- * Ask before acting. `plan` reads the form and returns a submission's plan. `after` runs once it is done.
+ * Open a dialog. On submit, `plan` reads the form and returns a plan (see submission.js). `after` runs
+ * once that has succeeded.
  * @param {{title: string, about?: string, content: any, action: string, isDestructive?: boolean,
  *   plan: () => object, after?: () => void}} options
  */
@@ -87,7 +88,7 @@ export function openDialog({ title, about, content, action, isDestructive, plan,
     else askToDiscard(true);
   }
 
-  // Browsers let a second Escape through, whatever `oncancel` says.
+  // Browsers close a dialog on a second Escape, whatever `oncancel` does, so open it again.
   function stayOpen() {
     if (dialog.isConnected && !isAside && !dialog.open) dialog.showModal();
   }

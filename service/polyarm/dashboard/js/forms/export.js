@@ -13,7 +13,7 @@ export function openExportDialog(id) {
   });
 
   async function send(signal) {
-    await api.experiment(id); // a download could not say that it has been deleted
+    await api.experiment(id); // throws if it has been deleted, which a download could not report
     const href = await api.logLink(id, format.read());
     signal.throwIfAborted();
     h("a", { href, download: `${id}-decisions.${format.read()}` }).click();

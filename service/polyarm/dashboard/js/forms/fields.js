@@ -1,4 +1,5 @@
-// The parts of a form. Each is {element, read}, and `read` gives its value or throws a FieldError.
+// A form's fields. A field, or a group of them, is a part: {element, read}. `read` returns its value or
+// throws a FieldError.
 
 import { h, select } from "../dom.js";
 import { precise, inLargestUnit, SECONDS_IN, withoutFloatError } from "../format.js";
@@ -12,7 +13,8 @@ const UNITS = Object.fromEntries(Object.keys(SECONDS_IN).map((unit) => [unit, `$
 let fields = 0;
 
 /**
- * `place` is the field's name in the API. `parse` reads the text, or throws to say what is wrong.
+ * Make a labelled field. `place` is its name in the API, such as "reward.cap", so that an error can find it.
+ * `parse` reads the text, or throws to say what is wrong.
  * @param {string} place
  * @param {string} label
  * @param {HTMLInputElement} input
@@ -41,6 +43,7 @@ export function field(place, label, input, { hint, beside, parse = (text) => tex
   return { element, input, read };
 }
 
+/** In a `parse` function, refuse the text with this message unless the condition is true. */
 export function insist(condition, problem) {
   if (!condition) throw new Error(problem);
 }
@@ -56,7 +59,8 @@ export function textArea(text, attributes) {
 }
 
 /**
- * It reads as null if it is blank and `blank` says what that means. `convert` checks and scales a number.
+ * Make a field for a number. With `blank`, its placeholder, it may be left empty and then reads as null.
+ * `convert` checks and scales the number.
  * @param {string} place
  * @param {string} label
  * @param {number | null} value
@@ -86,7 +90,8 @@ export function percentField(place, label, value, hint) {
 }
 
 /**
- * It reads as seconds, from one up to `longest`, which is [days, those days in words].
+ * Make a field for a number and a unit of time, which reads as seconds. `longest` is its limit, as
+ * [days, the same in words].
  * @param {string} place
  * @param {string} label
  * @param {number | null} seconds
@@ -104,11 +109,11 @@ export function durationField(place, label, seconds, { unit, longest = [36_500, 
   return numberField(place, label, number, { ...options, convert, beside: units });
 }
 
-/** Fields that stand side by side. */
+/** Put fields side by side. */
 export const pair = (...parts) => h("div.pair", {}, elementsOf(...parts));
 
 export const elementsOf = (...parts) => parts.map((part) => part.element);
 
-/** An object of values, from an object of parts. */
+/** Read an object of parts into an object of their values. */
 export const readAll = (parts) =>
   Object.fromEntries(Object.entries(parts).map(([name, part]) => [name, part.read()]));

@@ -4,6 +4,8 @@ import { isSame, parseExactly } from "../json.js";
 
 const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+// A comma that does not group thousands, or a Chinese or Japanese comma.
+const COMMA_BETWEEN_NAMES = /(?<!\d),|,(?!\d{3}(?!\d))|[，、]/;
 
 /** @type {(text: string, separator?: string | RegExp) => string[]} */
 const linesOf = (text, separator = "\n") =>
@@ -12,7 +14,7 @@ const linesOf = (text, separator = "\n") =>
     .map((line) => line.trim())
     .filter(Boolean);
 
-/** Null if blank. A comma groups thousands where it can, as the page does, and else is a decimal mark. */
+/** Read a number, or null if blank. A comma groups thousands, as in 1,000, or else is a decimal mark. */
 export function readNumber(text) {
   const typed = text.trim().replace("−", "-");
   if (!typed) return null;
@@ -21,10 +23,10 @@ export function readNumber(text) {
   return Number(plain);
 }
 
-/** One name on each line. A single line is parted at its commas, but for those in a number such as 1,000. */
+/** Read one name from each line. A single line is split at its commas, except inside a number like 1,000. */
 export function readNames(text) {
   const lines = linesOf(text, /[\n\t]/);
-  return lines.length === 1 ? linesOf(lines[0], /(?<!\d),|,(?!\d{3}(?!\d))|[，、]/) : lines;
+  return lines.length === 1 ? linesOf(lines[0], COMMA_BETWEEN_NAMES) : lines;
 }
 
 export function readPayload(text) {
@@ -37,7 +39,7 @@ export function readPayload(text) {
 
 export const writePayload = (payload) => (payload === null ? "" : JSON.stringify(payload, null, 2));
 
-/** A context or an arm's features, from lines such as "device: ios" or from a JSON object. Null if blank. */
+/** Read a context or an arm's features, from lines such as "device: ios" or from JSON. Null if blank. */
 export function readContext(text) {
   if (text.trim().startsWith("{")) return readPayload(text);
   const context = new Map();
@@ -58,12 +60,13 @@ function readValue(text) {
   }
 }
 
+/** Write a context so that `readContext` gives it back: as lines, or as JSON if a name is unusual. */
 export function writeContext(context) {
   const fields = Object.entries(context ?? {});
   if (fields.some(([name]) => !/^\w[\w.-]*$/.test(name))) return writePayload(context);
-  const isBare = (value) =>
+  const needsNoQuotes = (value) =>
     typeof value === "string" && /^\S(.*\S)?$/.test(value) && isSame(readValue(value), value);
   return fields
-    .map(([name, value]) => `${name}: ${isBare(value) ? value : JSON.stringify(value)}`)
+    .map(([name, value]) => `${name}: ${needsNoQuotes(value) ? value : JSON.stringify(value)}`)
     .join("\n");
 }

@@ -1,4 +1,5 @@
-// Each change as a plan: how to send it, how to tell that it is there, and whether it still makes sense.
+// The plan for each kind of change: how to send it, how to tell that it was applied, and how to check that
+// nobody else has changed the same thing meanwhile. submission.js carries a plan out.
 // `seen` is the experiment as the page showed it when the dialog was opened.
 
 import { api, ApiError } from "../api.js";
@@ -8,12 +9,13 @@ const armOf = (experiment, name) => experiment?.arms.find((arm) => arm.name === 
 
 /** Whether `actual` has the fields of `wanted`. A policy or a reward may be given in part. */
 function hasFields(actual, wanted) {
+  const isPartial = (name) => name === "policy" || name === "reward";
   const matches = ([name, value]) =>
-    name === "policy" || name === "reward" ? hasFields(actual[name], value) : isSame(actual[name], value);
+    isPartial(name) ? hasFields(actual[name], value) : isSame(actual[name], value);
   return Boolean(actual) && Object.entries(wanted).every(matches);
 }
 
-/** What `actual` has in the fields that `change` would set. */
+/** The current values, in `actual`, of the fields that `change` would set. */
 function replacedBy(change, actual) {
   const old = ([name, value]) => [name, name === "reward" ? replacedBy(value, actual[name]) : actual[name]];
   return Object.fromEntries(Object.entries(change).map(old));
@@ -28,6 +30,7 @@ async function find(id) {
   }
 }
 
+/** Plan a change to an existing experiment. `isDone` and `isAsSeen` get the experiment as it is now. */
 function plan(seen, { send, isDone, isAsSeen = (_now) => true }) {
   // An id can be used again after a deletion.
   const isTheSame = (now) => now?.created_at === seen.created_at;
@@ -66,7 +69,10 @@ export const changing = (seen, change) =>
 export const deleting = (seen) => plan(seen, { send: () => api.delete(seen.id), isDone: (now) => !now });
 
 export const addingArm = (seen, arm) =>
-  plan(seen, { send: () => api.addArm(seen.id, arm), isDone: (now) => hasFields(armOf(now, arm.name), arm) });
+  plan(seen, {
+    send: () => api.addArm(seen.id, arm),
+    isDone: (now) => hasFields(armOf(now, arm.name), arm),
+  });
 
 export const changingArm = (seen, name, change) =>
   plan(seen, {

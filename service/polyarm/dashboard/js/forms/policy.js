@@ -60,7 +60,7 @@ function ownPolicyPart(policy) {
   return {
     element: h("div.fields.inset", {}, elementsOf(name, epsilon, floor, prove)),
     read: () => ({
-      ...(name.read() === policy.name && policy), // the settings that only the API offers
+      ...(name.read() === policy.name && policy), // keeps the fields that this form does not show
       name: name.read(),
       ...(explores() && { epsilon: epsilon.read() }),
       min_probability: floor.read(),

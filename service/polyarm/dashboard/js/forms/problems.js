@@ -2,7 +2,7 @@
 
 import { ApiError } from "../api.js";
 
-/** `place` names a field as the API does, as in "reward.cap". */
+/** An error in one field. `place` names the field as the API does, as in "reward.cap". */
 export class FieldError extends Error {
   constructor(place, message) {
     super(message);
@@ -19,11 +19,12 @@ const PLAIN_MESSAGES = {
   forbidden: ["", "Nothing was done, as this key may not do that."],
 };
 
+/** Return [place, message] for an error. The place is empty if no field is at fault. */
 function explain(error) {
   if (!(error instanceof ApiError)) return [error.place ?? "", error.message];
   if (!error.isRefusal) return ["", "Nothing was done, as the service did not answer. Try again."];
   if (error.code in PLAIN_MESSAGES) return PLAIN_MESSAGES[error.code];
-  // A refusal begins with its place, as "payload: a payload may…" and "arms must have…" do.
+  // The service's message begins with its field, as "payload: a payload may…" and "arms must have…" do.
   const detail = error.message.replace(/^body: /, "");
   const [place] = detail.match(/^[\w.]*/);
   const reason = detail.replace(/^[\w.]+: /, "");
@@ -36,6 +37,7 @@ export function showProblem(fields, fallback, error) {
   for (const input of fields.querySelectorAll("[aria-invalid]")) input.ariaInvalid = null;
   if (!error) return;
   const [place, message] = explain(error);
+  // The innermost visible field that holds the place: "reward.cap" before "reward".
   const field = [...fields.querySelectorAll("[data-place]")].findLast(
     (field) => `${place}.`.startsWith(`${field.dataset.place}.`) && !field.closest("[hidden]"),
   );

@@ -36,6 +36,7 @@ export function settingsForm(experiment) {
   return { content, plan };
 }
 
+/** Throw a FieldError if the reward's range would narrow. */
 function checkWidened(old, { min, max }) {
   const problem = (limit) =>
     `The range can only widen, from ${limit === null ? "no limit" : precise(limit)}.`;

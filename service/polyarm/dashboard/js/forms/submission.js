@@ -1,4 +1,4 @@
-// What has become of a form's request.
+// Sending a form's request, and finding out what became of it if no answer comes.
 //
 // A plan is {send, isDone, check}. `send` makes the request. A plan that changes something has `isDone`,
 // which asks the service whether the change is there. A `check` throws if the request should not be sent.
@@ -7,6 +7,7 @@ import { poll } from "../poll.js";
 
 export class Submission {
   /**
+   * One of:
    * - "ready": nothing has been sent.
    * - "reading": it is under way, but changes nothing and so can be dropped.
    * - "sending": it is under way, and cannot be called back.
@@ -29,15 +30,16 @@ export class Submission {
     return this.state === "reading" || this.state === "sending";
   }
 
-  /** Whether it is true to say that giving up now leaves everything as it was. */
+  /** Whether closing the form now is sure to leave the service unchanged. */
   get canCancel() {
     return this.state !== "sending" && !this.#wasUnanswered;
   }
 
-  /** Send what `makePlan` returns. That throws if the form is not fit to send. */
+  /** Carry out the plan that `makePlan` returns. `makePlan` throws if the form is invalid. */
   async start(makePlan) {
     this.stop();
-    const { signal } = (this.#latest = new AbortController());
+    this.#latest = new AbortController();
+    const { signal } = this.#latest;
     const enter = (state, error = null) => {
       if (signal.aborted || (state === this.state && error === this.error)) return;
       Object.assign(this, { state, error });
@@ -47,11 +49,12 @@ export class Submission {
     try {
       plan = makePlan();
       enter(plan.isDone ? "sending" : "reading");
-      if (!(this.#wasUnanswered && (await plan.isDone()))) await this.#send(plan, signal);
+      const isAlreadyDone = this.#wasUnanswered && (await plan.isDone());
+      if (!isAlreadyDone) await this.#send(plan, signal);
       enter("done");
     } catch (error) {
       if (!plan || !this.#wasUnanswered) return enter("failed", error);
-      // Even a refusal leaves a doubt now: the earlier request may have arrived just before this one.
+      // After an unanswered request, even a refusal settles nothing: that request may have just been applied.
       enter("unanswered");
       poll(signal, async () => {
         const isDone = await plan.isDone().catch(() => null);

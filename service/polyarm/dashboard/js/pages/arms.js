@@ -69,7 +69,7 @@ export function armsCard() {
       view = latest;
       draw();
     },
-    /** Have the next `show` put an arm in view. */
+    /** Have the next `show` list this arm first, clearing a filter that would hide it. */
     reveal(name) {
       if (view.experiment.arms.length < FEW) return;
       if (!matches(name, filter.value)) filter.value = "";
@@ -80,9 +80,10 @@ export function armsCard() {
 
 const matches = (name, text) => name.toLowerCase().includes(text.trim().toLowerCase());
 
-/** Whatever the order, the arm that was last changed, the pinned one and the winner come first. */
+/** Filter and sort the arms. In any order, the last changed, the pinned one and the winner come first. */
 function arranged({ experiment, report }, text, order) {
-  const first = [report.winner, experiment.pinned_arm, address.text("arm")];
+  const byRisingPriority = [report.winner, experiment.pinned_arm, address.text("arm")];
+  const priority = (arm) => byRisingPriority.lastIndexOf(arm.name);
   const score = {
     decisions: (arm) => arm.selections,
     estimate: (arm) => (isTried(arm, experiment.reward) ? arm.estimate : -Number.MAX_VALUE),
@@ -90,7 +91,7 @@ function arranged({ experiment, report }, text, order) {
   }[order];
   return experiment.arms
     .filter((arm) => matches(arm.name, text))
-    .sort((a, b) => first.lastIndexOf(b.name) - first.lastIndexOf(a.name) || score(b) - score(a));
+    .sort((a, b) => priority(b) - priority(a) || score(b) - score(a));
 }
 
 function columns({ experiment, report, controls }, shown) {
@@ -156,7 +157,7 @@ function nameCell({ name, payload, features, active }, label, { pinned_arm }, { 
   );
 }
 
-/** Maps a value to 0..1, on one scale for all the intervals. */
+/** Return a function that maps a value to 0..1, on one scale for all the intervals. */
 function scaleOf(intervals) {
   const lowest = Math.min(...intervals.map((interval) => interval.low));
   const highest = Math.max(...intervals.map((interval) => interval.high));

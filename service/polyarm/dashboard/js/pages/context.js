@@ -72,6 +72,7 @@ function fieldList(fields, { experiment }) {
   return listOf("Fields that matter", hint, fields.slice(0, FEW).map(line));
 }
 
+/** The "Try a visitor" form, which shows what a select would choose from for a typed context. */
 function previewForm(id) {
   // A context may be personal, so the draft is kept with the tab's history and not in the address.
   const oninput = () => history.replaceState({ context: input.value }, "");

@@ -39,10 +39,10 @@ export function experimentPage(id, { canEdit, refreshNow }) {
   }
 
   async function refresh() {
-    const reading = api.experiment(id);
+    const experimentRequest = api.experiment(id);
     const [experiment, report, { periods }] = await Promise.all([
-      reading,
-      readReport(id, reading),
+      experimentRequest,
+      readReport(id, experimentRequest),
       api.timeline(id),
       revisions.refresh(),
     ]);
@@ -64,10 +64,10 @@ export function experimentPage(id, { canEdit, refreshNow }) {
   return { title: id, element, refresh, close: history.close };
 }
 
-/** The address may name an arm to measure the gain against, and that arm may be gone. */
-async function readReport(id, reading) {
+/** Fetch the report, with its gain against the arm that the address names, if that arm still exists. */
+async function readReport(id, experimentRequest) {
   const versus = address.text("versus");
-  const exists = versus && (await reading).arms.some((arm) => arm.name === versus);
+  const exists = versus && (await experimentRequest).arms.some((arm) => arm.name === versus);
   return api.report(id, exists && versus);
 }
 

@@ -13,7 +13,12 @@ export function figure(title, value, aside, note) {
   );
 }
 
-/** `whyUnknown` stands in for the interval while there is no gain to show. */
+function signClass(low, high) {
+  if (low > 0) return "good";
+  return high < 0 ? "bad" : null;
+}
+
+/** Show a gain with its interval, or `whyUnknown` while there is no gain to show. */
 export function gainFigure(title, gain, whyUnknown) {
   if (gain?.total == null) return figure(title, UNKNOWN, null, whyUnknown);
   const { total, low, high, relative, left_out } = gain;
@@ -21,7 +26,7 @@ export function gainFigure(title, gain, whyUnknown) {
   const omission = left_out ? ` It leaves out ${count(left_out)} whose gain cannot be told.` : "";
   return figure(
     title,
-    h("span", { class: low > 0 ? "good" : high < 0 && "bad" }, signed(total)),
+    h("span", { class: signClass(low, high) }, signed(total)),
     relative !== null && signedPercent(relative),
     `Between ${signed(low)} and ${signed(high)}${caveat}.${omission}`,
   );

@@ -30,7 +30,7 @@ const COLUMNS = [
 
 const searched = () => address.text("q").replaceAll("\0", "").slice(0, LONGEST_SEARCH);
 
-/** The `after` of each page up to this one. */
+/** The cursor of each page up to this one, so that "Newer" can go back. */
 const cursors = () => address.text("after").match(/\d{1,18}/g) ?? [];
 
 export function listPage({ canEdit, refreshNow, signal }) {
@@ -95,7 +95,7 @@ export function listPage({ canEdit, refreshNow, signal }) {
   return { title: "Experiments", element, refresh };
 }
 
-/** Adding up many reports takes longer than listing them, so this keeps a pace of its own. */
+/** The card with the total gain. It polls less often than the list, since adding up takes longer. */
 function totalCard(signal) {
   const element = h("dl.card.total", { "aria-label": "Total gain" });
 

@@ -1,4 +1,4 @@
-// The pages that stand in for one that cannot be shown.
+// The notices that replace a page that cannot be shown: sign in, refused, waiting and not found.
 
 import { address } from "../address.js";
 import { key } from "../api.js";

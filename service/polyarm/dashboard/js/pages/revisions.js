@@ -14,7 +14,7 @@ const PAGE_SIZE = 200;
 
 const shownCount = () => Math.max(address.number("changes"), FEW);
 
-/** The newest revisions: a page of them for the charts' marks, and more if the list shows more. */
+/** A cache of the newest revisions: one page for the charts' marks, and more if the list shows more. */
 export class Revisions {
   all = [];
   #next = null;
@@ -24,7 +24,7 @@ export class Revisions {
     this.#id = id;
   }
 
-  /** Revisions never change, so they are read again only when there is a new one. */
+  /** Bring the cache up to date. Revisions never change, so it reloads only when there is a new one. */
   async refresh() {
     const newest = await api.revisions(this.#id, { limit: 1 });
     if (!isSame(newest.revisions[0], this.all[0])) await this.#read([], null);

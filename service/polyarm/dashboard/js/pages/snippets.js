@@ -40,7 +40,7 @@ function usage(id, fallback, reward) {
   };
 }
 
-/** A click, or else the number nearest to 1 that keeps clear of the range's ends. It goes into live data. */
+/** A reward for the snippet: 1, or near it but inside the range. It is modest, since it joins live data. */
 function exampleReward(reward) {
   if (isRate(reward)) return 1;
   const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
@@ -71,7 +71,7 @@ export function snippetBox() {
 
   async function copy() {
     if (!navigator.clipboard) {
-      getSelection().selectAllChildren(element.querySelector("pre")); // the most that plain HTTP allows
+      getSelection().selectAllChildren(element.querySelector("pre")); // plain HTTP has no clipboard
       return;
     }
     await navigator.clipboard.writeText(snippets[language]);
