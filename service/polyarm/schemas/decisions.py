@@ -12,14 +12,14 @@ def _flag_as_number(value: object) -> object:
     return float(value) if type(value) is bool else value
 
 
-class Traffic(Input):
+class ServingRequest(Input):
     """The base of select, rank and reward requests."""
 
     # Whether it was made with a public key. Such a request reaches only public experiments.
     is_public: ClassVar[bool] = False
 
 
-class Visit(Traffic):
+class Visit(ServingRequest):
     """What a select and a rank share: who the visitor is, and which arms may be shown."""
 
     # Code tells requests apart by this, since isinstance is slow on pydantic models.
@@ -46,7 +46,7 @@ class RankRequest(Visit):
     count: Annotated[int, Field(strict=True, ge=1, le=limits.RANKED)]
 
 
-class RewardRequest(Traffic):
+class RewardRequest(ServingRequest):
     """A reward for one decision.
 
     Name one of `decision_id`, `key` and `arm`; or, for an item of a ranked list, `key` and `arm`.

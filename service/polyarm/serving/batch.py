@@ -12,7 +12,7 @@ from polyarm.counting.unit_of_work import Ledger
 from polyarm.errors import ApiError
 from polyarm.learning.context_model import personal_of
 from polyarm.learning.evidence import by_kind, chances, evidence_on
-from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, Traffic, Visit
+from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, ServingRequest, Visit
 from polyarm.schemas.replies import Decision, Ranking, Receipt
 from polyarm.serving.decision_cache import Recalled
 from polyarm.serving.prefetch import first_questions, recall
@@ -108,7 +108,7 @@ def _admit(
     return admitted, visits, rewards
 
 
-def _turned_away(id: str, request: Traffic, transaction: Transaction) -> ApiError | None:
+def _turned_away(id: str, request: ServingRequest, transaction: Transaction) -> ApiError | None:
     ledger = transaction.ledgers.get(id)
     if id in transaction.postponed:
         return None
