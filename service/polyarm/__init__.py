@@ -1,4 +1,4 @@
-"""Polyarm: online arm selection as a service. Here are its clients, their types, and `evaluate`."""
+"""Polyarm, a service for multi-armed bandits. This module exports its clients, their types and `evaluate`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
         ContextField,
         ContextFindings,
         Decision,
-        EndDefinition,
         Experiment,
         ExperimentPage,
         Failure,
@@ -39,13 +38,14 @@ if TYPE_CHECKING:
         ReportArm,
         Revision,
         RevisionPage,
-        RewardDefinition,
         Segment,
         Timeline,
         TotalGain,
     )
+    from polyarm.schemas.settings_types import EndDefinition, RewardDefinition
 else:
-    _HOMES = {
+    # Any other name is in `schemas.replies`.
+    _MODULE_OF = {
         "AsyncClient": "client",
         "Client": "client",
         "Evaluation": "evaluation.outcomes",
@@ -54,13 +54,15 @@ else:
         "read_log": "files.log",
         "PartialBatchError": "client",
         "CannotTellError": "evaluation.outcomes",
+        "EndDefinition": "schemas.settings_types",
+        "RewardDefinition": "schemas.settings_types",
     }
 
     def __getattr__(name: str) -> object:
-        """Imports on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
+        """Import a name on first use, so that `polyarm --help` does not wait for httpx and pydantic."""
         if name not in __all__:
             raise AttributeError(f"module 'polyarm' has no attribute {name!r}")
-        return getattr(import_module(f"polyarm.{_HOMES.get(name, 'schemas.replies')}"), name)
+        return getattr(import_module(f"polyarm.{_MODULE_OF.get(name, 'schemas.replies')}"), name)
 
 
 __all__ = [

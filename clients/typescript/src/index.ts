@@ -60,17 +60,17 @@ export interface Receipt {
   total?: number;
 }
 
-interface Timed {
+interface TimeoutOption {
   /** Milliseconds for this call, retries included. */
   timeout?: number | undefined;
 }
 
-interface Lenient {
+interface MissingOption {
   /** Give null if the decision is not found, as for a visitor who never had one. */
   missingOk?: boolean | undefined;
 }
 
-interface Guarded<Fallback> {
+interface FallbackOptions<Fallback> {
   /** What to return if the service gives no answer in time. */
   fallback?: Fallback | undefined;
   /** Also return the fallback if `eligible` leaves no arm to choose. */
@@ -117,7 +117,7 @@ export class Client {
 
   /** The URL may end in a path prefix. In a page, it may be a path alone. */
   constructor(url: string, { apiKey, publicKey, selectTimeout = 1000, timeout = 10_000 }: Options = {}) {
-    // Neither is quoted, as fetch's own complaint would: both may hold a secret.
+    // Checked here because fetch's own error would quote the URL or the key, and both may hold a secret.
     const address = absolute(url);
     if (!/^https?:\/\/[^/@]+\/[^?#]*$/.test(address)) {
       throw new PolyarmError(
@@ -128,7 +128,7 @@ export class Client {
       throw new PolyarmError("the API key must be one line of ASCII text");
     }
     this.#url = address.replace(/\/+$/, "");
-    // With no header to ask leave for, a browser sends no preflight.
+    // The public key goes in the query, since a custom header would make a browser send a preflight.
     this.#query = publicKey ? `?public_key=${encodeURIComponent(publicKey)}` : "";
     this.#headers = apiKey
       ? { authorization: `Bearer ${apiKey.trim()}`, "content-type": "application/json" }
@@ -140,12 +140,15 @@ export class Client {
   /** Choose an arm. If the service gives no answer in time, the `fallback` arm is returned. */
   async select<Payload = unknown>(
     experiment: string,
-    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<string> = {},
+    { fallback, noArmOk, ...visit }: Visit & TimeoutOption & FallbackOptions<string> = {},
   ): Promise<Decision<Payload>> {
     try {
-      return asNew(visit, await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"));
+      return withoutOwnRepeat(
+        visit,
+        await this.#choose<Decision<Payload>>(experiment, "select", visit, "arm"),
+      );
     } catch (error) {
-      return standIn(warned(experiment, { fallback, noArmOk }, error));
+      return fallbackDecision(fallbackOrThrow(experiment, { fallback, noArmOk }, error));
     }
   }
 
@@ -153,15 +156,15 @@ export class Client {
   async rank<Payload = unknown>(
     experiment: string,
     count: number,
-    { fallback, noArmOk, ...visit }: Visit & Timed & Guarded<readonly string[]> = {},
+    { fallback, noArmOk, ...visit }: Visit & TimeoutOption & FallbackOptions<readonly string[]> = {},
   ): Promise<RankedDecision<Payload>[]> {
     try {
       type Ranking = { decisions: RankedDecision<Payload>[] };
       const ranking = await this.#choose<Ranking>(experiment, "rank", { ...visit, count }, "decisions");
-      return ranking.decisions.map((decision) => asNew(visit, decision));
+      return ranking.decisions.map((decision) => withoutOwnRepeat(visit, decision));
     } catch (error) {
-      const arms = warned(experiment, { fallback, noArmOk }, error).slice(0, count);
-      return arms.map((arm, index) => ({ ...standIn<Payload>(arm), position: index + 1 }));
+      const arms = fallbackOrThrow(experiment, { fallback, noArmOk }, error).slice(0, count);
+      return arms.map((arm, index) => ({ ...fallbackDecision<Payload>(arm), position: index + 1 }));
     }
   }
 
@@ -169,7 +172,7 @@ export class Client {
   async reward(
     experiment: string,
     value: number | boolean,
-    target: Target & Timed & Lenient,
+    target: Target & TimeoutOption & MissingOption,
   ): Promise<Receipt | null> {
     // The rest of a Decision says nothing about the reward.
     const { arm, payload, probability, repeated, position, timeout, missingOk, ...fields } =
@@ -177,7 +180,7 @@ export class Client {
     if (fields.decision_id === null && fields.key === undefined) return null;
     const body = { ...fields, arm: fields.decision_id ? undefined : arm, reward: value };
     const countsOnce = (fields.decision_id ?? fields.event ?? null) !== null;
-    const request = { body, repeatable: countsOnce, timeout, keepalive: true };
+    const request = { body, idempotent: countsOnce, timeout, keepalive: true };
     return this.#post<Receipt>(`${pathOf(experiment)}/reward`, "duplicate", request).catch((error) => {
       if (missingOk && error.code === "decision_not_found") return null;
       throw error;
@@ -185,31 +188,34 @@ export class Client {
   }
 
   /** Make two keys one visitor, in every experiment. Gives the number of the visitor's decisions. */
-  async alias(key: Key, otherKey: Key, { timeout }: Timed = {}): Promise<number> {
-    const request = { body: { key, as: otherKey }, repeatable: true, timeout };
+  async alias(key: Key, otherKey: Key, { timeout }: TimeoutOption = {}): Promise<number> {
+    const request = { body: { key, as: otherKey }, idempotent: true, timeout };
     return (await this.#post<{ decisions: number }>("/alias", "decisions", request)).decisions;
   }
 
   #choose<Reply>(
     experiment: string,
     action: string,
-    visit: Visit & Timed & { count?: number },
-    mark: keyof Reply,
+    visit: Visit & TimeoutOption & { count?: number },
+    expectedField: keyof Reply,
   ) {
     const { timeout = this.#selectTimeout, ...body } = visit;
-    // A key of our own makes a retry return the first attempt's decision, where it would count a second.
+    // Without a key a retry would make a second decision, so make one up unless the caller gave one.
     body.key ??= `request-${randomText()}${randomText()}`;
-    const repeatable = !PLACEHOLDER.test(String(body.key));
-    return this.#post<Reply>(`${pathOf(experiment)}/${action}`, mark, { body, repeatable, timeout });
+    const idempotent = !PLACEHOLDER.test(String(body.key));
+    return this.#post<Reply>(`${pathOf(experiment)}/${action}`, expectedField, { body, idempotent, timeout });
   }
 
-  /** A true reply has the field `mark`. `repeatable` says that applying the request twice does no harm. */
+  /**
+   * Send a request, with retries. A reply without `expectedField` is not Polyarm's. Once the request may have
+   * arrived, it is retried only if it is `idempotent`: applying it twice does no harm.
+   */
   async #post<Reply>(
     path: string,
-    mark: keyof Reply,
-    request: Timed & { body: object; repeatable: boolean; keepalive?: boolean },
+    expectedField: keyof Reply,
+    request: TimeoutOption & { body: object; idempotent: boolean; keepalive?: boolean },
   ): Promise<Reply> {
-    const { repeatable, timeout = this.#timeout, keepalive = false } = request;
+    const { idempotent, timeout = this.#timeout, keepalive = false } = request;
     const url = this.#url + path + this.#query;
     const init = { method: "POST", headers: this.#headers, body: JSON.stringify(request.body), keepalive };
     const deadline = performance.now() + timeout;
@@ -220,27 +226,27 @@ export class Client {
       const outcome = await attempt(url, init, deadline - performance.now());
       if ("status" in outcome) {
         const { status, reply } = outcome;
-        if (status === 200 && mark in reply) return reply as Reply;
+        if (status === 200 && expectedField in reply) return reply as Reply;
         const { code = "unexpected_reply", detail = "the reply is not one of Polyarm's" } = reply;
         const refusal = new ApiError(status, code, detail);
         if (!UNAVAILABLE.includes(status)) throw refusal;
         reason = refusal.message;
         sent ||= status !== RATE_LIMITED;
       } else {
-        // The last attempt may have next to no time, and its timeout says less than the failure before it.
+        // A timeout keeps the earlier reason, since the last attempt may have had next to no time.
         reason = outcome.failure ?? reason;
         sent ||= !NEVER_SENT.test(outcome.failure ?? "");
       }
       const pause = (backoff * (1 + Math.random())) / 2;
-      if ((sent && !repeatable) || !(performance.now() + pause < deadline)) break;
+      if ((sent && !idempotent) || !(performance.now() + pause < deadline)) break;
       await new Promise((resume) => setTimeout(resume, pause));
     }
-    const doubt = sent ? "; the request may have been applied" : "";
-    throw new UnreachableError(`cannot reach the service at ${this.#url}: ${reason}${doubt}`);
+    const warning = sent ? "; the request may have been applied" : "";
+    throw new UnreachableError(`cannot reach the service at ${this.#url}: ${reason}${warning}`);
   }
 }
 
-/** The whole reply; or what went wrong, which is null if time simply ran out. */
+/** Send once. Give the whole reply, or else what went wrong, which is null if time simply ran out. */
 async function attempt(
   url: string,
   init: RequestInit,
@@ -259,7 +265,7 @@ async function attempt(
   }
 }
 
-/** Empty if it is not a URL. */
+/** Resolve a URL, or a path within a page. Give empty text if it is neither. */
 function absolute(url: string): string {
   try {
     return new URL(url, url.startsWith("/") ? location.href : undefined).href;
@@ -288,19 +294,23 @@ function randomText(): string {
   return Math.random().toString(36).slice(2);
 }
 
-/** A retry under the client's own key is no repeat to the caller. */
-function asNew<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen {
+/** Clear `repeated` if the caller gave no key, since only a retry under a made-up key can have set it. */
+function withoutOwnRepeat<Chosen extends Decision>(visit: Visit, decision: Chosen): Chosen {
   return (visit.key ?? null) === null ? { ...decision, repeated: false } : decision;
 }
 
-/** Any other refusal is thrown, so that a fallback cannot hide a misspelt id or a wrong key. */
-function warned<Arms>(experiment: string, { fallback, noArmOk }: Guarded<Arms>, error: unknown): Arms {
+/** Warn and give the fallback if it applies. Otherwise throw, so that it cannot hide a wrong id or key. */
+function fallbackOrThrow<Arms>(
+  experiment: string,
+  { fallback, noArmOk }: FallbackOptions<Arms>,
+  error: unknown,
+): Arms {
   const noArm = noArmOk && error instanceof ApiError && error.code === "no_eligible_arm";
   if (fallback === undefined || !(noArm || error instanceof UnreachableError)) throw error;
   console.warn(`Polyarm: "${experiment}" falls back to "${fallback}": ${error.message}`);
   return fallback;
 }
 
-function standIn<Payload>(arm: string): Decision<Payload> {
+function fallbackDecision<Payload>(arm: string): Decision<Payload> {
   return { decision_id: null, arm, payload: null, probability: null, repeated: false };
 }

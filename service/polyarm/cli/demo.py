@@ -11,16 +11,17 @@ import typer
 if TYPE_CHECKING:
     from polyarm.client import Client
 
-# The chance that a visitor clicks on each arm, which the service has to find out.
+# The probability that a visitor clicks on each arm, which the service has to find out.
 RATES = {
     "hero-image": {"Product": 0.10, "People": 0.11},
     "welcome-email": {"Short": 0.32, "Personal": 0.40, "Checklist": 0.25},
     "signup-button": {"Start for free": 0.34, "Sign up": 0.13, "Get started": 0.19, "Try it now": 0.07},
     "home-offer": {"Free delivery": 0.15, "Get the app": 0.10, "Loyalty points": 0.12},
 }
-# Here selects send a context, and an arm has another rate among the visitors that it suits.
+# In this experiment selects send a context, and two arms do better among some of the visitors.
 PERSONALISED = "home-offer"
-SUITS: dict[str, tuple[str, dict[str, object], float]] = {
+# By arm: those visitors in words, their context, and their click rate.
+SEGMENT_RATES: dict[str, tuple[str, dict[str, object], float]] = {
     "Get the app": ("new visitors on phones", {"device": "phone", "returning": False}, 0.45),
     "Loyalty points": ("returning visitors", {"returning": True}, 0.40),
 }
@@ -31,7 +32,7 @@ POLICIES: dict[str, dict[str, object]] = {
     "home-offer": {"name": "med", "min_probability": 0.05},
 }
 FEATURED = "signup-button"
-ADDED_ARM_RATE = 0.5
+ADDED_ARM_RATE = 0.5  # for an arm that the user adds in the dashboard
 WINDOW_SECONDS = 2
 VISITORS_PER_TICK = 20
 TICK_SECONDS = 0.1
@@ -65,12 +66,13 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a fre
 
 def _describe(experiment: str) -> str:
     rates = ", ".join(f"{arm} {rate:.0%}" for arm, rate in RATES[experiment].items())
-    suits = SUITS if experiment == PERSONALISED else {}
-    exceptions = "".join(f" Among {who}, {arm} has {rate:.0%}." for arm, (who, _, rate) in suits.items())
+    segments = SEGMENT_RATES if experiment == PERSONALISED else {}
+    exceptions = "".join(f" Among {who}, {arm} has {rate:.0%}." for arm, (who, _, rate) in segments.items())
     return f"Simulated visitors. True click rates: {rates}.{exceptions}"
 
 
 def _visit(experiment: str) -> dict[str, Any]:
+    """Make up a visitor, as an item for `select_batch`."""
     if experiment != PERSONALISED:
         return {"experiment": experiment}
     context = {
@@ -83,8 +85,9 @@ def _visit(experiment: str) -> dict[str, Any]:
 
 
 def _rate(visit: dict[str, Any], arm: str) -> float:
-    if "context" in visit and arm in SUITS:
-        _, traits, rate = SUITS[arm]
+    """Return the true probability that this visitor clicks on this arm."""
+    if "context" in visit and arm in SEGMENT_RATES:
+        _, traits, rate = SEGMENT_RATES[arm]
         if traits.items() <= visit["context"].items():
             return rate
     return RATES[visit["experiment"]].get(arm, ADDED_ARM_RATE)
@@ -100,7 +103,7 @@ def _send_visitors(client: "Client") -> None:
     clicks = [
         {"experiment": visit["experiment"], "decision_id": decision.decision_id, "reward": 1}
         for visit, decision in zip(visits, decisions, strict=True)
-        if isinstance(decision, Decision)  # it is not, once the user has deleted the experiment
+        if isinstance(decision, Decision)  # a select fails once the user has deleted its experiment
         and SlotArm(_rate(visit, decision.arm)).draw()
     ]
     if clicks:

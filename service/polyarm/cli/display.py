@@ -1,10 +1,9 @@
-"""The service's replies as tables and sentences for people."""
+"""Printing the service's replies as tables and sentences. Each public function prints one kind of reply."""
 
 import json
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -13,8 +12,10 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from polyarm.cli.settings import show_settings
 from polyarm.schemas.replies import (
     Arm,
+    ContextFindings,
     Decision,
     Experiment,
     Gain,
@@ -37,7 +38,7 @@ NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From de
 
 def experiments(found: Sequence[Experiment]) -> None:
     if not found:
-        return _print(_plain("No experiments found. To make one: polyarm experiments create cta red blue"))
+        return _print(_escaped("No experiments found. To make one: polyarm experiments create cta red blue"))
     rows = (
         {
             "Id": each.id,
@@ -54,21 +55,9 @@ def experiments(found: Sequence[Experiment]) -> None:
 
 
 def experiment(shown: Experiment) -> None:
-    policy = {field: value for field, value in shown.policy.items() if value is not None}
-    reward = asdict(shown.reward)
-    if shown.reward.cap is None:
-        del reward["cap"]
     facts = {
         "Experiment": shown.id,
-        "Description": shown.description,
-        "Policy": f"{policy.pop('name')}:{_as_typed(policy)}",
-        "Reward": _as_typed(reward),
-        "End": _as_typed({name: value for name, value in asdict(shown.end).items() if value})
-        if shown.end
-        else "",
-        "Keep": "" if shown.keep_seconds is None else f"{shown.keep_seconds:,.15g} seconds",
-        "Public": "yes" if shown.public else "",
-        "Seed": "" if shown.seed is None else str(shown.seed),
+        **show_settings(shown),
         "Created": _time(shown.created_at),
         "Ended": _time(shown.ended_at),
     }
@@ -82,28 +71,19 @@ def report(shown: Report) -> None:
             "Value": _number(arm.value),
             "Low": _number(arm.low),
             "High": _number(arm.high),
-            "Verdict": "winner" if arm.name == shown.winner else "leader" if arm.name == shown.leader else "",
+            "Verdict": _verdict(arm.name, shown),
         }
         for arm in shown.arms
     )
-    _print(_plain(shown.summary), "", _table(rows))
+    _print(_escaped(shown.summary), "", _table(rows))
     facts = {
-        "Risk": ""
-        if shown.risk is None
-        else f"at most {_number(shown.risk)} per decision, in shipping the leader",
+        "Risk": "" if shown.risk is None else _risk(shown.risk),
         "Gain": _gain(shown.gain) if shown.gain else "",
     }
     if any(facts.values()):
         _print("", _facts(facts))
-    if shown.context and (fields := shown.context.fields):
-        _print("", _table({"Field": each.name, "Importance": _number(each.importance)} for each in fields))
-    if shown.context and (segments := shown.context.segments):
-        _print(
-            "",
-            _table(
-                {"When": each.when, "Visitors": f"{each.share:.0%}", "Best": each.best} for each in segments
-            ),
-        )
+    if shown.context:
+        _context_findings(shown.context)
 
 
 def total_gain(shown: TotalGain) -> None:
@@ -155,17 +135,17 @@ def evaluation(policy: str, shown: "Evaluation") -> None:
         f"They tell as much as {shown.effective_size:,.0f} of the policy's own.",
         *shown.notes,
     ]
-    _print(*map(_plain, lines))
+    _print(*map(_escaped, lines))
 
 
 def refusal(row: "Refusal") -> None:
-    print(_plain(f"line {row.line}: {row.detail}").plain)  # rich would be slow on a file of these
+    print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich is too slow for thousands of rows
 
 
 def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
     return {
         "Arm": arm.name,
-        "State": "pinned" if arm.name == pinned_arm else "" if arm.active else "inactive",
+        "State": _state(arm, pinned_arm),
         "Estimate": _number(arm.estimate),
         "Share": f"{arm.probability:.1%}",
         "Selections": f"{arm.selections:,}",
@@ -174,6 +154,33 @@ def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
         "Payload": _json(arm.payload),
         "Features": _json(arm.features),
     }
+
+
+def _state(arm: Arm, pinned_arm: str | None) -> str:
+    if arm.name == pinned_arm:
+        return "pinned"
+    return "" if arm.active else "inactive"
+
+
+def _verdict(arm: str, shown: Report) -> str:
+    if arm == shown.winner:
+        return "winner"
+    return "leader" if arm == shown.leader else ""
+
+
+def _context_findings(findings: ContextFindings) -> None:
+    fields = [{"Field": field.name, "Importance": _number(field.importance)} for field in findings.fields]
+    segments = [
+        {"When": segment.when, "Visitors": f"{segment.share:.0%}", "Best": segment.best}
+        for segment in findings.segments
+    ]
+    for rows in fields, segments:
+        if rows:
+            _print("", _table(rows))
+
+
+def _risk(risk: float) -> str:
+    return f"at most {_number(risk)} per decision, in shipping the leader"
 
 
 def _gain(gain: Gain | TotalGain) -> str:
@@ -192,18 +199,12 @@ def _time(time: datetime | None) -> str:
 
 
 def _facts(facts: Mapping[str, str]) -> Table:
-    """Those that are empty are left out."""
+    """Lay out labels and their values in two columns, leaving out the empty values."""
     grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
         if fact:
-            grid.add_row(name, _plain(fact))
+            grid.add_row(name, _escaped(fact))
     return grid
-
-
-def _as_typed(fields: Mapping[str, object]) -> str:
-    """The form that --policy, --reward and --end take."""
-    written = {name: json.dumps(value, separators=(",", ":")) for name, value in fields.items()}
-    return ",".join(f"{name}={value.removesuffix('.0')}" for name, value in written.items())
 
 
 def _number(value: float | None) -> str:
@@ -213,7 +214,7 @@ def _number(value: float | None) -> str:
 
 
 def _table(rows: Iterable[Mapping[str, str]]) -> Table:
-    """A column that is empty throughout is left out."""
+    """Lay out rows, given by column name, leaving out any column that is empty in every row."""
     rows = list(rows)
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -221,12 +222,12 @@ def _table(rows: Iterable[Mapping[str, str]]) -> Table:
         is_number = name in NUMBER_COLUMNS
         table.add_column(name, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in rows:
-        table.add_row(*(_plain(row[name]) for name in names))
+        table.add_row(*(_escaped(row[name]) for name in names))
     return table
 
 
-def _plain(text: str) -> Text:
-    """Users' text, with no markup, no terminal codes and nothing that the output's encoding lacks."""
+def _escaped(text: str) -> Text:
+    """Make users' text safe to print: no markup, no terminal codes, and nothing that the encoding lacks."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
     return Text(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 

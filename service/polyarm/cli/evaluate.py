@@ -1,4 +1,4 @@
-"""`polyarm evaluate`."""
+"""The `polyarm evaluate` command, which estimates from a log what another policy would have earned."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polyarm.cli.policy_text import parse_json, parse_number_or_null
-from polyarm.cli.progress import progress_bar, watching_files
+from polyarm.cli.parsing import parse_json, parse_number_or_null
+from polyarm.cli.progress import file_progress, progress_bar
 from polyarm.cli.remote import Url, connect, print_json
 from polyarm.errors import PolyarmError
-from polyarm.files.cells import moment
+from polyarm.files.cells import parse_time
 
 if TYPE_CHECKING:
     from polyarm.evaluation.outcomes import Default
@@ -31,10 +31,11 @@ def evaluate(
         typer.Option(metavar="FILE", help='As in [{"when": {"device": "ios"}, "arm": "b"}, {"arm": "a"}]'),
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Such as 2030-01-31T09:00, in UTC")
+        datetime | None,
+        typer.Option(metavar="TIME", parser=parse_time, help="Such as 2030-01-31T09:00, in UTC"),
     ] = None,
     until: Annotated[
-        datetime | None, typer.Option(metavar="TIME", parser=moment, help="Only decisions before this")
+        datetime | None, typer.Option(metavar="TIME", parser=parse_time, help="Only decisions before this")
     ] = None,
     default: Annotated[
         str | None, typer.Option(metavar="NUMBER|null", help="reward.default, if a file does not show it")
@@ -47,11 +48,12 @@ def evaluate(
     from polyarm.evaluation import replay
 
     policy = _policy(always, rules)
-    stated = ... if default is None else parse_number_or_null("--default", default)
-    with _open_log(source, url) as (decisions, known):
+    given_default = ... if default is None else parse_number_or_null("--default", default)
+    with _open_log(source, url) as (decisions, known_default):
         if since or until:
             decisions = _between(decisions, since, until)
-        evaluation = replay.evaluate(decisions, policy, default=known if stated is ... else stated)
+        reward_default = known_default if given_default is ... else given_default
+        evaluation = replay.evaluate(decisions, policy, default=reward_default)
     if as_json:
         print_json(evaluation)
     else:
@@ -59,6 +61,7 @@ def evaluate(
 
 
 def _policy(always: str | None, file: Path | None) -> "Rules":
+    """Build the policy that --always or --rules gives."""
     from polyarm.evaluation.rules import Rules
 
     if (always is None) == (file is None):
@@ -75,12 +78,13 @@ def _policy(always: str | None, file: Path | None) -> "Rules":
 
 @contextmanager
 def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"], "Default"]]:
+    """Yield the decisions of a file or an experiment, and its `reward.default`, which for a file is `...`."""
     from polyarm.fields import ID_PATTERN
     from polyarm.files.log import read_log
 
     could_be_an_id = re.fullmatch(ID_PATTERN, source) and not source.lower().endswith(EXPORT_ENDINGS)
     if not could_be_an_id or Path(source).is_file():
-        with watching_files("Evaluating") as opener:
+        with file_progress("Evaluating") as opener:
             yield read_log(source, opener), ...
     else:
         with connect(url) as client, progress_bar() as bar:
@@ -93,8 +97,9 @@ def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"]
 def _between(
     decisions: Iterable["Logged"], since: datetime | None, until: datetime | None
 ) -> Iterator["Logged"]:
+    """Yield the decisions from `since` up to, but not including, `until`."""
     for decision in decisions:
         if (time := decision.decided_at) is None:
             raise PolyarmError("--since and --until need each row's decided_at, as an export writes it")
-        if not ((since and time < since) or (until and time >= until)):
+        if (since is None or time >= since) and (until is None or time < until):
             yield decision

@@ -27,8 +27,8 @@ def progress_bar(*, of_bytes: bool = False) -> "Progress":
 
 
 @contextmanager
-def watching_files(description: str) -> Iterator["Opener"]:
-    """Yields a way to open a file so that a bar shows how much of it has been read."""
+def file_progress(description: str) -> Iterator["Opener"]:
+    """Yield a function that opens a file, with a bar that shows how much of it has been read."""
     with progress_bar(of_bytes=True) as bar:
 
         def open_file(path: Path) -> BinaryIO:

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 import httpx
 
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
-from polyarm.client.exchange import POOL_LIMITS, Attempt, Outcome, Service, Steps
+from polyarm.client.exchange import POOL_LIMITS, Attempt, AttemptResult, Service, Steps
 from polyarm.client.helper_threads import HelperThreads
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 
 def _blocking(call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+    """Turn a method of `Calls` into a method of `Client` with the same signature."""
+
     @wraps(call)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._run(call(self._calls, *args, **kwargs))
@@ -111,16 +113,17 @@ class Client:
         self._threads = HelperThreads()
         self._process = os.getpid()
 
-    def _chunks(self, opening: Steps[httpx.Response]) -> Iterator[bytes]:
-        with closing(self._run(opening)) as response, self._service.reading_stream():
+    def _chunks(self, open_stream: Steps[httpx.Response]) -> Iterator[bytes]:
+        with closing(self._run(open_stream)) as response, self._service.reading_stream():
             yield from response.iter_bytes()
 
-    def _rows(self, shape: type[T], opening: Steps[httpx.Response]) -> Iterator[T]:
-        decoder = LineDecoder(shape)
-        for chunk in self._chunks(opening):
+    def _rows(self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> Iterator[T]:
+        decoder = LineDecoder(reply_type)
+        for chunk in self._chunks(open_stream):
             yield from decoder.feed(chunk)
 
     def _run(self, steps: Steps[T]) -> T:
+        """Drive a call to its end: send each attempt that it yields, and return its result."""
         if self._process != os.getpid():
             self._open()  # Forked workers that shared a connection would read each other's replies.
         try:
@@ -131,11 +134,12 @@ class Client:
             result: T = finished.value
             return result
 
-    def _try(self, attempt: Attempt) -> Outcome:
+    def _try(self, attempt: Attempt) -> AttemptResult:
+        """Send one attempt. A network error or a timeout is returned, for the call to decide on a retry."""
         if attempt.pause:
             time.sleep(attempt.pause)
         try:
-            # httpx times each read alone, and a name lookup not at all.
+            # A thread enforces the deadline, as httpx times each read apart and a name lookup not at all.
             return self._threads.run(partial(_send, self._transport, attempt), attempt.timeout)
         except (httpx.RequestError, TimeoutError) as error:
             return error

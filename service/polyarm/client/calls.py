@@ -4,11 +4,11 @@ import logging
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar
+from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar, Unpack
 
 import httpx
 
-from polyarm.client.batches import Reply, send_batch
+from polyarm.client.batches import BatchReply, send_batch
 from polyarm.client.exchange import Service, Steps
 from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, with_plain_numbers
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
@@ -36,6 +36,7 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
+from polyarm.schemas.settings_types import ChangedSettings, NewSettings
 
 TIMEOUT_SECONDS = 10.0
 SELECT_TIMEOUT_SECONDS = 1.0
@@ -48,6 +49,8 @@ logger = logging.getLogger("polyarm.client")
 
 
 class Calls:
+    """The API's calls as generators of requests. `Client` and `AsyncClient` wrap each public method."""
+
     def __init__(self, service: Service, select_timeout: float) -> None:
         self._service = service
         self._select_timeout = select_timeout
@@ -69,15 +72,18 @@ class Calls:
         If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
         With `no_arm_ok`, it is also returned if `eligible` leaves no arm to choose.
         """
-        body = _visit(key, eligible, context)
+        body = _visit_body(key, eligible, context)
         try:
-            decision = yield from self._draw(Decision, f"{experiment_path(experiment)}/select", body, timeout)
+            decision = yield from self._choose(
+                Decision, f"{experiment_path(experiment)}/select", body, timeout
+            )
         except PolyarmError as error:
-            if fallback is None or not _falls_back(error, no_arm_ok):
+            if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
             logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
             return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
-        decision.repeated &= key is not None
+        if key is None:
+            decision.repeated = False  # a retry under a made-up key is not a repeat to the caller
         return decision
 
     def rank(
@@ -98,11 +104,11 @@ class Calls:
         """
         if isinstance(fallback, str):
             raise PolyarmError(f"a ranking's fallback is a list of arms, such as [{fallback!r}]")
-        body = _visit(key, eligible, context) | {"count": count}
+        body = _visit_body(key, eligible, context) | {"count": count}
         try:
-            ranking = yield from self._draw(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
+            ranking = yield from self._choose(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
         except PolyarmError as error:
-            if fallback is None or not _falls_back(error, no_arm_ok):
+            if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
             arms = list(fallback)[:count]
             logger.warning("Experiment %r falls back to arms %r: %s", experiment, arms, error)
@@ -110,8 +116,9 @@ class Calls:
                 RankedDecision(None, arm, payload=None, probability=None, repeated=False, position=position)
                 for position, arm in enumerate(arms, start=1)
             ]
-        for decision in ranking.decisions:
-            decision.repeated &= key is not None
+        if key is None:
+            for decision in ranking.decisions:
+                decision.repeated = False
         return ranking.decisions
 
     def preview(
@@ -122,9 +129,9 @@ class Calls:
         eligible: Collection[str] | None = None,
         context: Fields | None = None,
     ) -> Steps[Preview]:
-        """Each arm's estimate and chance in a select like this one. Nothing is stored."""
-        body = _visit(key, eligible, context)
-        return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, repeatable=True)
+        """Return each arm's estimate and probability for a select like this one. Nothing is stored."""
+        body = _visit_body(key, eligible, context)
+        return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, idempotent=True)
 
     def reward(
         self,
@@ -142,21 +149,21 @@ class Calls:
         """Report the outcome of a decision, named by one of `decision_id`, `key` and `arm`.
 
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
-        Its reward is the sum of its events, and each `event`, such as an order's id, counts once.
+        A decision's reward is the sum of its events, and each `event`, such as an order's id, counts once.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
-        With `missing_ok`, so does a decision that is not found, as for a visitor who never had one.
-        With a public key the reward counts, but there is no receipt either.
+        With `missing_ok`, a decision that is not found also returns None, as for a visitor who never had one.
+        With a public key the reward counts, but None is returned in place of a receipt.
         """
-        target = _stated(**_given(decision_id=decision_id), key=key, arm=arm)
+        target = _without_omitted(**_without_none(decision_id=decision_id, key=key, arm=arm))
         if not target:
             if decision_id is None:
                 return None
             raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
-        body = {"reward": float(value), **target, **_stated(event=event), "replace": replace}
+        body = {"reward": float(value), **target, **_without_none(event=event), "replace": replace}
         path = f"{experiment_path(experiment)}/reward"
         try:
             response = yield from self._service.request(
-                "POST", path, body, repeatable=_counts_once(body), timeout=timeout
+                "POST", path, body, idempotent=_is_idempotent_reward(body), timeout=timeout
             )
         except ApiError as error:
             if missing_ok and error.code == "decision_not_found":
@@ -166,47 +173,36 @@ class Calls:
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects at once, each like `{"experiment": "cta", "key": "user-42"}`."""
-        return self._draw_batch(Decisions, "/batch/select", items)
+        return self._choose_batch(Decisions, "/batch/select", items)
 
     def rank_batch(self, items: Iterable[Fields]) -> Steps[list[Ranking | Failure]]:
         """Many rankings at once, each like `{"experiment": "shelf", "key": "ann", "count": 3}`."""
-        return self._draw_batch(Rankings, "/batch/rank", items)
+        return self._choose_batch(Rankings, "/batch/rank", items)
 
     def reward_batch(self, items: Iterable[Fields]) -> Steps[list[Receipt | Failure]]:
         """Many rewards at once, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
-        return send_batch(self._service, Receipts, "/batch/reward", items, repeatable=_counts_once)
+        return send_batch(self._service, Receipts, "/batch/reward", items, idempotent=_is_idempotent_reward)
 
     def create_experiment(
         self,
         experiment: str,
         arms: Sequence[str | Fields],
         *,
-        description: str | None = None,
-        policy: Fields | None = None,
-        reward: Fields | None = None,
-        pinned_arm: str | None = None,
-        seed: int | None = None,
-        end: Fields | None = None,
-        keep_seconds: float | EllipsisType | None = ...,
-        public: bool | None = None,
         exist_ok: bool = False,
+        **settings: Unpack[NewSettings],
     ) -> Steps[Experiment]:
         """Create an experiment. An arm is a name, or a dict of `name` and what `add_arm` takes.
 
+        A setting that is None takes its default, except that `keep_seconds=None` keeps the log for ever.
         With `exist_ok`, one that is already stored is returned unchanged, provided that it has these arms.
         """
-        settings = _stated(
-            description=description,
-            policy=policy,
-            reward=reward,
-            pinned_arm=pinned_arm,
-            seed=seed,
-            end=end,
-            public=public,
-        )
-        body = {"id": experiment, "arms": arms, **settings, **_given(keep_seconds=keep_seconds)}
+        _check_names(settings, NewSettings)
+        sent = {
+            name: value for name, value in settings.items() if value is not None or name == "keep_seconds"
+        }
+        body = {"id": experiment, "arms": arms, **_without_omitted(**sent)}
         try:
-            return (yield from self._send(Experiment, "POST", "/experiments", body, repeatable=exist_ok))
+            return (yield from self._send(Experiment, "POST", "/experiments", body, idempotent=exist_ok))
         except ApiError as error:
             if not (exist_ok and error.code == "experiment_exists"):
                 raise
@@ -238,31 +234,17 @@ class Calls:
         self,
         experiment: str,
         *,
-        description: str | EllipsisType = ...,
-        policy: Fields | EllipsisType = ...,
-        reward: Fields | EllipsisType = ...,
-        pinned_arm: str | EllipsisType | None = ...,
-        end: Fields | EllipsisType | None = ...,
-        keep_seconds: float | EllipsisType | None = ...,
-        public: bool | EllipsisType = ...,
         if_pinned: str | EllipsisType | None = ...,
+        **settings: Unpack[ChangedSettings],
     ) -> Steps[Experiment]:
         """Change the settings that are given. `pinned_arm=None` unpins.
 
         With `if_pinned`, the change is refused unless that arm, or with None no arm, is pinned now.
         """
-        body = _given(
-            description=description,
-            policy=policy,
-            reward=reward,
-            pinned_arm=pinned_arm,
-            end=end,
-            keep_seconds=keep_seconds,
-            public=public,
-            if_pinned=if_pinned,
-        )
-        # A second attempt could be refused because of the first one's change.
-        return self._send(Experiment, "PATCH", experiment_path(experiment), body, repeatable=if_pinned is ...)
+        _check_names(settings, ChangedSettings)
+        body = _without_omitted(**settings, if_pinned=if_pinned)
+        # With `if_pinned`, a retry could be refused because of the first attempt's change.
+        return self._send(Experiment, "PATCH", experiment_path(experiment), body, idempotent=if_pinned is ...)
 
     def revisions(
         self, experiment: str, *, limit: int | None = None, after: str | None = None
@@ -272,8 +254,8 @@ class Calls:
 
     def delete_experiment(self, experiment: str) -> Steps[None]:
         """Delete an experiment and its log, for good."""
-        # The id is free at once, so a second attempt could delete its successor.
-        yield from self._service.request("DELETE", experiment_path(experiment), repeatable=False)
+        # The id is free at once, so a retry could delete a new experiment that has taken it.
+        yield from self._service.request("DELETE", experiment_path(experiment), idempotent=False)
 
     def add_arm(
         self,
@@ -289,10 +271,10 @@ class Calls:
 
         With `features`, such as `{"colour": "red"}`, it starts from what similar arms have earned.
         """
-        body = _stated(
+        body = _without_none(
             name=name, payload=payload, active=active, history=history, features=with_plain_numbers(features)
         )
-        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, repeatable=False)
+        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, idempotent=False)
 
     def update_arm(
         self,
@@ -304,25 +286,27 @@ class Calls:
         features: Fields | EllipsisType | None = ...,
     ) -> Steps[Experiment]:
         """Activate or deactivate an arm, or replace its payload or its features."""
-        body = _given(active=active, payload=payload, features=with_plain_numbers(features))
-        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, repeatable=True)
+        body = _without_omitted(active=active, payload=payload, features=with_plain_numbers(features))
+        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, idempotent=True)
 
     def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
         """Remove an inactive arm. The log keeps its rows."""
-        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, repeatable=False)
+        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, idempotent=False)
 
     def alias(self, key: str | int, as_: str | int) -> Steps[int]:
         """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
         body = {"key": key, "as": as_}
-        return (yield from self._send(Aliased, "POST", "/alias", body, repeatable=True)).decisions
+        aliased = yield from self._send(Aliased, "POST", "/alias", body, idempotent=True)
+        return aliased.decisions
 
     def alias_batch(self, items: Iterable[Fields]) -> Steps[list[Aliased | Failure]]:
         """Many aliases at once, each like `{"key": "anon-1", "as": "user-42"}`."""
-        return send_batch(self._service, Aliases, "/batch/alias", items, repeatable=lambda _: True)
+        return send_batch(self._service, Aliases, "/batch/alias", items, idempotent=lambda _: True)
 
     def forget(self, key: str | int) -> Steps[int]:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
-        return (yield from self._send(Forgotten, "POST", "/forget", {"key": key}, repeatable=True)).decisions
+        forgotten = yield from self._send(Forgotten, "POST", "/forget", {"key": key}, idempotent=True)
+        return forgotten.decisions
 
     def report(self, experiment: str, *, versus: str | None = None) -> Steps[Report]:
         """The winner, if there is one yet, and each arm's value with its interval.
@@ -342,11 +326,13 @@ class Calls:
     def open_log(
         self, experiment: str, format: LogFormat, after: str | None, key: str | int | None
     ) -> Steps[httpx.Response]:
+        """Start an export, and return its response with the body unread."""
         if format not in ("jsonl", "csv"):
             raise PolyarmError(f"the log's format is 'jsonl' or 'csv', not {format!r}")
         return self._open(f"{experiment_path(experiment)}/decisions.{format}", after=after, key=key)
 
     def open_changes(self, experiment: str, cursor: str | None) -> Steps[httpx.Response]:
+        """Start reading the change feed, and return its response with the body unread."""
         return self._open(f"{experiment_path(experiment)}/changes.jsonl", cursor=cursor)
 
     def role(self) -> Steps[Role]:
@@ -363,47 +349,58 @@ class Calls:
 
     def metrics(self) -> Steps[str]:
         """The service's metrics, in Prometheus's text format."""
-        return (yield from self._service.request("GET", "/metrics", repeatable=True)).text
+        return (yield from self._service.request("GET", "/metrics", idempotent=True)).text
 
-    def _draw(self, shape: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
-        # A key of our own makes a retry return the first attempt's decision, where it would count a second.
+    def _choose(self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
+        """Send a select or a rank."""
+        # Without a key a retry would make a second decision, so make one up unless the caller gave one.
         body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
         response = yield from self._service.request(
             "POST",
             path,
             body,
-            repeatable=not is_placeholder(body["key"]),
+            idempotent=not is_placeholder(body["key"]),
             timeout=self._select_timeout if timeout is None else timeout,
         )
-        return decode(shape, response.content)
+        return decode(reply_type, response.content)
 
-    def _draw_batch(self, shape: type[Reply[T]], path: str, items: Iterable[Fields]) -> Steps[list[T]]:
-        items = [{**item, **_stated(context=with_plain_numbers(item.get("context")))} for item in items]
-        return send_batch(self._service, shape, path, items, repeatable=_has_key)
+    def _choose_batch(
+        self, reply_type: type[BatchReply[T]], path: str, items: Iterable[Fields]
+    ) -> Steps[list[T]]:
+        items = [{**item, **_without_none(context=with_plain_numbers(item.get("context")))} for item in items]
+        return send_batch(self._service, reply_type, path, items, idempotent=_has_key)
 
     def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
-        return self._service.request("GET", path, query=query, repeatable=True, stream=True)
+        return self._service.request("GET", path, query=query, idempotent=True, stream=True)
 
     def _probe(self, path: str, timeout: float | None) -> Steps[None]:
-        response = yield from self._service.request("GET", path, repeatable=True, timeout=timeout)
+        response = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
         decode(Health, response.content)
 
-    def _get(self, shape: type[T], path: str, **query: str | int | None) -> Steps[T]:
-        response = yield from self._service.request("GET", path, query=query, repeatable=True)
-        return decode(shape, response.content)
+    def _get(self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
+        response = yield from self._service.request("GET", path, query=query, idempotent=True)
+        return decode(reply_type, response.content)
 
     def _send(
-        self, shape: type[T], method: str, path: str, body: Fields | None, *, repeatable: bool
+        self, reply_type: type[T], method: str, path: str, body: Fields | None, *, idempotent: bool
     ) -> Steps[T]:
-        response = yield from self._service.request(method, path, body, repeatable=repeatable)
-        return decode(shape, response.content)
+        response = yield from self._service.request(method, path, body, idempotent=idempotent)
+        return decode(reply_type, response.content)
 
 
-def _visit(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
-    return _stated(key=key, eligible=eligible, context=with_plain_numbers(context))
+def _visit_body(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
+    return _without_none(key=key, eligible=eligible, context=with_plain_numbers(context))
 
 
-def _falls_back(error: PolyarmError, no_arm_ok: bool) -> bool:
+def _check_names(settings: Mapping[str, object], known: type) -> None:
+    """Refuse a misspelt keyword as Python would. `Unpack` leaves that check to type checkers."""
+    for name in settings:
+        if name not in known.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+
+
+def _should_fall_back(error: PolyarmError, no_arm_ok: bool) -> bool:
+    """Whether a fallback may replace this error. It must not hide a misspelt id or a wrong key."""
     if isinstance(error, ApiError):
         return no_arm_ok and error.code == "no_eligible_arm"
     return isinstance(error, UnreachableError)
@@ -413,14 +410,18 @@ def _has_key(visit: Fields) -> bool:
     return not is_placeholder(str(visit.get("key")))
 
 
-def _counts_once(reward: Fields) -> bool:
-    """By arm, a repeat would settle another decision. By key, a named event says that it is one."""
+def _is_idempotent_reward(reward: Fields) -> bool:
+    """Whether a reward is safe to retry, because a second copy is recognised as a duplicate.
+
+    That takes a decision's id or a named event. A second copy by arm alone would reward another decision.
+    """
     return reward.get("decision_id") is not None or reward.get("event") is not None
 
 
-def _given(**fields: object) -> dict[str, object]:
+def _without_omitted(**fields: object) -> dict[str, object]:
+    """Drop the fields whose value is `...`. None stays, and is sent as null."""
     return {name: value for name, value in fields.items() if value is not ...}
 
 
-def _stated(**fields: object) -> dict[str, object]:
+def _without_none(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}

@@ -1,4 +1,4 @@
-"""From Python values to paths and bodies, and from replies back to values."""
+"""Encoding Python values as paths and bodies, and decoding replies."""
 
 import re
 from collections.abc import Mapping
@@ -35,7 +35,8 @@ def arm_path(experiment: str, arm: str) -> str:
     return f"{experiment_path(experiment)}/arms/{quote(str(arm), safe='', errors='surrogatepass')}"
 
 
-def address(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
+def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
+    """Add the query parameters that are not None to a URL."""
     params = {name: value for name, value in query.items() if value is not None}
     try:
         return httpx.URL(url, params=params) if params else httpx.URL(url)
@@ -44,7 +45,7 @@ def address(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
 
 
 def with_plain_numbers(context: object) -> object:
-    """A Decimal would be sent as text, and each price learned as a word of its own."""
+    """Turn a context's Decimals into floats. Sent as text, each price would become a category."""
     if not isinstance(context, Mapping):
         return context
     return {name: float(value) if isinstance(value, Decimal) else value for name, value in context.items()}
@@ -64,13 +65,14 @@ def encode(body: object) -> bytes:
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)
+def _adapter(reply_type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(reply_type)
 
 
-def decode(shape: type[T], content: bytes) -> T:
+def decode(reply_type: type[T], content: bytes) -> T:
+    """Parse a reply as `reply_type`. Unknown fields are ignored, so a later service can add some."""
     try:
-        value: T = _adapter(shape).validate_json(content)  # type: ignore[arg-type]
+        value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
     except ValidationError as error:
         raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
     return value
@@ -78,12 +80,14 @@ def decode(shape: type[T], content: bytes) -> T:
 
 @dataclass(slots=True)
 class _Acknowledgement:
+    """The fields that a reward's reply has even with a public key."""
+
     decision_id: str
     duplicate: bool
 
 
 def decode_receipt(content: bytes) -> Receipt | None:
-    """None for the reply to a public key, which holds no statistics."""
+    """Parse a reward's reply. Return None for a public key's, which holds no statistics."""
     try:
         return decode(Receipt, content)
     except PolyarmError:
@@ -91,7 +95,8 @@ def decode_receipt(content: bytes) -> Receipt | None:
         return None
 
 
-def refusal(response: httpx.Response) -> ApiError:
+def api_error(response: httpx.Response) -> ApiError:
+    """Turn a response with an error status into an ApiError."""
     try:
         problem = decode(Problem, response.content)
     except PolyarmError as error:
@@ -100,12 +105,13 @@ def refusal(response: httpx.Response) -> ApiError:
 
 
 class LineDecoder(Generic[T]):
-    """Rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
+    """Parses rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
-    def __init__(self, shape: type[T]) -> None:
-        self._shape = shape
+    def __init__(self, reply_type: type[T]) -> None:
+        self._shape = reply_type
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> list[T]:
+        """Return the rows that this chunk completes."""
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         return [decode(self._shape, line) for line in lines]

@@ -16,11 +16,11 @@ from polyarm.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.ofrep import (
-    BulkEvaluation,
+    BulkEvaluationRequest,
     ErrorCode,
     Evaluated,
-    Evaluation,
     EvaluationFailure,
+    EvaluationRequest,
     FlagFailure,
     FlagMetadata,
     Flags,
@@ -67,7 +67,7 @@ def _failure_response(error: Exception, key: str | None = None) -> Response:
 async def evaluate_flag(
     engine: RunningEngine,
     key: Annotated[str, Path(description="The experiment's id", examples=["cta"])],
-    body: Evaluation,
+    body: EvaluationRequest,
 ) -> Evaluated:
     """Evaluate a flag by making a select. `targetingKey` is the key; other attributes are the context."""
     return await evaluate_one(engine, key, body.context.as_select(SelectRequest))
@@ -79,7 +79,7 @@ async def evaluate_flag(
 @allow("app")
 @failing_as(_failure_response)
 @fast
-async def evaluate_flags(engine: RunningEngine, body: BulkEvaluation) -> Flags:
+async def evaluate_flags(engine: RunningEngine, body: BulkEvaluationRequest) -> Flags:
     """Evaluate several flags by making a select in each experiment that the context's `experiments` lists.
 
     Other experiments are left out, since a select would count an arm that the visitor never saw.

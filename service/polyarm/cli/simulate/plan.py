@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from polyarm import limits
+from polyarm.cli.parsing import parse_policy
 from polyarm.cli.past_results import read_past_results
-from polyarm.cli.policy_text import parse_policy
 from polyarm.errors import PolyarmError
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
@@ -18,17 +18,19 @@ from polyarm.simulator.scenarios import SCENARIOS, Scenario, TrafficPattern, wit
 
 
 class Entrant(NamedTuple):
-    """One row of the results."""
+    """A policy in the comparison, with or without its visitors' context. Each gets a row in the results."""
 
     policy: str  # as it was typed
     withholds_context: bool = False
 
     def __str__(self) -> str:
-        return self.policy + " without context" * self.withholds_context
+        return f"{self.policy} without context" if self.withholds_context else self.policy
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a simulation needs: what to run, with which policies, and where."""
+
     scenario: Scenario
     definitions: dict[str, Definition]  # by the policy's text
     seed: int
@@ -37,12 +39,13 @@ class Plan:
 
     @property
     def entrants(self) -> list[Entrant]:
-        """Where visitors have a context, each policy also plays without it."""
+        """The policies to compare. If visitors have a context, each policy also runs without it."""
         ways = [False, True] if self.scenario.sends_context else [False]
         return [Entrant(policy, withholds) for policy in self.definitions for withholds in ways]
 
 
 def choose_scenario(name: str | None, arms: str | None, source: Path | None, columns: str | None) -> Scenario:
+    """Return the named scenario, or one with the rates of --arms or --from."""
     if columns is not None and source is None:
         raise PolyarmError("--columns goes with --from FILE")
     if sum(choice is not None for choice in (name, arms, source)) > 1:
@@ -77,21 +80,22 @@ def make_plan(
     url: str | None,
     offline: bool,
 ) -> Plan:
-    """Options that are None leave the scenario as it is."""
+    """Apply the options to a scenario, and check them together. An option that is None changes nothing."""
     try:
         scenario = replace(
             scenario, traffic=TrafficPattern(**dict(scenario.traffic) | _given(traffic)), **_given(size)
         )
     except ValidationError as error:
-        raise PolyarmError(f"--{_first_fault(error)}") from None
+        raise PolyarmError(f"--{_first_error(error)}") from None
     if scenario.traffic.only_successes and scenario.arm is not SlotArm:
         raise PolyarmError(
             f"--only-successes needs arms that pay 1 or 0, and those of {scenario.name} do not"
         )
 
     definitions = {text: _define(scenario, text) for text in policies or scenario.policies}
-    forgets = any(definition.policy.half_life_seconds for definition in definitions.values())
-    offline = offline or forgets or dict(scenario.traffic) != dict(TrafficPattern())
+    has_half_life = any(definition.policy.half_life_seconds for definition in definitions.values())
+    needs_simulated_clock = has_half_life or dict(scenario.traffic) != dict(TrafficPattern())
+    offline = offline or needs_simulated_clock
     if offline and url is not None:
         raise PolyarmError(
             "--url cannot go with --offline, nor with what implies it: clicks and the realistic scenarios, "
@@ -108,13 +112,14 @@ def _define(scenario: Scenario, text: str) -> Definition:
     try:
         return scenario.define(parse_policy(text))
     except ValidationError as error:
-        raise PolyarmError(f"the policy {text!r}: {_first_fault(error)}") from None
+        raise PolyarmError(f"the policy {text!r}: {_first_error(error)}") from None
 
 
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    if fault["type"] == "union_tag_invalid":
-        return f"its name must be one of {fault['ctx']['expected_tags']}"
-    message = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
-    fields = [part for part in fault["loc"] if isinstance(part, str)]
+def _first_error(error: ValidationError) -> str:
+    """Word pydantic's first error for the user, as "field: message"."""
+    first = error.errors()[0]
+    if first["type"] == "union_tag_invalid":
+        return f"its name must be one of {first['ctx']['expected_tags']}"
+    message = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
+    fields = [part for part in first["loc"] if isinstance(part, str)]
     return ": ".join([*fields[-1:], message.removeprefix("Value error, ")])

@@ -18,8 +18,8 @@ from polyarm.simulator.results import SimulationResult
 
 
 def run(plan: Plan) -> tuple[dict[Entrant, SimulationResult], Load | None]:
-    """Each entrant's result, and the load on the service if there was one."""
-    _end_as_on_ctrl_c()
+    """Run the plan. Return each entrant's result, and the load on the service if it ran over HTTP."""
+    _treat_signals_as_ctrl_c()
     scenario, console = plan.scenario, Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=scenario.runs * scenario.steps * len(plan.entrants))
@@ -49,8 +49,8 @@ async def _run_live(
     return dict(zip(plan.entrants, results, strict=True)), simulation.load
 
 
-def _end_as_on_ctrl_c() -> None:
-    """Being told to end, or losing the terminal, must clean up too. `nohup` keeps its effect."""
+def _treat_signals_as_ctrl_c() -> None:
+    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. A signal that is ignored, as by `nohup`, stays so."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -14,13 +14,14 @@ const SCROLL_REST_MS = 200;
 
 const main = document.querySelector("main");
 const [live, readOnly, signOut] = ["live", "read-only", "sign-out"].map((id) => document.getElementById(id));
-let visit = new AbortController();
+let navigation = new AbortController();
 let shown, scrollTimer;
 
+/** Stop refreshing the last page, and start loading and refreshing the one that the address names. */
 function route() {
-  visit.abort();
-  visit = new AbortController();
-  const { signal } = visit;
+  navigation.abort();
+  navigation = new AbortController();
+  const { signal } = navigation;
   main.inert = true; // until it holds the page of this address
   closeUntouchedDialog();
   let page;
@@ -36,18 +37,19 @@ function route() {
   });
 }
 
-async function openPage(visit) {
+async function openPage(navigation) {
   const { role } = await api.access();
-  visit.signal.throwIfAborted();
+  navigation.signal.throwIfAborted();
   if (role !== "admin" && role !== "read") {
     const detail = "That key can only select and reward. Use an admin or read key.";
     throw new ApiError({ status: 403, code: "forbidden", detail });
   }
   readOnly.hidden = role !== "read";
-  const context = { ...visit, canEdit: role === "admin" };
+  const context = { ...navigation, canEdit: role === "admin" };
   return address.experiment ? experimentPage(address.experiment, context) : listPage(context);
 }
 
+/** Put a page on the screen, unless it is there already. `outage` says why the service is not answering. */
 function show(page, outage = "") {
   showOutage(outage);
   live.hidden = !page.refresh || Boolean(outage);
@@ -65,13 +67,13 @@ function show(page, outage = "") {
 
 function fail(error) {
   if (error.code === "experiment_not_found") return stopAt(missingPage());
-  if (error.code === "unauthorized" || error.code === "forbidden") return turnAway(error);
+  if (error.code === "unauthorized" || error.code === "forbidden") return handleRefusal(error);
   if (!(error instanceof ApiError)) reportError(error);
   const page = main.inert ? waitingPage() : shown;
   show(page, `${error.message} ${page.refresh ? "What you see may be out of date. " : ""}Trying again…`);
 }
 
-function turnAway({ code, message }) {
+function handleRefusal({ code, message }) {
   if (code === "unauthorized") askForKey(key.get() ? "The service does not know that key." : "");
   else if (key.get()) askForKey(message);
   else stopAt(refusedPage(message));
@@ -83,11 +85,13 @@ function askForKey(problem) {
   stopAt(keyPage(route, problem));
 }
 
+/** Stop refreshing, and show a notice. */
 function stopAt(notice) {
-  visit.abort();
+  navigation.abort();
   show(notice);
 }
 
+/** Save the scroll position in the address, so that a reload or Back restores it. */
 function noteScroll() {
   if (shown?.refresh && !main.inert) address.set({ scroll: Math.round(scrollY) });
 }
@@ -96,7 +100,7 @@ signOut.onclick = () => {
   address.forget();
   askForKey("");
 };
-history.scrollRestoration = "manual"; // the browser would try before the page has its content
+history.scrollRestoration = "manual"; // the browser would scroll before the page has its content
 addEventListener("scroll", () => {
   clearTimeout(scrollTimer);
   scrollTimer = setTimeout(noteScroll, SCROLL_REST_MS);

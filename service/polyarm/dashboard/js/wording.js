@@ -1,6 +1,6 @@
-// An experiment's settings, and changes to them, in words.
+// An experiment's policy, reward and ending, in words.
 
-import { duration, setting, percent, plural, quoted } from "./format.js";
+import { duration, precise, percent, plural } from "./format.js";
 
 export const POLICY_NAMES = {
   med: "MED",
@@ -10,32 +10,33 @@ export const POLICY_NAMES = {
   race: "Race",
 };
 
-const PLAIN = { min_probability: 0, prove: false };
+const NO_FLOOR = { min_probability: 0, prove: false };
 
 /** What someone can want from an experiment, and the policy that serves it. */
 export const GOALS = {
   prove: {
     label: "Earn, and prove it",
     hint: "Favours the best arm, and keeps trying the others until they are beaten.",
-    policy: { name: "med", ...PLAIN, prove: true },
+    policy: { name: "med", ...NO_FLOOR, prove: true },
   },
   earn: {
     label: "Earn the most",
     hint: "Leaves weak arms as early as it can. It may never name a winner, or tell its gain.",
-    policy: { name: "med", ...PLAIN },
+    policy: { name: "med", ...NO_FLOOR },
   },
   race: {
     label: "Find the winner fastest",
     hint: "Spends the traffic on telling the arms apart, whatever that earns.",
-    policy: { name: "race", ...PLAIN },
+    policy: { name: "race", ...NO_FLOOR },
   },
   even: {
     label: "Split evenly",
     hint: "A plain A/B test.",
-    policy: { name: "epsilon_greedy", ...PLAIN, epsilon: 1, halve_after: null },
+    policy: { name: "epsilon_greedy", ...NO_FLOOR, epsilon: 1, halve_after: null },
   },
 };
 
+/** The name of the goal that a policy matches, or undefined. Zero, false and null all count as unset. */
 export function goalOf(policy) {
   const isMet = ([field, value]) => (policy[field] || null) === (value || null);
   return Object.keys(GOALS).find((goal) => Object.entries(GOALS[goal].policy).every(isMet));
@@ -46,7 +47,7 @@ export function policyName(policy) {
   return GOALS[goalOf(policy)]?.label ?? (policy.epsilon ? `${method} ${percent(policy.epsilon)}` : method);
 }
 
-export function policyFacts(policy) {
+export function policyBadges(policy) {
   return [
     policyName(policy),
     policy.min_probability > 0 && `Floor ${percent(policy.min_probability)}`,
@@ -56,11 +57,11 @@ export function policyFacts(policy) {
 }
 
 export function rewardRange({ min, max }) {
-  if (min === null) return max === null ? "any number" : `up to ${setting(max)}`;
-  return max === null ? `${setting(min)} or more` : `${setting(min)} to ${setting(max)}`;
+  if (min === null) return max === null ? "any number" : `up to ${precise(max)}`;
+  return max === null ? `${precise(min)} or more` : `${precise(min)} to ${precise(max)}`;
 }
 
-export function ending({ on_winner, after_seconds, after_decisions }) {
+export function endConditions({ on_winner, after_seconds, after_decisions }) {
   return [
     on_winner && "on a winner",
     after_seconds && `after ${duration(after_seconds)}`,
@@ -70,12 +71,7 @@ export function ending({ on_winner, after_seconds, after_decisions }) {
     .join(" or ");
 }
 
-const ENDED = {
-  on_winner: "Ended on a winner",
-  after_seconds: "Ended as its time was up",
-  after_decisions: "Ended at its number of decisions",
-};
-const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${setting(value)}`);
+const setTo = (what, value, none) => (value === null ? none : `Set ${what} to ${precise(value)}`);
 
 const REWARD_CHANGES = {
   min: (min) => setTo("the lowest reward", min, "Removed the lowest reward"),
@@ -83,34 +79,11 @@ const REWARD_CHANGES = {
   cap: (cap) => setTo("the cap", cap, "Removed the cap"),
   window_seconds: (seconds) => `Set the window to ${duration(seconds)}`,
 };
-const CHANGES = {
-  created: ({ arms }) => `Created with ${plural(arms.length, "arm")}`,
-  ended: (reason) => ENDED[reason],
-  pinned_arm: (name, label) => (name === null ? "Unpinned" : `Pinned ${quoted(label(name))}`),
-  policy: (policy) => `Set the policy to ${policyFacts(policy).join(", ")}`,
-  reward: (reward) => phrases(REWARD_CHANGES, reward),
-  end: (end) => (end ? `Set it to end ${ending(end)}` : "Removed the ending"),
-  keep_seconds: (seconds) => `Set the log to be kept ${seconds ? `for ${duration(seconds)}` : "for ever"}`,
-  public: (isPublic) => (isPublic ? "Opened it to public keys" : "Closed it to public keys"),
-  description: () => "Changed the description",
-};
-const ARM_CHANGES = {
-  added: (_, arm) => `Added ${arm}`,
-  removed: (_, arm) => `Deleted ${arm}`,
-  active: (isActive, arm) => `${isActive ? "Activated" : "Deactivated"} ${arm}`,
-  payload: (_, arm) => `Changed the payload of ${arm}`,
-  features: (_, arm) => `Changed the features of ${arm}`,
-};
 
-function phrases(table, change, detail) {
+/** Word a change to some of the reward's fields, with a phrase for each. */
+export const rewardChanges = (change) => phrases(REWARD_CHANGES, change);
+
+/** Word each field of `change` with the function of that name in `table`, which also gets `detail`. */
+export function phrases(table, change, detail) {
   return Object.keys(table).flatMap((name) => (name in change ? table[name](change[name], detail) : []));
-}
-
-/** A revision's `change`. `label` shortens an arm's name. */
-export function changeInWords(change, label) {
-  const parts =
-    "arm" in change
-      ? phrases(ARM_CHANGES, change, quoted(label(change.arm)))
-      : phrases(CHANGES, change, label);
-  return parts.join(" · ");
 }

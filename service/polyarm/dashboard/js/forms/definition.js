@@ -1,7 +1,7 @@
 // The fields that a new experiment and a running one both have, and the checks between them.
 
 import { h } from "../dom.js";
-import { duration, setting } from "../format.js";
+import { duration, precise } from "../format.js";
 import {
   checkField,
   durationField,
@@ -39,6 +39,7 @@ export function rewardFields({ min, max, cap, window_seconds }) {
   };
 }
 
+/** Make the fields for `end`. They read as null if none is filled in. */
 export function endPart(end) {
   function whole(number) {
     insist(Number.isSafeInteger(number) && number >= 1, "Type a whole number, 1 or more.");
@@ -71,16 +72,6 @@ export function endPart(end) {
   };
 }
 
-export const keepField = (seconds, blank) =>
-  durationField("keep_seconds", "Keep the log for", seconds, {
-    unit: "day",
-    blank,
-    hint: "Older decisions are deleted for good. The results stay.",
-  });
-
-export const publicField = (isPublic) =>
-  checkField("public", "Open to public keys", isPublic, "Lets a web page select and reward directly.");
-
 export const section = (title, ...content) =>
   h("details", {}, h("summary", {}, title), h("div.fields", {}, content));
 
@@ -89,22 +80,23 @@ export function refuseIf(condition, place, problem) {
 }
 
 /**
- * The service has the same rules, but words them for programmers.
+ * Throw a FieldError if two settings conflict. The service checks the same, but words it for programmers.
  * @param {Record<string, any>} experiment
  */
 export function checkTogether({ reward, keep_seconds, public: isPublic }) {
   const [low, high] = [reward.min ?? -Infinity, reward.max ?? Infinity];
-  const { default: silence, cap, window_seconds } = reward;
+  const { default: defaultReward, cap, window_seconds } = reward;
   refuseIf(low >= high, "reward.max", "This must be above the lowest reward.");
-  if (silence !== null) {
-    refuseIf(silence < low || silence > high, "reward.default", "This must lie within the rewards' range.");
+  if (defaultReward !== null) {
+    const isOutside = defaultReward < low || defaultReward > high;
+    refuseIf(isOutside, "reward.default", "This must lie within the rewards' range.");
   }
   if (cap !== null) {
-    refuseIf(cap <= low, "reward.cap", `This must be above the lowest reward, ${setting(low)}.`);
+    refuseIf(cap <= low, "reward.cap", `This must be above the lowest reward, ${precise(low)}.`);
     refuseIf(
-      cap < (silence ?? low),
+      cap < (defaultReward ?? low),
       "reward.cap",
-      `This must be at least ${setting(silence)}, as silence is.`,
+      `This must be at least ${precise(defaultReward)}, as silence is.`,
     );
   }
   refuseIf(

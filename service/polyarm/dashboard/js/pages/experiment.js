@@ -4,12 +4,12 @@ import { address } from "../address.js";
 import { api } from "../api.js";
 import { historyCards } from "../charts/history.js";
 import { button, cardHead, h, update } from "../dom.js";
-import { count, duration, setting, moment, rewardFormat, share, sum } from "../format.js";
+import { count, rewardFormat, share, sum } from "../format.js";
 import { controlsFor } from "../forms/controls.js";
 import { openExportDialog } from "../forms/export.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
-import { ending, policyFacts, rewardRange } from "../wording.js";
+import { settingBadges } from "../settings.js";
 import { armsCard } from "./arms.js";
 import { contextCard } from "./context.js";
 import { figure } from "./figures.js";
@@ -39,10 +39,10 @@ export function experimentPage(id, { canEdit, refreshNow }) {
   }
 
   async function refresh() {
-    const reading = api.experiment(id);
+    const experimentRequest = api.experiment(id);
     const [experiment, report, { periods }] = await Promise.all([
-      reading,
-      readReport(id, reading),
+      experimentRequest,
+      readReport(id, experimentRequest),
       api.timeline(id),
       revisions.refresh(),
     ]);
@@ -64,24 +64,15 @@ export function experimentPage(id, { canEdit, refreshNow }) {
   return { title: id, element, refresh, close: history.close };
 }
 
-/** The address may name an arm to measure the gain against, and that arm may be gone. */
-async function readReport(id, reading) {
+/** Fetch the report, with its gain against the arm that the address names, if that arm still exists. */
+async function readReport(id, experimentRequest) {
   const versus = address.text("versus");
-  const exists = versus && (await reading).arms.some((arm) => arm.name === versus);
+  const exists = versus && (await experimentRequest).arms.some((arm) => arm.name === versus);
   return api.report(id, exists && versus);
 }
 
 function heading(experiment, controls) {
-  const { id, description, policy, reward, end, ended_at, keep_seconds } = experiment;
-  const facts = [
-    ...policyFacts(policy),
-    `Reward ${rewardRange(reward)}`,
-    reward.cap !== null && `Cap ${setting(reward.cap)}`,
-    `Window ${duration(reward.window_seconds)}`,
-    ended_at ? `Ended ${moment(ended_at)}` : end && `Ends ${ending(end)}`,
-    keep_seconds && `Log kept ${duration(keep_seconds)}`,
-    experiment.public && "Public",
-  ];
+  const { id, description } = experiment;
   return [
     h(
       "div",
@@ -92,7 +83,7 @@ function heading(experiment, controls) {
       h(
         "ul.facts",
         {},
-        facts.filter(Boolean).map((fact) => h("li.badge", {}, fact)),
+        settingBadges(experiment).map((text) => h("li.badge", {}, text)),
       ),
     ),
     h(

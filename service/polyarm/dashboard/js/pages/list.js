@@ -3,7 +3,7 @@
 import { address } from "../address.js";
 import { api } from "../api.js";
 import { button, h, select, update } from "../dom.js";
-import { count, date, moment, plural, quoted, sum } from "../format.js";
+import { count, date, dateTime, plural, quoted, sum } from "../format.js";
 import { openCreateDialog } from "../forms/create.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
@@ -30,7 +30,7 @@ const COLUMNS = [
 
 const searched = () => address.text("q").replaceAll("\0", "").slice(0, LONGEST_SEARCH);
 
-/** The `after` of each page up to this one. */
+/** The cursor of each page up to this one, so that "Newer" can go back. */
 const cursors = () => address.text("after").match(/\d{1,18}/g) ?? [];
 
 export function listPage({ canEdit, refreshNow, signal }) {
@@ -95,7 +95,7 @@ export function listPage({ canEdit, refreshNow, signal }) {
   return { title: "Experiments", element, refresh };
 }
 
-/** Adding up many reports takes longer than listing them, so this keeps a pace of its own. */
+/** The card with the total gain. It polls less often than the list, since adding up takes longer. */
 function totalCard(signal) {
   const element = h("dl.card.total", { "aria-label": "Total gain" });
 
@@ -130,7 +130,7 @@ function nameCell({ id, description, pinned_arm, ended_at }) {
       {},
       h("a.name", { href: address.ofExperiment(id) }, id),
       pinned_arm !== null && h("span.badge.pinned", {}, "Pinned"),
-      ended_at && h("span.badge", { title: moment(ended_at) }, `Ended ${date(ended_at)}`),
+      ended_at && h("span.badge", { title: dateTime(ended_at) }, `Ended ${date(ended_at)}`),
     ),
     h("small.clipped", {}, description),
   ];

@@ -2,11 +2,11 @@
 
 import { address } from "../address.js";
 import { api } from "../api.js";
+import { changeInWords } from "../changes.js";
 import { button, cardHead, h, update } from "../dom.js";
-import { count, moment } from "../format.js";
+import { count, dateTime } from "../format.js";
 import { isSame } from "../json.js";
 import { table } from "../table.js";
-import { changeInWords } from "../wording.js";
 
 const FEW = 5;
 const MORE = 20;
@@ -14,7 +14,7 @@ const PAGE_SIZE = 200;
 
 const shownCount = () => Math.max(address.number("changes"), FEW);
 
-/** The newest revisions: a page of them for the charts' marks, and more if the list shows more. */
+/** A cache of the newest revisions: one page for the charts' marks, and more if the list shows more. */
 export class Revisions {
   all = [];
   #next = null;
@@ -24,7 +24,7 @@ export class Revisions {
     this.#id = id;
   }
 
-  /** Revisions never change, so they are read again only when there is a new one. */
+  /** Bring the cache up to date. Revisions never change, so it reloads only when there is a new one. */
   async refresh() {
     const newest = await api.revisions(this.#id, { limit: 1 });
     if (!isSame(newest.revisions[0], this.all[0])) await this.#read([], null);
@@ -48,7 +48,7 @@ export function revisionsCard(revisions, refreshNow) {
   function show({ label }) {
     const columns = [
       { title: "Change", kind: "change", cell: ({ change }) => changeInWords(change, label) },
-      { title: "When", kind: "words", cell: ({ at }) => moment(at) },
+      { title: "When", kind: "words", cell: ({ at }) => dateTime(at) },
       { title: "By", kind: "words", hint: "A key's role and fingerprint.", cell: ({ by }) => by },
       { title: "From decision", kind: "date", cell: ({ from_decision }) => count(from_decision) },
     ];
