@@ -100,7 +100,7 @@ async def play(story, count):
             for _ in range(ROUNDS):
                 await run.serve(engine, now)
                 now += ROUND_SECONDS
-                await engine.upkeep.catch_up()
+                await engine.scheduler.catch_up()
                 await run.read(engine)
             for id in run.ids:
                 await engine.delete_experiment(id)

@@ -11,7 +11,7 @@ from benchmarks.simulated import at_most, finish, print_heading, print_row, regr
 from polyarm.simulator.offline import Experiments, WaitingExperiments
 from polyarm.simulator.scenarios import CLICKS
 from polyarm.stats.arrays import Array, Index
-from polyarm.stats.evidence import Evidence, weigh
+from polyarm.stats.evidence import Evidence, evidence_from
 
 POLICIES = ["epsilon_greedy", "thompson", "med"]
 
@@ -20,14 +20,16 @@ class ClicksFirst(WaitingExperiments):
     """A click counts at once, but silence only when the window closes."""
 
     def evidence(self, now: float) -> Evidence:
-        return weigh(self.books.stats, replace(self.rules, default=None), now, self.mean_delay)
+        return evidence_from(
+            self.aggregates.stats, replace(self.rules, default=None), now, self.aggregates.mean_delay
+        )
 
 
 class AllAtClose(ClicksFirst):
     """Nothing counts until the window closes."""
 
-    def delays(self, cells: Index, rewards: Array) -> Array:
-        return np.maximum(super().delays(cells, rewards), self.rules.window)
+    def delays(self, slots: Index, rewards: Array) -> Array:
+        return np.maximum(super().delays(slots, rewards), self.rules.window)
 
 
 TREATMENTS = {

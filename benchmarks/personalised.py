@@ -7,14 +7,14 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from polyarm.simulator.books import Books, period_starts
+from polyarm.simulator.aggregates import SimulatedAggregates, period_starts
 from polyarm.simulator.context_worlds import Audience
 from polyarm.stats.arrays import Array, Index
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.sampling import Cutoffs, thin
 from polyarm.stats.context.table import SURVEYED_ROWS, ContextTable, common_inputs
-from polyarm.stats.contribution import PENDING, enter, rewarded, settle
+from polyarm.stats.contribution import Contribution
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.policies import Policy
@@ -98,12 +98,11 @@ class _Log:
         self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
         self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(uniform.shape)
         self._starts = period_starts(arms, (end - start for start, end in batches(decisions)))
-        self._books = Books(rules, 1, arms, len(self._starts), policy.seeks_verdict)
-        self._delay = rules.mean_delay(0.0, 0.0)
+        self._aggregates = SimulatedAggregates(rules, 1, arms, len(self._starts), policy.seeks_verdict)
         self._kept, self._cutoffs = np.zeros(0, np.int64), Cutoffs()
 
     def evidence(self, now: float) -> Evidence:
-        return self._books.evidence(now, self._delay)
+        return self._aggregates.evidence(now)
 
     def decide(self, start: int, end: int, probabilities: Array) -> None:
         probabilities = np.broadcast_to(probabilities, (end - start, probabilities.shape[-1]))
@@ -120,13 +119,9 @@ class _Log:
         )
         spread, now = np.bincount(which, (reward - mean[which]) ** 2) * 1.0, np.full(len(arms), float(start))
         period = bisect(self._starts, start) - 1
-        with self._books.changing(arms, period) as (stats, sums):
-            enter(stats, sums, self._rules, now, np.full(len(arms), self._delay), count)
-            settle(stats, sums, self._rules, now, weight, PENDING, rewarded(mean), count, spread)
-        self._books.changes += 2 * (end - start)
-        self._books.analyse_due(
-            np.array([*self._starts[1 : period + 1], end], float), np.full((1, 1), self._delay)
-        )
+        settled = Contribution(now, reward=mean, credit=mean, weight=weight, count=count, spread=spread)
+        self._aggregates.apply(arms, period, None, settled)
+        self._aggregates.analyse_due(np.array([*self._starts[1 : period + 1], end], float))
 
     def sample(self, start: int, end: int) -> Rows:
         """The sample, brought up to date with these decisions."""

@@ -8,6 +8,7 @@ one ignores it. It exits with 1 if a target is missed.
 import argparse
 import asyncio
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,10 +19,10 @@ from polyarm.schemas.decisions import RankRequest, RewardRequest
 from polyarm.schemas.experiments import NewExperiment
 from polyarm.simulator.realistic import ID, START, private_engine, send
 from polyarm.simulator.results import margin
-from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.arrays import ratio
 from polyarm.stats.draw import draw
-from polyarm.stats.evidence import weigh
+from polyarm.stats.evidence import evidence_from
 from polyarm.stats.policies import Med
 from polyarm.stats.position_bias import attention as learned_attention
 from polyarm.stats.rules import CountingRules
@@ -76,7 +77,7 @@ async def through_the_engine(readers, seed):
             clicked = readers.click(np.array([[int(decision.arm) for decision in each] for each in lists]))
             ids = [lists[row][place].decision_id for row, place in np.argwhere(clicked)]
             await send(engine, [RewardRequest(reward=1, decision_id=id) for id in ids])
-            await engine.upkeep.catch_up()
+            await engine.scheduler.catch_up()
 
 
 def plainly(readers, *, learns):
@@ -87,8 +88,11 @@ def plainly(readers, *, learns):
         spread = count * mean * np.maximum(1 - mean, 0)
         left, lists = np.tile(np.arange(len(count)), (size, 1)), []
         for _ in range(readers.count):
-            stats = (count, mean, count, none, count, mean, spread, none, none, none, none + 1, none)
-            evidence = weigh(ArmStats(*(each[left] for each in stats)), CountingRules(), 0.0, 1.0)
+            known = {"weight": count, "mean": mean, "spread": spread, "awaited": none}
+            stats = replace(
+                new_stats(CountingRules(), 0.0), **{name: each[left] for name, each in known.items()}
+            )
+            evidence = evidence_from(stats, CountingRules(), 0.0, 1.0)
             drawn = left[np.arange(size), draw(Med().probabilities(evidence), readers.random.random(size))]
             left = left[left != drawn[:, None]].reshape(size, -1)
             lists.append(drawn)

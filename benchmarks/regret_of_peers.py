@@ -71,7 +71,7 @@ def played_by(peer: Callable[[list[int], int], River | MabWiser]) -> type[Experi
 
         def step(self, decisions: int) -> None:
             arms = [each.choose(decisions) for each in self._peers]
-            rewards = self.world.play(self.world.cells(np.array(arms).T)).T.tolist()
+            rewards = self.world.play(self.world.slots(np.array(arms).T)).T.tolist()
             for each, its_arms, its_rewards in zip(self._peers, arms, rewards, strict=True):
                 each.learn(its_arms, its_rewards)
 

@@ -108,7 +108,7 @@ def looks(scenario: Scenario, policy: str, options) -> Iterator[tuple[Experiment
     for decisions in scenario.batches():
         expected += world.values[0, 0] * decisions
         runs.step(decisions)
-        samples = Samples.of(runs.books.cells(runs.period_ends), runs.rules)
+        samples = Samples.of(runs.aggregates.cells(runs.period_ends), runs.rules)
         yield runs, judge(samples, np.full(scenario.arms, True), runs.rules), ratio(expected, world.done)
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 
-pytest.register_assert_rewrite("tests.api.driver", "tests.support.recount")
+pytest.register_assert_rewrite("tests.api.driver", "tests.support.rebuild", "tests.support.recount")
 
 DATABASES = ["sqlite", "postgres"]
 

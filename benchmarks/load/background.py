@@ -74,7 +74,7 @@ def delete(service):
         while purging:
             time.sleep(0.5)
             with database.reading() as session:
-                purging = catalog.any_deleted(session)
+                purging = catalog.deleted(session)
 
 
 JOBS = {

@@ -16,12 +16,13 @@ import psutil
 from benchmarks.load.rig import DATABASES, Rig
 from benchmarks.personalised import regrets_of, run_personalised
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.experiments.views import find_state
+from polyarm.counting.state import find_state
 from polyarm.simulator.context_worlds import WORLDS
 from polyarm.simulator.results import margin
 from polyarm.stats.context.fitting import SAMPLE_SIZE
 from polyarm.stats.policies import Med
 from polyarm.storage.database import Database
+from polyarm.storage.jobs import NEVER
 from polyarm.storage.rows import TOKEN_BITS
 from tests.support.programs import wait_until
 
@@ -73,7 +74,7 @@ def multiply_log(service, length):
         row, sql = find_state(session, "large").row, session.cursor.execute
         is_sqlite = service.database_url.startswith("sqlite")
         token = f"abs(random() % {2**TOKEN_BITS})" if is_sqlite else f"floor(random() * {2**TOKEN_BITS})"
-        copied = "decided_at, period, arm, probability, outcome, reward, choices"
+        copied = "decided_at, period, arm, probability, outcome, reward, offer"
         first = f"WHERE experiment = {row.serial} AND number <= {SAMPLE_SIZE}"
         for start in range(row.decisions, length, SAMPLE_SIZE):
             sql(
@@ -93,8 +94,9 @@ def fits(service):
 
 def is_fitted(service):
     with closing(Database(service.database_url)) as database, database.reading() as session:
-        fitted = session.cursor.execute("SELECT activity FROM alarms WHERE leased_until IS NULL").fetchone()
-        return fitted == (find_state(session, "large").row.activity,)
+        finished = f"job = 'fit' AND lease IS NULL AND at = {NEVER}"
+        seen = session.cursor.execute(f"SELECT changes_seen FROM jobs WHERE {finished}").fetchone()
+        return seen == (find_state(session, "large").row.changes,)
 
 
 def size(rig, options):

@@ -7,8 +7,8 @@ from statistics import median
 
 from benchmarks.load.rig import DATABASES, Rig
 from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.experiments.views import find_state
-from polyarm.learning.analysis import think
+from polyarm.counting.state import find_state
+from polyarm.learning import analysis
 from tests.api.driver import Experiment
 from tests.support.clocked import ClockedService
 from tests.support.history import fill_hours
@@ -18,7 +18,7 @@ HOURS = 365 * 24
 
 def analyse(service, id):
     service.on_loop(
-        lambda: service.engine.reader.run(lambda session: think(session, find_state(session, id)))
+        lambda: service.engine.reader.run(lambda session: analysis.analyse(session, find_state(session, id)))
     )
 
 

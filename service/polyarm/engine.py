@@ -1,18 +1,25 @@
-"""The running engine: every operation by name, over a writer, readers and upkeep on one database."""
+"""The running engine, which names every operation.
+
+It has a writer, readers and a scheduler on one database.
+"""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from polyarm.counting.state import RebuildProgress
 from polyarm.errors import ApiError
 from polyarm.experiments import edits, preview, views
 from polyarm.experiments.views import ExperimentJson, PageJson
-from polyarm.jobs.scheduler import EXPERIMENTS_PER_JOB, Upkeep
+from polyarm.jobs import all_jobs
+from polyarm.learning.fitting_process import FittingProcess
+from polyarm.migrations import decisions_of_0001
 from polyarm.results import feed, gain, log, report, timeline
+from polyarm.scheduling.scheduler import Scheduler
 from polyarm.schemas.decisions import AliasRequest, Visit
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
 from polyarm.schemas.replies import (
@@ -26,29 +33,30 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
-from polyarm.serving import aliases as visitors
+from polyarm.serving import identity
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
 from polyarm.serving.transaction import Store
 from polyarm.serving.writer import Writer
-from polyarm.storage import aliases, catalog
+from polyarm.storage import catalog, visitors
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
 
 logger = logging.getLogger(__name__)
 
-LOCAL = "local"  # who makes a change where there are no keys
-ALIASES_PER_JOB = 20
-# An upgrade leaves logs to recount. Unless they are long, that is done before the first request.
-HEAD_START_SECONDS = 5
+LOCAL = "local"  # the author of a change where there are no keys
+ALIASES_PER_COMMIT = 20
+EXPERIMENTS_FORGETTING_PER_COMMIT = 20
+HEAD_START_SECONDS = 5  # see `_finish_short_rebuilds`
 
 
 @dataclass(frozen=True, slots=True)
 class Engine:
     writer: Writer
     reader: Reader
-    upkeep: Upkeep
+    scheduler: Scheduler
     probe: Probe
+    fitting_process: FittingProcess
 
     async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
         return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
@@ -94,7 +102,7 @@ class Engine:
     async def read_checkpoint(self, id: str) -> Checkpoint:
         return await self.reader.run(partial(log.read_checkpoint, id=id))
 
-    async def read_traffic(self) -> list[tuple[str, int, int, bool]]:
+    async def read_traffic(self) -> list[catalog.TrafficTotals]:
         return await self.reader.run(catalog.traffic)
 
     async def read_timeline(self, id: str) -> Timeline:
@@ -110,24 +118,25 @@ class Engine:
 
     async def alias(self, requests: list[AliasRequest]) -> list[Aliased | ApiError]:
         results: list[Aliased | ApiError] = []
-        for start in range(0, len(requests), ALIASES_PER_JOB):
-            joined = await self.writer.run(
-                partial(visitors.join, requests=requests[start:][:ALIASES_PER_JOB])
-            )
-            results += await self.reader.run(partial(visitors.count_decisions, joined))
+        for start in range(0, len(requests), ALIASES_PER_COMMIT):
+            some = requests[start : start + ALIASES_PER_COMMIT]
+            results += await self.writer.run(partial(identity.join, requests=some))
         return results
 
     async def forget(self, key: str, by: str = LOCAL) -> int:
-        """The links go last, so that a repeat after a failure still finds every key."""
+        """Erase a visitor's keys.
+
+        The links go last, so that a repeat after a failure still finds every key.
+        """
         keys, erased = set[str](), 0
-        more = await self.reader.run(lambda session: aliases.keys_of(session, key))
+        more = await self.reader.run(lambda session: visitors.keys_of(session, key))
         while more:
             keys |= more
-            ids = list(await self.reader.run(partial(catalog.with_keys, keys=more)))
-            for start in range(0, len(ids), EXPERIMENTS_PER_JOB):
-                chunk = ids[start : start + EXPERIMENTS_PER_JOB]
-                erased += await self.writer.run(partial(visitors.erase_keys, ids=chunk, keys=more))
-            more = await self.writer.run(partial(visitors.erase_links, keys=keys))
+            ids = list(await self.reader.run(partial(visitors.count_decisions, keys=more)))
+            for start in range(0, len(ids), EXPERIMENTS_FORGETTING_PER_COMMIT):
+                some = ids[start : start + EXPERIMENTS_FORGETTING_PER_COMMIT]
+                erased += await self.writer.run(partial(identity.erase_keys, ids=some, keys=more))
+            more = await self.writer.run(partial(identity.erase_links, keys=keys))
         logger.info("A visitor with %d decisions was forgotten by %s", erased, by)
         return erased
 
@@ -138,24 +147,36 @@ class Engine:
 
 @asynccontextmanager
 async def run_engine(
-    database_url: str, clock: Clock | None, random: Random, *, upkeep_by_itself: bool = True
+    database_url: str, clock: Clock | None, random: Random, *, run_jobs: bool = True
 ) -> AsyncIterator[Engine]:
-    """Without a clock it follows the database's, so that all replicas agree.
+    """Run an engine. Without a `clock` it follows the database's, so that all replicas agree.
 
-    A simulation calls `upkeep.catch_up` when it chooses, so that its results repeat.
+    A simulation turns `run_jobs` off and calls `scheduler.catch_up` when it chooses, so that its results
+    repeat.
     """
-    database = Database(database_url, clock)
-    writer, reader = Writer(Store(database, random)), Reader(database)
-    upkeep, probe = Upkeep(reader, writer, database_url), Probe(database, writer)
-    task = asyncio.create_task(upkeep.run_forever()) if upkeep_by_itself else None
+    database, fitting_process = Database(database_url, clock), FittingProcess(database_url)
+    jobs = all_jobs(fitting_process, upgrade=decisions_of_0001.complete)
+    writer = Writer(Store(database, random, {job.name: job.when for job in jobs}))
+    reader, probe = Reader(database), Probe(database, writer)
+    scheduler, scheduling = Scheduler(jobs, reader, writer), None
     try:
-        await upkeep.analyst.recounts_done(within=HEAD_START_SECONDS)
-        yield Engine(writer, reader, upkeep, probe)
+        await _finish_short_rebuilds(reader, scheduler)
+        scheduling = asyncio.create_task(scheduler.run_forever()) if run_jobs else None
+        yield Engine(writer, reader, scheduler, probe, fitting_process)
     finally:
-        if task:
-            task.cancel()
-        await upkeep.fitter.process.stop()
+        if scheduling:
+            scheduling.cancel()
+            await asyncio.wait([scheduling])
+        await fitting_process.stop()
         probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use
             database.close()
+
+
+async def _finish_short_rebuilds(reader: Reader, scheduler: Scheduler) -> None:
+    """If some report has to wait for a rebuild, give those a few seconds before the first request."""
+    with suppress(TimeoutError, ApiError):
+        rebuilds = map(RebuildProgress.model_validate_json, await reader.run(catalog.rebuilds))
+        if any(rebuild.live_is_wrong for rebuild in rebuilds):
+            await asyncio.wait_for(scheduler.catch_up(["rebuild", "analyse"]), HEAD_START_SECONDS)

@@ -1,4 +1,4 @@
-"""What callers are told when the service cannot answer, and a log that a flood of that cannot drown."""
+"""What callers are told when the service cannot answer, and how that is logged without flooding the log."""
 
 import logging
 import threading
@@ -26,12 +26,13 @@ NEWER_SCHEMA = "The database has a newer schema than this replica knows. Nothing
 OLDER_SCHEMA = "The database has an older schema than this replica needs. Nothing changed; migrate it."
 FAILED = "The request failed and changed nothing; see the service's log."
 
-# These would strike any other request just the same.
+# These failures are not the fault of one request: any other would meet them too.
 DATABASE_FAILURES = (DatabaseDownError, CommitUnknownError, SchemaVersionError, StatementRefusedError)
 
 
 @cached(TTLCache(maxsize=1000, ttl=10), key=lambda _, message, *__: message, lock=threading.Lock())
 def log_now_and_then(level: int, message: str, error: Exception | None = None) -> None:
+    """Log a message, unless the same one was logged in the last ten seconds."""
     logger.log(level, "%s", message, exc_info=error)
 
 
@@ -45,7 +46,7 @@ def unavailable(reason: str, cause: Exception | None = None) -> ApiError:
 
 
 def answer_to(failure: PolyarmError) -> ApiError:
-    """For one of the `DATABASE_FAILURES`."""
+    """The reply to give for one of the `DATABASE_FAILURES`."""
     if isinstance(failure, StatementRefusedError):
         log_now_and_then(logging.ERROR, f"Answering 500: {failure}")
         return ApiError("internal_error", FAILED)

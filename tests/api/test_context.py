@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from polyarm import limits
-from polyarm.experiments.views import find_state
+from polyarm.counting.state import find_state
 from polyarm.learning import fitting_process, sample
 from polyarm.storage.database import Database
 from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused
@@ -220,7 +220,7 @@ def test_forgetting_erases_a_context_from_the_log_and_the_model(api, clocked, le
 def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learned, caplog, monkeypatch):
     with monkeypatch.context() as patch, caplog.at_level(logging.ERROR):
         patch.setattr(fitting_process, "LONGEST_FIT_SECONDS", 0.5)
-        os.kill(clocked.engine.upkeep.fitter.process._process.pid, signal.SIGSTOP)
+        os.kill(clocked.engine.fitting_process._process.pid, signal.SIGSTOP)
         contexts, decisions = visit(clocked, learned, rounds=1)
     assert share_of_best(contexts, decisions) > 0.8
     assert "failed, so the last good one stays in use: it took more than" in caplog.text
@@ -231,10 +231,10 @@ def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learne
 
 def test_a_model_that_cannot_be_read_is_done_without_and_then_replaced(clocked, learned, caplog):
     def spoil(transaction):
-        ledger = transaction.lock_one(learned.id)
-        ledger.state.row.fitted, ledger.changed = 7 + ledger.state.row.fitted, True
+        row = transaction.lock_one(learned.id).state.row
+        row.model_stamp += 7
         transaction.session.cursor.execute(
-            f"UPDATE models SET model = 'private' WHERE experiment = {ledger.state.row.serial}"
+            f"UPDATE models SET model = 'private' WHERE experiment = {row.serial}"
         )
 
     clocked.on_loop(lambda: clocked.engine.writer.run(spoil))

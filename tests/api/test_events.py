@@ -98,7 +98,7 @@ class TestCap:
         experiment.reward_many(b, [10 * (n % 5 == 0) for n in range(len(b))])
         return a[7]
 
-    @pytest.mark.parametrize("decisions", [3_000, 7_000], ids=["at once", "by upkeep"])
+    @pytest.mark.parametrize("decisions", [3_000, 7_000], ids=["at once", "by a job"])
     def test_it_can_be_set_and_lifted_later(self, clocked, api, shop, decisions):
         whale = self.sell(shop, decisions)
         report, (n, q) = shop.read("/report"), shop.arm("a", "n", "q")
@@ -153,7 +153,7 @@ def test_a_correction_does_not_outlive_the_typo_that_it_rested_on(shop):
     assert shop.column("estimate") == pytest.approx([1, 2, 1], abs=0.05)
 
 
-@pytest.mark.parametrize("decisions", [600, 6_000], ids=["at once", "by upkeep"])
+@pytest.mark.parametrize("decisions", [600, 6_000], ids=["at once", "by a job"])
 @pytest.mark.parametrize("half_life", [None, 86_400])
 def test_a_typo_that_is_replaced_leaves_no_trace(clocked, create, decisions, half_life):
     twins = [create(policy=greedy(1, half_life_seconds=half_life), reward=REVENUE) for _ in range(2)]

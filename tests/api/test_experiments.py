@@ -21,7 +21,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
     assert created == {
         "id": fresh_id,
         "description": "",
-        "arms": [{"name": "red", **arm}, {"name": "blue", **arm}],
+        "arms": [{"name": "red", "id": 0, **arm}, {"name": "blue", "id": 1, **arm}],
         "reward": {"min": 0, "max": 1, "default": 0, "window_seconds": 3600, "cap": None},
         "pinned_arm": None,
         "seed": None,

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from polyarm.counting.contribution import contribution_of
 from polyarm.storage import statements
 from tests.api.driver import REVENUE, Experiment, fresh_name, greedy, ok
 from tests.support.recount import assert_recount
@@ -44,6 +45,7 @@ class Shop:
     def __init__(self, service):
         self.service, self.inactive, self.pinned = service, set(), None
         self.experiment = Experiment.create(service.http, "abc", policy=greedy(1), reward=REVENUE)
+        self.sent = {}  # the values that each event has been sent with
         self.keys = [f"{self.experiment.id}-{number}" for number in range(12)]
         self.first = self.shown = self.experiment.batch("select", [{"key": key} for key in self.keys])
 
@@ -78,7 +80,13 @@ class Shop:
         body = dict(habit)
         targets = {"key": self.keys, "decision_id": [decision["decision_id"] for decision in self.shown]}
         by = body.pop("by")
-        self.experiment.batch("reward", [body | {by: target} for target in targets[by]])
+        results = self.experiment.batch("reward", [body | {by: target} for target in targets[by]])
+        # The only fair refusal is of another value for an event that has been sent, without `replace`.
+        sent = self.sent.setdefault(body["event"], set())
+        may_conflict = sent - {body["reward"]} and not body["replace"]
+        refusals = {result["error"]["code"] for result in results if "error" in result}
+        assert refusals <= ({"reward_conflict"} if may_conflict else set())
+        sent.add(body["reward"])
 
 
 def credits(service, shop):
@@ -86,11 +94,13 @@ def credits(service, shop):
     engine = service.engine
 
     def read(transaction):
-        ledger = transaction.lock_one(shop.experiment.id)
-        span = (ledger.state.row.serial, 0, len(shop.keys))
+        state = transaction.lock_one(shop.experiment.id).state
         found = defaultdict(set)
-        for decision in statements.load_decisions(transaction.session, statements.BETWEEN, [span]):
-            found[decision.arm].add(ledger.standing(decision)[2:])
+        for decision in statements.decisions_between(
+            transaction.session, state.row.serial, 0, len(shop.keys)
+        ):
+            contribution = contribution_of(decision, state.rules)
+            found[decision.arm].add((contribution.awaited, contribution.credit))
         return found
 
     return service.on_loop(lambda: engine.writer.run(read))
@@ -110,7 +120,8 @@ def test_no_arm_is_favoured(clocked, steps):
         getattr(shop, action)(argument)
     by_arm = credits(clocked, shop)
     assert len(by_arm) == 3
-    assert len(set().union(*by_arm.values())) == 1
+    [(_, credit)] = set().union(*by_arm.values())
+    assert bool(credit) == bool(shop.sent)
 
     clocked.wait(4000)
     assert shop.experiment.read("/report")["winner"] is None

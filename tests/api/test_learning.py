@@ -11,7 +11,7 @@ MED = {"name": "med"}
 either_policy = pytest.mark.parametrize("policy", [greedy(0.1), MED], ids=["epsilon", "med"])
 
 
-@pytest.fixture(params=[1, None], ids=["seeded", "by upkeep"])
+@pytest.fixture(params=[1, None], ids=["seeded", "by a job"])
 def seed(request):
     """A seeded experiment is analysed by the writer, and any other in the background."""
     return request.param

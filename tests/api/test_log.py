@@ -11,7 +11,8 @@ import pytest
 from tests.api.driver import UNBOUNDED, refused
 
 FIELDS = (
-    "decision_id key arm probability eligible decided_at outcome reward rewarded_at events context position"
+    "decision_id key arm probability eligible decided_at outcome reward rewarded_at events context position "
+    "arm_id"
 )
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "csv"])
 
@@ -49,6 +50,7 @@ def test_an_entry_tells_the_whole_decision(clocked, create):
         "decision_id": decision["decision_id"],
         "key": "k",
         "arm": decision["arm"],
+        "arm_id": "abc".index(decision["arm"]),
         "probability": 0.5,
         "eligible": ["a", "b"],
         "outcome": "rewarded",

@@ -115,6 +115,14 @@ class TestReport:
         assert winner(split) == "b"
 
 
+def spans(experiment, since):
+    """Each period's start and end, in seconds."""
+    return [
+        [round((datetime.fromisoformat(period[edge]) - since).total_seconds()) for edge in ("start", "end")]
+        for period in experiment.read("/timeline")["periods"]
+    ]
+
+
 class TestTimeline:
     def test_it_starts_empty(self, create):
         assert create().read("/timeline") == {"periods": []}
@@ -140,19 +148,28 @@ class TestTimeline:
         assert list(map(sum, split.periods("selections"))) == [1, 1, 1, 1, 4]
 
     def test_a_period_ends_after_an_hour(self, clocked, split):
+        split.select_many(4000)  # so that a period has room for 400
+        split.change(pinned_arm="a")
         began = clocked.now
-        for seconds in (3599, 2, 10_000, 5):
+        for _ in range(130):
+            split.select()
+            clocked.wait(29)
+        assert spans(split, since=began)[-2:] == [[0, 3596], [3625, 3741]]
+        assert list(map(sum, split.periods("selections")))[-2:] == [125, 5]
+
+    @pytest.mark.parametrize("minutes", [1, 3, 50])
+    def test_a_period_ends_with_its_last_decision_so_a_pause_shows(self, clocked, split, minutes):
+        began = clocked.now
+        for seconds in (1, 1, 60 * minutes, 1, 7200):
             split.select()
             clocked.wait(seconds)
-        spans = [
-            [
-                round((datetime.fromisoformat(period[edge]) - began).total_seconds())
-                for edge in ("start", "end")
-            ]
-            for period in split.read("/timeline")["periods"]
-        ]
-        assert spans == [[0, 3600], [3601, 7201], [13_601, 13_606]]
-        assert list(map(sum, split.periods("selections"))) == [2, 1, 1]
+        assert spans(split, since=began) == [[0, 2], [2 + 60 * minutes, 3 + 60 * minutes]]
+
+    def test_slow_traffic_is_not_taken_for_pauses(self, clocked, split):
+        for _ in range(12):
+            split.select()
+            clocked.wait(240)
+        assert list(map(sum, split.periods("selections"))) == [1, 1, 10]
 
     def test_a_reward_belongs_to_the_period_of_its_decision(self, clocked, split):
         early = split.select_many(4, eligible=["a"])
@@ -180,4 +197,7 @@ def test_a_long_timeline_shows_neighbouring_periods_as_one(create):
         experiment.change_arm("0", active=turn % 2 == 1)
     periods = experiment.read("/timeline")["periods"]
     assert [sum(arm["selections"] for arm in period["arms"]) for period in periods] == [2] * 30
-    assert [period["end"] for period in periods[:-1]] == [period["start"] for period in periods[1:]]
+    times = experiment.log("decided_at")
+    assert [(period["start"], period["end"]) for period in periods] == list(
+        zip(times[::2], times[1::2], strict=True)
+    )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from polyarm.serving import writer
+from polyarm.results import paging
 from tests.api.driver import REVENUE, Experiment, greedy, ok, refused
 from tests.support.clocked import ClockedService
 from tests.support.recount import Mirror, assert_recount
@@ -86,7 +86,7 @@ class TestRetention:
                 9000,
             ]
 
-    @pytest.mark.parametrize("recent", [100, 5500], ids=["at once", "by upkeep"])
+    @pytest.mark.parametrize("recent", [100, 5500], ids=["at once", "by a job"])
     def test_a_recount_starts_from_the_checkpoint(self, api, clocked, create, recent):
         reward = REVENUE | {"window_seconds": 60}
         twins = [create("abc", policy=greedy(0.5), reward=reward, keep_seconds=keep) for keep in (600, None)]
@@ -108,7 +108,7 @@ class TestRetention:
         assert_recount(api, twins[0].id)
 
     def test_an_export_that_runs_meanwhile_stays_whole(self, clocked, create, monkeypatch):
-        monkeypatch.setattr(writer.Writer, "chunk", 100)
+        monkeypatch.setattr(paging, "chunk_size", lambda writer: 100)
         experiment = create(**KEPT)
         experiment.select_many(500)
         pages = clocked.on_loop(lambda: clocked.engine.open_log(experiment.id, None))

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import pytest
 
-from polyarm.experiments.views import find_state
+from polyarm.counting.state import find_state
 from polyarm.jobs import merge
 from polyarm.learning import analysis
 from polyarm.storage.database import Database
@@ -49,18 +49,16 @@ def test_every_replica_uses_the_result(start_service, database_url):
     assert is_corrected(Experiment(second.http, experiment.id))
 
 
-def test_a_failed_analysis_stops_nothing_and_is_tried_again_once_its_lease_is_over(
-    clocked, monkeypatch, caplog
-):
-    think, attempts = analysis.think, []
+def test_a_failed_analysis_stops_nothing_and_is_tried_again_later(clocked, monkeypatch, caplog):
+    analyse, attempts = analysis.analyse, []
 
     def failing(session, state):
         attempts.append(state.row.id)
         if state.row.id == attempts[0]:
             raise FloatingPointError
-        return think(session, state)
+        return analyse(session, state)
 
-    monkeypatch.setattr(analysis, "think", failing)
+    monkeypatch.setattr(analysis, "analyse", failing)
     unlucky = in_need_of_analysis(clocked.http)
     clocked.wait()
     other = in_need_of_analysis(clocked.http)
@@ -68,7 +66,7 @@ def test_a_failed_analysis_stops_nothing_and_is_tried_again_once_its_lease_is_ov
         replica.wait()
     clocked.wait()
     assert attempts.count(unlucky.id) == 1
-    assert f"Analysing {unlucky.id!r} failed" in caplog.text
+    assert f"The job analyse of {unlucky.id!r} failed" in caplog.text
     assert (is_corrected(unlucky), is_corrected(other)) == (False, True)
     assert unlucky.select()["arm"]
 
@@ -93,7 +91,7 @@ def test_a_recount_beside_traffic_survives_kill_9(shop, database_url):
     experiment.change(reward={"window_seconds": 1})
     wait_until(lambda: not any(experiment.column("pending")), "the windows to close")
     with closing(Database(database_url)) as database, database.reading() as session:
-        means = [stats.mean for stats in find_state(session, "shop").stats.values()]
+        means = [stats.mean for stats in find_state(session, "shop").live.stats.values()]
     capped = [[min(entry["reward"] or 0, 0.5) for entry in log if entry["arm"] == arm] for arm in "abc"]
     assert means == pytest.approx([fmean(rewards) for rewards in capped])
 
@@ -107,9 +105,9 @@ def test_old_periods_are_merged_and_still_take_late_rewards(clocked, monkeypatch
         clocked.wait(3700)
     periods = experiment.read("/timeline")["periods"]
     assert 15 < len(periods) <= 30
-    for period, following in pairwise(periods):  # each reaches to the end of its last hour
+    for period, following in pairwise(periods):  # each ends with its last decision
         gap = datetime.fromisoformat(following["start"]) - datetime.fromisoformat(period["end"])
-        assert timedelta(0) <= gap <= timedelta(seconds=101)
+        assert timedelta(seconds=3699) <= gap <= timedelta(seconds=3700)
     assert datetime.fromisoformat(periods[0]["start"]) - began < timedelta(seconds=1)
 
     experiment.reward_many(made, [{"a": 1, "b": 3, "c": 2}[decision["arm"]] for decision in made])

@@ -30,7 +30,7 @@ def outcomes(service, *ids):
     return [read_log(service.http, id)[0]["outcome"] for id in ids]
 
 
-def test_upkeep_skips_locked_experiments(new_database, connect):
+def test_jobs_skip_locked_experiments(new_database, connect):
     with ClockedService(url := new_database("postgres")) as service, connect(url) as connection:
         open_windows(service, "locked", "other")
         with connection.transaction():
@@ -52,7 +52,7 @@ def test_the_purge_skips_a_locked_experiment(new_database, connect):
         assert connection.execute("SELECT serial FROM experiments").fetchall() == [(1,)]
 
 
-def test_upkeep_waits_only_for_locks_that_its_own_traffic_will(new_database):
+def test_jobs_wait_only_for_locks_that_their_own_traffic_will(new_database):
     transaction = SimpleNamespace(lock=lambda ids, if_free: (ids, if_free))
 
     async def scenario(engine):
@@ -112,7 +112,8 @@ def copy_experiment(connection, id, copies):
         owner, *rest = metadata.tables[name].c.keys()
         values = ", ".join("CAST(copy AS text)" if column == "id" else column for column in rest)
         connection.execute(
-            f"INSERT INTO {name} SELECT {owner} + copy, {values} FROM {name}, ({numbers}) copies "
+            f"INSERT INTO {name} ({owner}, {', '.join(rest)}) "
+            f"SELECT {owner} + copy, {values} FROM {name}, ({numbers}) copies "
             f"WHERE {owner} = (SELECT serial FROM experiments WHERE id = '{id}')"
         )
 

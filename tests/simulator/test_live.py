@@ -91,7 +91,7 @@ def test_they_agree_on_delayed_and_late_rewards(new_database, only_successes, ha
                     experiment.reward(reward, decision)
             expected = offline.evidence(offline.now).estimate[0]
             assert experiment.column("estimate") == pytest.approx(expected, abs=1e-5)
-        assert experiment.column("n") == offline.books.stats.n[0].tolist()
+        assert experiment.column("n") == offline.aggregates.stats.n[0].tolist()
     assert any(20.5 < due - made <= scenario.steps - made for made, (due, _, _) in enumerate(unsent))
 
 

@@ -89,13 +89,13 @@ def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_suc
     counted = arrived | (closed & only_successes)
     assert (arrived & (delay > 25)).any()
     for each in np.unique(cell):
-        arm = ArmStats(*(values.T.flat[int(each)] for values in astuple(group.books.stats)))
+        arm = ArmStats(*(values.T.flat[int(each)] for values in astuple(group.aggregates.stats)))
         mine = cell == each
         values, weights = (reward * arrived)[mine & counted], 0.5 ** (-decided_at[mine & counted] / 100)
         assert (arm.n, arm.pending) == (len(values), (mine & ~arrived & ~closed).sum())
         assert (arm.q, arm.mean) == pytest.approx((values.mean(), np.average(values, weights=weights)))
     first_run = arrived & (cell % 3 == 0)
-    assert group.mean_delay[0, 0] == pytest.approx(np.minimum(delay[first_run], 25).mean())
+    assert group.aggregates.mean_delay[0, 0] == pytest.approx(np.minimum(delay[first_run], 25).mean())
 
 
 def test_reporting_only_clicks_costs_little():

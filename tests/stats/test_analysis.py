@@ -3,11 +3,12 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from polyarm.stats import contribution
-from polyarm.stats.analysis import analyse
+from polyarm.stats.analysis import Histories, analyse
+from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
-from polyarm.stats.cells import stretches
-from polyarm.stats.evidence import weigh
+from polyarm.stats.contribution import Contribution
+from polyarm.stats.evidence import evidence_from
+from polyarm.stats.periods import stretches
 from polyarm.stats.rules import CountingRules
 from tests.period_tables import clicks, no_sums, table
 
@@ -23,19 +24,21 @@ def evidence_after(*periods, later=()):
 
     def stats_with(rewards):
         for arm, count, mean in rewards:
-            before, after = contribution.UNCOUNTED, contribution.rewarded(mean)
-            contribution.settle(
-                arms[arm], no_sums(), RULES, 0, 1, before, after, count, count * mean * (1 - mean)
+            together = Contribution(
+                0, reward=mean, credit=mean, count=count, spread=count * mean * (1 - mean)
             )
+            apply(None, together, arms[arm], None, RULES, 1)
         return ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T)
 
     stats = stats_with(
         (arm, n, total / n)
-        for arm, n, total in zip(cells.arm, cells.sums.n, cells.sums.total, strict=True)
+        for arm, n, total in zip(cells.arm, cells.sums.rewards, cells.sums.reward_total, strict=True)
         if n
     )
-    analysis = analyse(cells, weigh(stats, RULES, 0, 1), np.zeros((2, cells.arms)), 0, None)
-    return weigh(stats_with(later), RULES, 0, 1, analysis)
+    analysis = analyse(
+        cells, evidence_from(stats, RULES, 0, 1), Histories(*np.zeros((2, cells.arms))), 0, None
+    )
+    return evidence_from(stats_with(later), RULES, 0, 1, analysis)
 
 
 def test_steady_traffic_gets_no_correction():

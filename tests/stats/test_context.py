@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,12 +8,12 @@ from hypothesis import strategies as st
 
 from benchmarks.personalised import run_personalised
 from polyarm.simulator.context_worlds import WORLDS, ContextWorld
-from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.context.features import BasisFunction
 from polyarm.stats.context.fitting import Rows, fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.regression import CrossProducts, regress
-from polyarm.stats.evidence import Prediction, weigh
+from polyarm.stats.evidence import Prediction, evidence_from
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
 
@@ -37,8 +38,10 @@ def fitted(rows, rules=CLICKS, features=None, previous=None):
 
 def plain(arms, rules=CLICKS, n=1000.0):
     count, zero = np.full((1, arms), n), np.zeros((1, arms))
-    stats = ArmStats(count, zero, count, zero, count, zero, count, zero, zero, zero, zero + 1, zero)
-    return weigh(stats, rules, 0.0, 1.0)
+    stats = replace(
+        new_stats(CountingRules(), 0), n=count, weight=count, mean=zero, spread=count, awaited=zero
+    )
+    return evidence_from(stats, rules, 0.0, 1.0)
 
 
 def predicted(model, contexts, rules=CLICKS, features=None):
@@ -211,7 +214,7 @@ def test_an_arm_that_only_keen_members_are_offered_does_not_look_best():
     arm = np.where(member, random.choice(3, 10_000, p=[0.1, 0.1, 0.8]), random.integers(2, size=10_000))
     reward = random.random(10_000) < np.array([0.1, 0.08, 0.06])[arm] * (1 + 4 * member)
     model = fitted(rows_of(coins(10_000), arm, reward, offer=member * 1))
-    assert predicted(model, [None]).score.argsort().tolist() == [[2, 1, 0]]
+    assert predicted(model, [None]).standard_mean.argsort().tolist() == [[2, 1, 0]]
 
 
 @pytest.mark.parametrize("default", [0.0, None])

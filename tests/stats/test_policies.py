@@ -13,8 +13,8 @@ from scipy import stats as scipy_stats
 
 from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.draw import draw
-from polyarm.stats.drift import Correction
-from polyarm.stats.evidence import Analysis, weigh
+from polyarm.stats.drift import DriftAdjustment
+from polyarm.stats.evidence import Analysis, evidence_from
 from polyarm.stats.policies import AnyPolicy, EpsilonGreedy, Med, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
 
@@ -32,9 +32,11 @@ both_ranges = pytest.mark.parametrize("rules", [CLICKS, ANYTHING], ids=["clicks"
 def evidence(n, q, variance=None, rules=CLICKS, pending=0, beaten=None):
     n, q, pending = np.broadcast_arrays(*(np.array(each, dtype=float) for each in (n, q, pending)))
     spread = n * (q * (1 - q) if variance is None else np.array(variance))
-    known = {"n": n, "q": q, "weight": n, "mean": q, "spread": spread, "waiting": pending, "not_due": pending}
-    analysis = beaten and Analysis(np.zeros(1), Correction(*np.zeros((4, len(beaten)))), np.array(beaten))
-    return weigh(replace(new_stats(rules, 0), **known), rules, 0, 1, analysis)
+    known = {"n": n, "q": q, "weight": n, "mean": q, "spread": spread, "awaited": pending, "not_due": pending}
+    analysis = beaten and Analysis(
+        np.zeros(1), DriftAdjustment(*np.zeros((4, len(beaten)))), np.array(beaten)
+    )
+    return evidence_from(replace(new_stats(rules, 0), **known), rules, 0, 1, analysis)
 
 
 def assert_is_a_distribution(probabilities):

@@ -1,17 +1,17 @@
 import math
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyarm.stats import contribution
+from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
-from polyarm.stats.contribution import PENDING, UNCOUNTED, rewarded
-from polyarm.stats.evidence import weigh
+from polyarm.stats.contribution import Contribution
+from polyarm.stats.evidence import evidence_from
 from polyarm.stats.rules import CountingRules
-from tests.period_tables import no_sums
+from polyarm.stats.sums import no_sums
 
 EPOCH = 1.8e9
 DELAY = 300.0
@@ -19,19 +19,34 @@ UNBOUNDED = {"low": -math.inf, "high": math.inf}
 
 
 def evidence_on(arms, rules, now, mean_delay=DELAY):
-    return weigh(ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T), rules, now, mean_delay)
+    return evidence_from(
+        ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T), rules, now, mean_delay
+    )
 
 
 def arm_with(rules, rewards, now=EPOCH):
     arm = new_stats(rules, now)
     for reward in rewards:
-        contribution.enter(arm, no_sums(), rules, now, DELAY)
+        decide(arm, rules, now, DELAY)
         settle(arm, rules, now, reward)
     return arm
 
 
-def settle(arm, rules, decided_at, reward, before=PENDING, **together):
-    contribution.settle(arm, no_sums(), rules, decided_at, 1, before, rewarded(reward), **together)
+def pending(decided_at, count=1):
+    return Contribution(decided_at, pending=True, awaited=True, count=count)
+
+
+def rewarded(decided_at, reward, **fields):
+    return Contribution(decided_at, reward=reward, credit=reward, **fields)
+
+
+def decide(arm, rules, now, mean_delay, count=1):
+    apply(None, pending(now, count), arm, None, rules, mean_delay)
+
+
+def settle(arm, rules, decided_at, reward, instead_of=None):
+    old = pending(decided_at) if instead_of is None else rewarded(decided_at, instead_of)
+    apply(old, rewarded(decided_at, reward), arm, None, rules, DELAY)
 
 
 @settings(derandomize=True, deadline=None)
@@ -57,12 +72,12 @@ def test_the_evidence_follows_from_the_log_whenever_rewards_arrive(decisions, ha
             wrong.append((decided_at, first_said, reward))
 
     for time, (_, reward) in zip(times.tolist(), decisions, strict=True):
-        contribution.enter(arm, no_sums(), rules, time, DELAY)
+        decide(arm, rules, time, DELAY)
         unreported += [(time, reward)] * (reward is not None)
         report(random.randint(0, len(unreported)))
     report(len(unreported))
     for decided_at, first_said, reward in wrong:
-        settle(arm, rules, decided_at, reward, rewarded(first_said))
+        settle(arm, rules, decided_at, reward, instead_of=first_said)
 
     now = times[-1] + 60
     heard = np.array([reward is not None for _, reward in decisions])
@@ -86,7 +101,9 @@ def test_a_step_size_weighs_recent_rewards_more():
 def test_a_group_of_rewards_counts_as_its_members_would():
     rules, rewards = CountingRules(**UNBOUNDED), np.array([1.0, 4.0, 10.0])
     together, singly = arm_with(rules, [2]), arm_with(rules, [2, *rewards])
-    settle(together, rules, EPOCH, rewards.mean(), UNCOUNTED, count=3, spread=3 * rewards.var())
+    apply(
+        None, rewarded(EPOCH, rewards.mean(), count=3, spread=3 * rewards.var()), together, None, rules, DELAY
+    )
     assert (together.n, together.q, together.spread) == pytest.approx((singly.n, singly.q, singly.spread))
 
 
@@ -99,7 +116,7 @@ def test_a_large_shift_does_not_swamp_the_variance():
 def test_history_counts_as_earlier_rewards():
     rules = CountingRules()
     arm = new_stats(rules, EPOCH, n=4, q=0.5, std=0.5)
-    settle(arm, rules, EPOCH, 1, UNCOUNTED)
+    apply(None, rewarded(EPOCH, 1), arm, None, rules, DELAY)
     assert (arm.n, arm.q) == (5, 0.6)
     assert evidence_on([arm], rules, EPOCH).variance[0] == pytest.approx(0.24)
 
@@ -110,7 +127,7 @@ def test_history_counts_as_earlier_rewards():
 def test_silence_counts_as_the_default_the_longer_it_lasts(default, estimates):
     rules = CountingRules(default=default)
     arm = arm_with(rules, [1])
-    contribution.enter(arm, no_sums(), rules, EPOCH, DELAY, count=9)
+    decide(arm, rules, EPOCH, DELAY, count=9)
     waits = [0, DELAY, 100 * DELAY]
     assert [evidence_on([arm], rules, EPOCH + wait).estimate[0] for wait in waits] == pytest.approx(estimates)
 
@@ -120,7 +137,7 @@ def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learn
     arm, pending = new_stats(rules, 0.0), []
     for now in range(1000):
         delay = 10 ** random.uniform(-6, 3)
-        contribution.enter(arm, no_sums(), rules, now, delay)
+        decide(arm, rules, now, delay)
         pending.append(now)
         if random.random() < 0.9:
             settle(arm, rules, pending.pop(random.integers(len(pending))), 1)
@@ -135,8 +152,8 @@ def test_the_mean_delay_starts_at_a_twelfth_of_the_window():
 def test_an_arm_forgotten_entirely_starts_again():
     rules = CountingRules(half_life=1e-3)
     arm, years_later = arm_with(rules, [1, 0, 1]), EPOCH + 1e8
-    contribution.enter(arm, no_sums(), rules, EPOCH, DELAY)
-    contribution.enter(arm, no_sums(), rules, years_later, DELAY)
+    decide(arm, rules, EPOCH, DELAY)
+    decide(arm, rules, years_later, DELAY)
     settle(arm, rules, years_later, 0.25)
     settle(arm, rules, EPOCH, 1)
     evidence = evidence_on([arm], rules, years_later)
@@ -151,3 +168,34 @@ def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, 
     rules = CountingRules(**UNBOUNDED, default=None, initial_value=initial_value, half_life=half_life)
     arms = [*(arm_with(rules, [reward]) for reward in rewards), arm_with(rules, [])]
     assert evidence_on(arms, rules, EPOCH).estimate.tolist() == [*rewards, untried]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    decisions=st.lists(st.tuples(st.none() | st.floats(-5, 5), st.booleans()), min_size=1, max_size=12),
+    half_life=st.sampled_from([None, 600.0]),
+)
+def test_taking_decisions_out_leaves_what_the_others_add(decisions, half_life):
+    """Each decision is its reward, or None if it is pending, and whether it is taken out."""
+    rules = CountingRules(**UNBOUNDED, default=0.5, half_life=half_life, initial_value=2)
+    drawn = {"weight": 4.0, "gain_weight": -1.0, "divergence": 0.3}
+    made = [
+        replace(pending(at) if reward is None else rewarded(at, reward, delay=9.0), **drawn)
+        for at, (reward, _) in zip(EPOCH + 60 * np.arange(len(decisions)), decisions, strict=True)
+    ]
+    with_all, without = ((new_stats(rules, EPOCH), no_sums()) for _ in range(2))
+    for contribution, (_, is_taken_out) in zip(made, decisions, strict=True):
+        apply(None, contribution, *with_all, rules, DELAY)
+        # Adding nothing at the same time only ages the statistics.
+        apply(
+            None,
+            Contribution(contribution.decided_at, count=0) if is_taken_out else contribution,
+            *without,
+            rules,
+            DELAY,
+        )
+    for contribution, (_, is_taken_out) in zip(made, decisions, strict=True):
+        if is_taken_out:
+            apply(contribution, None, *with_all, rules, DELAY)
+    for left, expected in zip(with_all, without, strict=True):
+        assert astuple(left) == pytest.approx(astuple(expected), abs=1e-9)

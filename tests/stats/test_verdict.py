@@ -6,7 +6,7 @@ import pytest
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.samples import Samples
 from polyarm.stats.verdict import judge
-from tests.period_tables import clicks, no_sums, rewards, table
+from tests.period_tables import clicks, no_sums, rewards, settled, table
 
 UNBOUNDED = (-np.inf, np.inf)
 
@@ -37,7 +37,7 @@ def test_shifting_traffic_never_names_the_arm_that_was_popular_on_the_good_day(d
         [clicks(0.9 * day, 0.20, 0.9), clicks(0.1 * day, 0.21, 0.1)],
         [clicks(0.1 * day, 0.05, 0.1), clicks(0.9 * day, 0.06, 0.9)],
     )
-    pooled = np.bincount(sums.arm, sums.sums.total) / np.bincount(sums.arm, sums.sums.n)
+    pooled = np.bincount(sums.arm, sums.sums.reward_total) / np.bincount(sums.arm, sums.sums.rewards)
     assert pooled[0] > 2 * pooled[1]
     assert np.diff(verdict_on(sums).value) == pytest.approx(0.01)
     assert winner(sums) == (1 if day >= 100_000 else None)
@@ -130,7 +130,8 @@ def test_refunded_rewards_leave_no_winner_behind(size):
     for _ in range(50):
         refunded, amounts = rewards([0] * 500, 0.3), rng.random(3) * size
         for old, new in [*((0, amount) for amount in amounts), *((amount, 0) for amount in amounts)]:
-            refunded.replace_credit(old, new, 1 / 0.3)
+            refunded.add(settled(old, 0.3), -1, default=0)
+            refunded.add(settled(new, 0.3), +1, default=0)
         assert winner(table([refunded, rewards([0] * 500, 0.7)]), bounds=UNBOUNDED) is None
 
 

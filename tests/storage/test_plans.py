@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from polyarm.migrations.runner import migrate
-from polyarm.storage import catalog, models, statements
+from polyarm.storage import catalog, models, statements, visitors
 from polyarm.storage.database import Database
 from polyarm.storage.rows import DecisionRow
 
@@ -20,7 +20,7 @@ QUERIES = {
     "sampled": lambda session: session.lookup(models.SAMPLED, [(1, 5), (1, 15_000)]),
     "new for the sample": lambda session: session.lookup(models.NEW, [(1, 10_000, 10_010, 0.0, 1e9, 1e9)]),
     "changed for it": lambda session: session.lookup(models.CHANGED, [(1, 10_000, 10_010, None, 1e9, 1e9)]),
-    "with key": lambda session: catalog.with_keys(session, {"user-9000", "nobody"}),
+    "with key": lambda session: visitors.count_decisions(session, {"user-9000", "nobody"}),
 }
 
 
@@ -48,13 +48,17 @@ def filled(request, new_database):
                 session, "shop", 0, definition="{}", searched="", pinned=False
             )
             rows = [
-                DecisionRow(1, n, n, n, 1, 0, 0.5, None, f"user-{n}", n, "pending" if n < 10 else "rewarded")
+                DecisionRow(
+                    1, n, 0, 0.5, key=f"user-{n}", number=n, outcome="pending" if n < 10 else "rewarded"
+                )
                 for n in range(1, DECISIONS)
             ]
             changes = statements.Changes()
             for row in rows:
                 row.change = row.number
-            changes.add(experiment, rows, [(1, row.number, "{}") for row in rows])
+            changes.add_log(
+                statements.experiment_values(experiment), rows, [(1, row.number, "{}") for row in rows]
+            )
             changes.save(session)
     return url
 

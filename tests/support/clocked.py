@@ -46,6 +46,7 @@ class ClockedService:
         self.capacity = self._server.lifespan.state["capacity"]
         self._admit, self._dispatcher.admit = self._dispatcher.admit, self._admit_from_peer
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
+        self.http.database_url = self.database_url  # for `assert_recount`
         return self
 
     def __exit__(self, *_):
@@ -55,9 +56,9 @@ class ClockedService:
         self._serving.result()
 
     def wait(self, seconds=0):
-        """Move the clock on, and return once all upkeep that is due has been done."""
+        """Move the clock on, and return once all jobs that are due have been done."""
         self.now += timedelta(seconds=seconds)
-        self.on_loop(self.engine.upkeep.catch_up)
+        self.on_loop(self.engine.scheduler.catch_up)
 
     def on_loop(self, call):
         """Await a call on the service's event loop."""

@@ -1,19 +1,14 @@
 """A long past for an experiment, written straight into its sums."""
 
 from contextlib import closing
-from dataclasses import astuple
 from random import Random
 
-from sqlalchemy import update
-
 from polyarm.clock import SECOND
-from polyarm.experiments.views import find_state
-from polyarm.storage import sums
+from polyarm.counting.state import find_state
+from polyarm.storage import jobs, statements
 from polyarm.storage.database import Database
-from polyarm.storage.tables import experiments
+from polyarm.storage.rows import REWARD_METRIC, PeriodRow
 from tests.period_tables import clicks
-
-NO_TILTS = (0,) * 5
 
 
 def fill_hours(url, id, hours, arms_each_hour):
@@ -22,11 +17,21 @@ def fill_hours(url, id, hours, arms_each_hour):
     with closing(Database(url)) as database, database.writing() as session:
         session.allow_slow_statements()
         state = find_state(session, id)
-        outcomes = [(*astuple(clicks(1, reward, 1 / len(state.arms))), *NO_TILTS) for reward in (0, 1)]
+        row, outcomes = state.row, [clicks(1, reward, 1 / len(state.arms)) for reward in (0, 1)]
         for hour in range(hours):
-            period = state.created_at + hour * 3600 * SECOND
-            arms = random.sample(state.active, arms_each_hour)
-            cells = [(period, state.usual_choices, arm, *outcomes[random.random() < 0.1]) for arm in arms]
-            sums.add(session, state.row.serial, state.row.edition, cells)
-        due = update(experiments).where(experiments.c.id == id)
-        session.execute(due.values(analyse_at=0, version=0))
+            changes = statements.Changes()
+            if hour:
+                changes.add_periods(row.serial, [PeriodRow(row.period, row.period)])
+            row.period = row.last_decided_at = state.created_at + hour * 3600 * SECOND
+            cells = {
+                (REWARD_METRIC, row.period, state.usual_offer.code, arm): outcomes[random.random() < 0.1]
+                for arm in random.sample(state.active, arms_each_hour)
+            }
+            changes.add_sums(row.serial, row.generation, cells)
+            changes.save(session)
+        changes = statements.Changes()
+        row.version, row.decisions = changes.version, hours * arms_each_hour
+        row.closed_through = row.decisions
+        changes.add_log(statements.experiment_values(row), [], [])
+        changes.save(session)
+        jobs.make_all_due(session, [row.serial])

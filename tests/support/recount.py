@@ -1,9 +1,11 @@
-"""Checks an experiment's statistics against its log, through the public API alone."""
+"""Checks statistics against the log: `n` and `q` as a user would, and the rest in the database."""
 
 import json
 from collections import defaultdict
 
 import pytest
+
+from tests.support.rebuild import assert_rebuild_changes_nothing
 
 
 def read_log(http, id):
@@ -43,11 +45,11 @@ def assert_recount(http, id, decisions=(), rewards=None):
 
     by_arm = defaultdict(list)
     for entry in log:
-        by_arm[entry["arm"]].append(entry)
+        by_arm[entry["arm_id"]].append(entry)
     checkpoint = http.get(f"/experiments/{id}/checkpoint").raise_for_status().json()
     periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
     for position, arm in enumerate(http.get(f"/experiments/{id}").raise_for_status().json()["arms"]):
-        entries, history = by_arm[arm["name"]], checkpoint["arms"][position]
+        entries, history = by_arm[arm["id"]], checkpoint["arms"][position]
         if not checkpoint["decisions"]:
             assert history["n"] == (arm["history"] or {"n": 0})["n"]
         counted = [entry["reward"] for entry in entries if entry["outcome"] in ("rewarded", "defaulted")]
@@ -60,4 +62,5 @@ def assert_recount(http, id, decisions=(), rewards=None):
             )
         for field in ("selections", "pending"):
             assert arm[field] == sum(period["arms"][position][field] for period in periods)
+    assert_rebuild_changes_nothing(http.database_url, id)
     return log

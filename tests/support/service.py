@@ -45,6 +45,7 @@ class Service:
         self._folder = tempfile.TemporaryDirectory(prefix="polyarm-service-")
         self._log = Path(self._folder.name, "log")
         self.http = httpx.Client(timeout=60, trust_env=False)
+        self.http.database_url = self.database_url  # for `assert_recount`
         if keys := self.settings.get("admin_keys"):
             self.http.headers["Authorization"] = f"Bearer {keys.split(',')[0]}"
         try:

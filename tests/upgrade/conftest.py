@@ -1,4 +1,4 @@
-"""The released version, taken from git history."""
+"""The released versions, taken from git history."""
 
 import io
 import subprocess
@@ -11,25 +11,30 @@ from tests.support.programs import require
 
 pytest.register_assert_rewrite("tests.upgrade.stories")
 
-RELEASED_COMMIT = "45164b9"
+RELEASED_COMMITS = {"0001": "45164b9", "0002": "b2888de"}  # by storage format
+
+
+@pytest.fixture(scope="session", params=RELEASED_COMMITS)
+def released_format(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
+def released(released_format, tmp_path_factory):
     """The variables that make a Python process import the released code in place of this checkout's."""
     folder = tmp_path_factory.mktemp("released")
-    command = [require("git"), "archive", RELEASED_COMMIT, "service", "migrations"]
+    command = [require("git"), "archive", RELEASED_COMMITS[released_format], "service", "migrations"]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     assert archive.returncode == 0, f"these tests need the whole git history: {archive.stderr.decode()}"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     # A process that serves this file runs the code beside it.
-    (folder / "service/polyarm/dashboard/commit.txt").write_text(RELEASED_COMMIT)
+    (folder / "service/polyarm/dashboard/commit.txt").write_text("released")
     return {"PYTHONPATH": str(folder / "service")}
 
 
 def runs_released_code(service):
-    return service.http.get("/static/commit.txt").text == RELEASED_COMMIT
+    return service.http.get("/static/commit.txt").text == "released"
 
 
 @pytest.fixture

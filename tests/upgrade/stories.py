@@ -1,10 +1,11 @@
-"""What the released version is made to store, and how each experiment must go on after the upgrade.
+"""What a released version is made to store, and how each experiment must go on after the upgrade.
 
-To cover something new, add a generator to `STORIES`. Up to its `yield` it talks to the released version, and
-from there on to this one. In between, the test checks that the upgrade kept all that can be read.
+To cover something new, add a generator to `stories_of`. Up to its `yield` it talks to the released version,
+and from there on to this one. In between, the test checks that the upgrade kept all that can be read.
 """
 
 from functools import partial
+from itertools import pairwise
 
 import pytest
 
@@ -18,8 +19,8 @@ RELEASED_POLICIES = ["epsilon_greedy", "ucb1", "thompson", "med"]
 class Experiment:
     """It sends only what the released version takes."""
 
-    def __init__(self, http, id):
-        self.http, self.id, self.path = http, id, f"/experiments/{id}"
+    def __init__(self, http, id, format):
+        self.http, self.id, self.path, self.format = http, id, f"/experiments/{id}", format
 
     def create(self, arms=("a", "b", "c"), reward=None, **fields):
         reward = {"window_seconds": DAY} | (reward or {})
@@ -159,7 +160,7 @@ def a_reused_id(experiment):
 
 
 def visitors_who_came_back(experiment):
-    """The arms are equal, but the released version lost `b`'s later buyers to the pinned arm."""
+    """The arms are equal, but format 0001 lost `b`'s later buyers to the pinned arm."""
     experiment.create(["a", "b"], policy={"name": "epsilon_greedy", "epsilon": 1})
     first = experiment.batch("select", [{"key": user} for user in range(1000)])
     buyers = [user for arm in "ab" for user in [u for u, d in enumerate(first) if d["arm"] == arm][::4]]
@@ -167,7 +168,7 @@ def visitors_who_came_back(experiment):
     experiment.batch("select", [{"key": user} for user in (*buyers, "new")])
     experiment.batch("reward", [{"key": user, "reward": 1} for user in buyers])
     experiment.close_windows()
-    assert experiment.send("GET", "/report")["winner"] == "a"
+    assert experiment.send("GET", "/report")["winner"] == ("a" if experiment.format == "0001" else None)
     yield
     report = experiment.send("GET", "/report")
     assert (report["winner"], [arm["value"] for arm in report["arms"]]) == (
@@ -190,7 +191,7 @@ def stock_lists_and_a_poor_season(experiment):
             {"decision_id": d["decision_id"], "reward": n % rates[d["arm"]] == 0} for n, d in enumerate(made)
         ]
         experiment.batch("reward", items)
-    assert experiment.send("GET", "/report")["winner"] is None
+    assert experiment.send("GET", "/report")["winner"] == (None if experiment.format == "0001" else "a")
     yield
     assert experiment.send("GET", "/report")["winner"] == "a"
     a, b, _ = experiment.send("GET")["arms"]
@@ -226,22 +227,112 @@ def a_life_of_its_own(experiment):
     assert_recount(http, experiment.id)
 
 
-STORIES = {
-    **{name: partial(every_outcome, {"name": name}) for name in RELEASED_POLICIES},
-    "half_life": partial(every_outcome, {"name": "med", "half_life_seconds": DAY, "min_probability": 0.05}),
-    **{
-        story.__name__: story
-        for story in (
-            keys,
-            a_pin,
-            history_and_changed_arms,
-            revenue,
-            ratings_without_a_default,
-            a_step_size,
-            a_reused_id,
-            visitors_who_came_back,
-            stock_lists_and_a_poor_season,
-            a_life_of_its_own,
+def play(experiment, rates, visits):
+    """Select for each visit, and reward one in so many of each arm's decisions, as `rates` says."""
+    made = experiment.batch("select", visits)
+    hits = [number % rates[decision["arm"]] == 0 for number, decision in enumerate(made)]
+    experiment.batch(
+        "reward",
+        [{"decision_id": d["decision_id"], "reward": hit} for d, hit in zip(made, hits, strict=True)],
+    )
+    return made
+
+
+def events_aliases_and_lists(experiment):
+    experiment.create(reward={"max": None, "default": 0, "cap": 30}, policy={"name": "med", "prove": True})
+    guest = experiment.select(key="guest")
+    experiment.reward(50, key="guest", event="order")
+    experiment.reward(-5, key="guest", event="refund")
+    experiment.http.post("/alias", json={"key": "guest", "as": "member"}).raise_for_status()
+    listed = experiment.send("POST", "/rank", key="reader", count=3)["decisions"]
+    revisions = experiment.send("GET", "/revisions")
+    (mirror := Mirror(experiment.http, experiment.id)).poll()
+    yield
+    assert experiment.send("GET", "/revisions") == revisions
+    assert experiment.select(key="member")["decision_id"] == guest["decision_id"]
+    assert experiment.reward(10, key="member", event="second")["total"] == 55
+    again = experiment.send("POST", "/rank", key="reader", count=3)["decisions"]
+    assert again == [decision | {"repeated": True} for decision in listed]
+    assert mirror.poll() == 1
+    experiment.recount()
+
+
+def a_report_with_retention_and_a_removed_arm(experiment):
+    experiment.create(policy={"name": "epsilon_greedy", "epsilon": 0.5}, reward={"window_seconds": 1})
+    rates = {"a": 2, "b": 5, "c": 10}
+    for _ in range(3):
+        play(experiment, rates, [{}] * 300)
+    experiment.send("PATCH", keep_seconds=1)
+    wait_until(lambda: experiment.send("GET", "/checkpoint")["decisions"] == 900, "retention")
+    experiment.send("PATCH", keep_seconds=None)
+    play(experiment, rates, [{}] * 600)
+    experiment.send("PATCH", "/arms/c", active=False)
+    experiment.send("DELETE", "/arms/c")
+    report, checkpoint = experiment.send("GET", "/report"), experiment.send("GET", "/checkpoint")
+    yield
+    experiment.recount()  # which waits for the rebuild
+    assert experiment.send("GET", "/checkpoint") == checkpoint
+    after = experiment.send("GET", "/report")
+    assert (after["winner"], after["gain"]) == ("a", pytest.approx(report["gain"]))
+    assert after["arms"] == [pytest.approx(arm) for arm in report["arms"]]
+    periods = experiment.send("GET", "/timeline")["periods"]
+    assert sum(arm["selections"] for period in periods for arm in period["arms"]) == 1500
+    assert all(
+        period["start"] < period["end"] < following["start"] for period, following in pairwise(periods)
+    )
+
+
+def a_context_model(experiment):
+    def chances():
+        previews = (
+            experiment.send("POST", "/preview", context={"device": name}) for name in ("ios", "android")
         )
-    },
-}
+        return [round(preview["arms"][0]["probability"], 2) for preview in previews]
+
+    experiment.create(["a", "b"], policy={"name": "epsilon_greedy", "epsilon": 0.5})
+    for _ in range(3):
+        play(experiment, {"a": 2, "b": 20}, [{"context": {"device": "ios"}}] * 200)
+        play(experiment, {"a": 20, "b": 2}, [{"context": {"device": "android"}}] * 200)
+    wait_until(lambda: chances() == [0.75, 0.25], "the model")
+    yield
+    assert chances() == [0.75, 0.25]
+    for _ in range(10):
+        play(experiment, {"a": 20, "b": 1}, [{"context": {"device": "ios"}}] * 500)
+    wait_until(lambda: chances()[0] == 0.25, "the next model")
+
+
+def an_end_to_come(experiment):
+    experiment.create(end={"after_decisions": 5})
+    experiment.select()
+    yield
+    experiment.batch("select", [{}] * 4)
+    wait_until(lambda: experiment.send("GET")["ended_at"], "the end")
+
+
+def stories_of(format):
+    """By name, those that the version with this storage format can begin."""
+    stories = [
+        keys,
+        a_pin,
+        history_and_changed_arms,
+        revenue,
+        ratings_without_a_default,
+        a_step_size,
+        a_reused_id,
+        visitors_who_came_back,
+        stock_lists_and_a_poor_season,
+        a_life_of_its_own,
+    ]
+    if format >= "0002":
+        stories += [
+            events_aliases_and_lists,
+            a_report_with_retention_and_a_removed_arm,
+            a_context_model,
+            an_end_to_come,
+        ]
+    half_life = {"name": "med", "half_life_seconds": DAY, "min_probability": 0.05}
+    return {
+        **{name: partial(every_outcome, {"name": name}) for name in RELEASED_POLICIES},
+        "half_life": partial(every_outcome, half_life),
+        **{story.__name__: story for story in stories},
+    }

@@ -10,6 +10,7 @@ import subprocess
 import psutil
 import pytest
 
+from polyarm.storage.tables import REVISION
 from tests.api.driver import Experiment, greedy
 from tests.support.programs import python_starting_with, wait_until
 from tests.support.service import POLYARM, clean_environment
@@ -23,7 +24,7 @@ op.drop_table = lambda name: os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-def test_a_long_log_is_upgraded_through_two_kills(database_url, start_released, tmp_path):
+def test_a_long_log_is_upgraded_through_two_kills(database_url, released_format, start_released, tmp_path):
     service = start_released(database_url)
     experiment = Experiment.create(service.http, policy=greedy(1))
     for start in range(0, DECISIONS, 1000):
@@ -37,7 +38,7 @@ def test_a_long_log_is_upgraded_through_two_kills(database_url, start_released, 
     environment = clean_environment(database_url=database_url) | python_starting_with(DIE_MIDWAY, tmp_path)
     killed = subprocess.run([*POLYARM, "migrate"], env=environment, capture_output=True, text=True)
     assert killed.returncode == -9
-    assert "from format 0001 to 0002" in killed.stdout
+    assert f"from format {released_format} to {REVISION}" in killed.stdout
     service.start()  # it is still the released version's
     assert experiment.read()["arms"] == before[0]
     service.stop()
@@ -62,7 +63,8 @@ def test_a_long_log_is_upgraded_through_two_kills(database_url, start_released, 
 
     wait_until(finished, "the recount", seconds=DECISIONS / 1000)
     assert max(memory) < 200e6
-    assert experiment.read()["arms"] == [arm | {"features": None} for arm in before[0]]
+    added = [{"features": None, "id": number} for number in range(2)]
+    assert experiment.read()["arms"] == [arm | new for arm, new in zip(before[0], added, strict=True)]
     report = experiment.read("/report")
     assert report["winner"] == before[1]["winner"] == "b"
     assert [arm["value"] for arm in report["arms"]] == pytest.approx(

@@ -1,11 +1,11 @@
-"""A database that the released version filled is whole and usable after the upgrade."""
+"""A database that a released version filled is whole and usable after the upgrade."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.recount import read_log
-from tests.upgrade.stories import STORIES, Experiment
+from tests.upgrade.stories import Experiment, stories_of
 
 
 def facts(http, id):
@@ -13,6 +13,7 @@ def facts(http, id):
     experiment = http.get(f"/experiments/{id}").raise_for_status().json()
     periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
     report = http.get(f"/experiments/{id}/report").raise_for_status().json()
+    experiment.pop("expected_reward", None)
     for position, arm in enumerate(experiment["arms"]):
         del arm["estimate"], arm["probability"]
         arm["timeline"] = {
@@ -36,10 +37,12 @@ def assert_kept(old, new, place):
         assert new == (pytest.approx(old, rel=1e-12) if place.endswith(".q") else old), place
 
 
-def test_everything_is_kept_and_goes_on(database_url, start_released, upgrade):
+def test_everything_is_kept_and_goes_on(database_url, released_format, start_released, upgrade):
     service = start_released(database_url)
     http = service.http
-    stories = [story(Experiment(http, id)) for id, story in STORIES.items()]
+    stories = [
+        story(Experiment(http, id, released_format)) for id, story in stories_of(released_format).items()
+    ]
 
     def everything():
         page = http.get("/experiments").raise_for_status().json()
@@ -48,7 +51,7 @@ def test_everything_is_kept_and_goes_on(database_url, start_released, upgrade):
     with ThreadPoolExecutor(len(stories)) as pool:  # so that they wait for their windows together
         list(pool.map(next, stories))
         before = everything()
-        assert {experiment["id"] for experiment in before} == STORIES.keys()
+        assert {experiment["id"] for experiment in before} == stories_of(released_format).keys()
         outcomes = {entry["outcome"] for experiment in before for entry in experiment["log"]}
         assert outcomes == {"pending", "rewarded", "defaulted", "expired"}
 

@@ -54,7 +54,7 @@ def migrate(database: DatabaseUrl = None) -> None:
     with closing(Database(read_settings().database_url)) as opened:
         runner.migrate(opened, typer.echo)
         with opened.reading() as session:
-            recounts = len(catalog.being_recounted(session))
+            recounts = len(catalog.rebuilds(session))
     typer.echo(f"{opened.name} is up to date.")
     if recounts:
         typer.echo(f"The service will recount the logs of {recounts:,} experiments while it serves.")

@@ -1,4 +1,4 @@
-"""A decision's reward is the sum of its events, each of which has a name. So is its credit."""
+"""A decision's reward is the sum of its events, such as orders and refunds, each of which has a name."""
 
 from decimal import Decimal
 from typing import TypeAlias
@@ -9,24 +9,25 @@ from polyarm.storage.rows import DecisionRow
 
 Events: TypeAlias = dict[str, float]
 
-UNNAMED = ""
+UNNAMED = ""  # the name of a reward that was sent without one
 
 
 def events_of(decision: DecisionRow) -> Events:
+    """The events that were reported for this decision."""
     if decision.events is not None:
         return dict(from_json(decision.events))
-    return (
-        {UNNAMED: decision.reward} if decision.outcome == "rewarded" and decision.reward is not None else {}
-    )
+    if decision.outcome == "rewarded" and decision.reward is not None:
+        return {UNNAMED: decision.reward}
+    return {}
 
 
-def credit_of(decision: DecisionRow) -> Events:
-    """Its own events, and those of its visitor's that count for it too."""
+def credited_events_of(decision: DecisionRow) -> Events:
+    """The decision's own events, and those of its visitor's other decisions that count for it too."""
     return events_of(decision) if decision.credit is None else dict(from_json(decision.credit))
 
 
 def total(events: Events) -> float:
-    """Added as the decimals that were sent, so that refunds of 0.1 and 0.2 take 0.3 to exactly 0."""
+    """Add events up as the decimals that were sent, so that refunds of 0.1 and 0.2 take 0.3 to exactly 0."""
     if len(events) == 1:
         [only] = events.values()
         return only

@@ -1,99 +1,118 @@
-"""What a decision was chosen from, as one number. Decisions with the same number met like visitors.
+"""What a decision was chosen from. Decisions with the same offer met the same kind of visitor.
 
-A set of arms is a bit for each, or a hash if they are too many, and their count.
-An arm that had no rival is its own number, with flags that say why.
-A lower position of a ranked list has the choices of the first, and a step more for each arm above it.
-All are below 2 ** 53, and so exact as floats.
+An offer is stored as one integer, its code, and only this module knows how that is made up.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
 from hashlib import blake2b
+from typing import Any
 
-from polyarm.stats.arrays import Flags, Index
-from polyarm.stats.cells import MIXED, POSITION_STEP
-from polyarm.stats.draw import seeded_uniform
-from polyarm.storage.rows import DecisionRow
+import numpy as np
 
-# Past so many sets in a period, decisions are compared in pairs of arms, if there are few enough arms.
-SETS_PER_PERIOD, MOST_ARMS_IN_PAIRS = 32, 60
-
-# Flags for an arm that had no rival. A stand-in is for a returning visitor, and teaches nothing of its arm.
-ALONE, PINNED, STAND_IN, FIRST_SET = 1 << 32, 1 << 33, 1 << 34, 1 << 35
-FIRST_PAIR, _ARM_BITS = 1 << 44, 21
-SIZES = 1 << 10  # a set modulo this is how many arms it has
-_SET_BITS = 32
-_NO_SEED = 1 << 64  # that an experiment can have, so pairs are independent of its draws
+from polyarm.stats.arrays import Index
+from polyarm.stats.cells import UNKNOWN_OFFER
 
 
-def of_set(arms: tuple[int, ...]) -> int:
-    if max(arms, default=0) < _SET_BITS:
-        members = sum(1 << arm for arm in arms)
+class Reason(Enum):
+    """Why a decision got its arm."""
+
+    DRAWN = auto()  # it was drawn among a set of arms
+    PAIRED = auto()  # likewise, but it counts as a draw between two of them; see open_period.py
+    UNKNOWN = auto()  # the set is not recorded, or the decision is a reward that had no select
+    ONLY_ARM = auto()  # no other arm was eligible
+    PINNED = auto()
+
+
+# A code is a flag for the reason, plus the arms, plus a step for each position below the first. All codes are
+# below 2 ** 53, and so exact as floats.
+_ONLY_ARM, _PINNED, _SUBSTITUTE, _DRAWN = 1 << 32, 1 << 33, 1 << 34, 1 << 35
+_PAIRED, _POSITION_STEP = 1 << 44, 1 << 45
+_SIZES = 1 << 10  # a set's arms are times this, and its size is added
+_LISTED_ARMS = 32  # a set has a bit for each arm if all are numbered below this; otherwise it has a hash
+_ANCHOR_SHIFT = 21
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """The arms, the position and the reason. A lower position of a list has the arms of the first."""
+
+    code: int
+    reason: Reason
+    position: int  # in a ranked list, from 1; a select's is 1
+    size: int | None  # how many arms it was drawn among, if the code tells
+    anchor: int | None  # the arm of a pair that was named before the draw
+    had_rivals: bool
+    # A substitute is shown, with no rival, to a visitor who came back and cannot have their own arm. Its
+    # rewards are credited to that arm, and teach nothing about the substitute.
+    is_substitute: bool
+
+    @staticmethod
+    def drawn_among(arms: tuple[int, ...]) -> "Offer":
+        if max(arms, default=0) < _LISTED_ARMS:
+            members = sum(1 << arm for arm in arms)
+        else:
+            digest = blake2b(repr(arms).encode(), digest_size=4).digest()
+            members = 1 << _LISTED_ARMS | int.from_bytes(digest)
+        return decode(_DRAWN + members * _SIZES + len(arms))
+
+    @staticmethod
+    def pair(anchor: int, other: int) -> "Offer":
+        return decode(_PAIRED + (anchor << _ANCHOR_SHIFT) + other)
+
+    @staticmethod
+    def only(arm: int) -> "Offer":
+        return decode(_ONLY_ARM + arm)
+
+    @staticmethod
+    def pinned(arm: int) -> "Offer":
+        return decode(_PINNED + arm)
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.reason is Reason.PINNED and not self.had_rivals
+
+    def at(self, position: int) -> "Offer":
+        """The same arms, at another position of the list."""
+        return decode(self.code % _POSITION_STEP + (position - 1) * _POSITION_STEP)
+
+    def without_arms(self) -> "Offer":
+        return UNKNOWN.at(self.position)
+
+    def as_substitute(self) -> "Offer":
+        return decode(self.code | _SUBSTITUTE)
+
+    def includes(self, arm: int) -> bool | None:
+        """Whether the arm was one of those drawn among, or None if the code does not tell."""
+        members = (self.code % _POSITION_STEP - _DRAWN) // _SIZES
+        if self.reason is not Reason.DRAWN or members >> _LISTED_ARMS:
+            return None
+        return bool(members >> arm & 1)
+
+
+@lru_cache(maxsize=16_384)
+def decode(code: int) -> Offer:
+    above, first = divmod(code, _POSITION_STEP)
+    size = anchor = None
+    if first >= _PAIRED:
+        reason, anchor = Reason.PAIRED, (first - _PAIRED) >> _ANCHOR_SHIFT
+    elif first >= _DRAWN:
+        reason, size = Reason.DRAWN, first % _SIZES
+    elif first == UNKNOWN_OFFER:
+        reason = Reason.UNKNOWN
     else:
-        members = 1 << _SET_BITS | int.from_bytes(blake2b(repr(arms).encode(), digest_size=4).digest())
-    return FIRST_SET + members * SIZES + len(arms)
+        reason = Reason.PINNED if first & _PINNED else Reason.ONLY_ARM
+    had_rivals = above > 0 or reason not in (Reason.PINNED, Reason.ONLY_ARM)  # lower positions are all drawn
+    is_substitute = not had_rivals and bool(first & _SUBSTITUTE)
+    return Offer(code, reason, above + 1, size, anchor, had_rivals, is_substitute)
 
 
-def membership(choices: Index, arm: int) -> tuple[Flags, Flags]:
-    """Whether each is a set that tells its arms, and whether it tells of this one."""
-    members = (choices - FIRST_SET) // SIZES
-    tells = (members >= 0) & (members < 1 << _SET_BITS)
-    return tells, tells & (members >> min(arm, _SET_BITS) & 1 > 0)
+UNKNOWN = decode(UNKNOWN_OFFER)
 
 
-def were_drawn(choices: Index) -> Flags:
-    """Whether each had rivals, in whichever position."""
-    return (choices < ALONE) | (choices >= FIRST_SET)
-
-
-def below(first: int | None, position: int) -> int:
-    """Of a lower position in a list whose first has these choices."""
-    return (first if first and first < FIRST_PAIR else MIXED) + (position - 1) * POSITION_STEP
-
-
-def of_pair(arms: tuple[int, ...], drawn: int, anchor: int, number: int) -> int:
-    """Count a decision as one between its arm and the anchor, an arm of the set that was named beforehand.
-
-    If the anchor itself was drawn, it is paired with another at random, and `weight` makes up for that. So
-    both arms of a pair stand for the same visitors: those who were offered both, with that anchor.
-    """
-    others = [arm for arm in arms if arm != anchor]
-    other = others[int(seeded_uniform(_NO_SEED, number) * len(others))] if drawn == anchor else drawn
-    return FIRST_PAIR + (anchor << _ARM_BITS) + other
-
-
-def weight(decision: DecisionRow) -> float:
-    """For how many visitors the decision stands in the report, which is none if it compares nothing."""
-    choices = decision.choices or MIXED
-    if not FIRST_SET <= choices < POSITION_STEP or not decision.probability:
-        return 0.0
-    if choices >= FIRST_PAIR and (choices - FIRST_PAIR) >> _ARM_BITS == decision.arm:
-        return (decision.eligible or "").count(",") / decision.probability
-    return 1 / decision.probability
-
-
-def tilt(decision: DecisionRow) -> float:
-    """Against an even split, or 0 if it has no part in the gain. A lower position depends on those above."""
-    choices = decision.choices or MIXED
-    if ALONE <= choices < FIRST_SET or choices >= POSITION_STEP or not decision.probability:
-        return 0.0
-    arms = decision.eligible.count(",") + 1 if decision.eligible else choices % SIZES
-    # A row of format 0001 does not tell how many arms it was drawn among until a recount has seen it.
-    return 1 - 1 / (arms * decision.probability) if arms else 0.0
-
-
-def had_no_rival(choices: int | None) -> bool:
-    return ALONE <= (choices or MIXED) < FIRST_SET
-
-
-def is_pinned(choices: int | None) -> bool:
-    return had_no_rival(choices) and bool((choices or MIXED) & PINNED)
-
-
-def is_stand_in(choices: int | None) -> bool:
-    return STAND_IN <= (choices or MIXED) < FIRST_SET
-
-
-def admit(choices: int, seen: str, *, restricted: bool) -> tuple[int, str]:
-    """What a decision counts under in a period that has `seen` some sets, and the sets that it then has."""
-    if not FIRST_SET <= choices < POSITION_STEP or (entry := f"<{choices:x}>") in seen:
-        return choices, seen
-    return (choices, seen + entry) if seen.count("<") < SETS_PER_PERIOD or not restricted else (MIXED, seen)
+def for_each(codes: Index, ask: Callable[[Offer], Any], dtype: type = int) -> np.ndarray:
+    """Ask something of the offer of each code in an array."""
+    distinct, which = np.unique(codes, return_inverse=True)
+    return np.array([ask(decode(code)) for code in distinct.tolist()], dtype)[which]

@@ -1,100 +1,103 @@
-"""Working out an experiment's statistics and sums afresh from its log, a chunk at a time.
+"""Counting an experiment's log afresh, a chunk at a time.
 
-That follows a changed cap, a reward that was wildly wrong, and an upgrade. The new edition is built beside
-the one in use, and both follow the traffic until it takes over, so a crash at any point loses nothing.
+A rebuild counts into a new generation beside the live one. A change to a decision that it has been past goes
+into both, so the new one is exact when it takes over, and a crash at any point loses nothing.
 """
 
 import math
 
-from pydantic_core import from_json
-
-from polyarm.counting import offer as choices
-from polyarm.counting.events import UNNAMED, events_of
-from polyarm.counting.state import Recount
-from polyarm.counting.unit_of_work import Books, Ledger
-from polyarm.serving import returning
-from polyarm.serving.decision_cache import Recalled
+from polyarm.counting.aggregates import Aggregates
+from polyarm.counting.contribution import contribution_of
+from polyarm.counting.periods import Periods
+from polyarm.counting.state import ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.cells import MIXED
+from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements, sums
 from polyarm.storage.rows import DecisionRow
-from polyarm.storage.session import Session
+from polyarm.storage.statements import Changes
+
+_COMPARED = ("n", "q", "selections", "pending", "weight", "mean", "spread", "awaited", "as_of")
 
 
-def advance(session: Session, ledger: Ledger, progress: Recount, chunk: int) -> None:
-    serial, recalled, ledger.changed = ledger.state.row.serial, Recalled(ledger), True
-    if progress.through < (trimmed := ledger.state.life.trimmed):
-        _start_from_checkpoint(session, ledger, progress)
-        progress.through = trimmed
-    span = (serial, progress.through, progress.through + chunk)
-    decisions = statements.load_decisions(session, statements.BETWEEN, [span])
-    old = [decision for decision in decisions if decision.choices is None]
-    last_arms = sums.last_arms(session, serial, {decision.period for decision in old})
-    keys = {(serial, decision.key) for decision in old if decision.key is not None}
-    # The chunk's own rows come first, so that one which is loaded twice is held as it is counted.
-    for decision in (*old, *statements.load_decisions(session, statements.BY_KEY, sorted(keys))):
-        recalled.learn(decision)
+def counted_through(state: ExperimentState) -> int:
+    """The number of the last decision that the rebuild under way has counted, or has in its checkpoint."""
+    assert state.rebuild
+    return state.rebuild.through or state.retention.trimmed
+
+
+def advance(unit: UnitOfWork, chunk: int) -> bool:
+    """Count the next `chunk` decisions. After the last, put the new generation in use and return True."""
+    session, state, progress = unit.session, unit.state, unit.state.rebuild
+    assert progress
+    unit.save()  # the log is read below, so it must be up to date
+    if progress.through is None:
+        state.rebuilt = _checkpoint(unit, progress.generation)
+        state.rebuilt.changed_arms.update(state.arms)
+        sums.copy_checkpoint(session, state.row.serial, progress.generation)
+
+    assert state.rebuilt
+    after = counted_through(state)
+    progress.through = min(after + chunk, state.row.decisions)
+    decisions = statements.decisions_between(session, state.row.serial, after, progress.through)
+    _count_into(state.rebuilt, unit, decisions)
+    if is_finished := progress.through == state.row.decisions:
+        _take_over(unit, state.rebuilt)
+    return is_finished
+
+
+def drop_replaced(unit: UnitOfWork, chunk: int | None) -> bool:
+    """Remove some of the generations before the live one, and say whether that was all."""
+    row = unit.state.row
+    return sums.drop_generations(unit.session, row.serial, 0, row.generation - 1, chunk)
+
+
+def add_to_checkpoint(unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
+    """Count decisions that are leaving the log into the generation that rebuilds start from."""
+    checkpoint, changes = _checkpoint(unit, sums.CHECKPOINT), Changes()
+    _count_into(checkpoint, unit, decisions)
+    checkpoint.move_changes_to(changes, unit.state.row.serial)
+    changes.save(unit.session)
+
+
+def _checkpoint(unit: UnitOfWork, generation: int) -> Aggregates:
+    """The arms' statistics over their histories and the decisions that have left the log."""
+    state = unit.state
+    aggregates = Aggregates(generation, sums.checkpoint_stats(unit.session, state.row.serial), state.rules)
+    state.add_missing_arms(aggregates)
+    return aggregates
+
+
+def _count_into(aggregates: Aggregates, unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
+    """Count decisions, as they stand now, into a generation that does not have them yet."""
+    state = unit.state
     for decision in decisions:
-        if decision.choices is None:
-            progress.last_arm = max(progress.last_arm, last_arms.get(decision.period, 0))
-            _complete(recalled, progress, decision)
-        ledger.recount(decision)
+        aggregates.mean_delay = state.live.mean_delay  # what is known now, and not what was at the time
+        aggregates.apply(decision, None, contribution_of(decision, state.rules), state.rules)
+    aggregates.unsaved_sums = Periods.load(unit.session, state).compact(aggregates.unsaved_sums)
 
 
-def _start_from_checkpoint(session: Session, ledger: Ledger, progress: Recount) -> None:
-    serial = ledger.state.row.serial
-    assert ledger.draft
-    ledger.draft.changed |= (stats := sums.checkpoint_stats(session, serial))
-    ledger.draft.stats |= stats
-    sums.copy_checkpoint(session, serial, progress.edition)
+def _take_over(unit: UnitOfWork, rebuilt: Aggregates) -> None:
+    state = unit.state
+    for arm, old in state.live.stats.items():
+        rebuilt.stats[arm] = _reconciled(old, rebuilt.stats[arm], state.rules)
+    rebuilt.changed_arms.update(rebuilt.stats)
+    state.live, state.rebuilt, state.rebuild = rebuilt, None, None
+    state.row.generation = rebuilt.generation
+    state.define(state.definition)
+    unit.analyse_soon()
+    unit.jobs_may_be_due = True
 
 
-def finish(ledger: Ledger, progress: Recount) -> None:
-    """Put the new edition in use. All that has changed in the old one must have been saved."""
-    state, row, ledger.changed = ledger.state, ledger.state.row, True
-    rules = state.rules
-    for arm, old in state.stats.items():
-        new = state.draft[arm]
-        if rules.step_size:  # q follows the order in which rewards came, and a recount goes by the log's
-            new.q = old.q
-            new.mean = new.mean if rules.half_life or rules.cap < math.inf else old.q
-        new.offered = old.offered
-        state.draft[arm] = old if _agree(old, new) else new
-    state.stats, state.draft, state.recount = state.draft, {}, None
-    ledger.books, ledger.draft = Books(state.stats), None
-    ledger.books.changed |= state.stats
-    row.edition, row.analyse_after, row.analyse_at = progress.edition, 0, ledger.now
-
-
-def _agree(old: ArmStats[float], new: ArmStats[float]) -> bool:
-    """Whether they differ by no more than the order of adding would explain."""
-    names = ("n", "q", "selections", "pending", "weight", "mean", "spread", "waiting")
-    return all(math.isclose(getattr(old, name), getattr(new, name), rel_tol=1e-11) for name in names)
-
-
-def _complete(recalled: Recalled, progress: Recount, decision: DecisionRow) -> None:
-    """Fill in what a row of format 0001 lacks, as it would have been when the decision was made."""
-    ledger, state = recalled.ledger, recalled.ledger.state
-    ledger.decisions[decision.number] = decision
-    if decision.probability is None:
-        decision.choices = MIXED
-        return
-    if decision.period != progress.period:
-        progress.period, progress.period_choices = decision.period, ""
-    # Arms are numbered as they are added, so the highest seen so far tells which there were.
-    arms = tuple(from_json(decision.eligible) if decision.eligible else range(progress.last_arm + 1))
-    pinned = state.definition.pinned_arm is not None and arms == state.candidates
-    among = state.choices_among(arms, pinned=pinned)
-    earlier = [other for other in recalled.held_by(decision.key) if other.number < decision.number]
-    decision.credits_to = decision.credits_to or returning.credited(state, earlier, arms)
-    among = returning.as_counted(among, decision.credits_to)
-    among, seen = choices.admit(among, progress.period_choices, restricted=decision.eligible is not None)
-    if seen is not progress.period_choices:
-        progress.period_choices = seen
-        ledger.offer(arms, decision.number)
-    decision.choices = ledger.as_pair(arms, decision.arm, decision.number) if among == MIXED else among
-    if not choices.had_no_rival(among):
-        ledger.offer([decision.arm], decision.number)
-        state.row.divergence += choices.tilt(decision) ** 2  # the other arms' chances were not logged
-    if (value := events_of(decision).get(UNNAMED)) is not None:
-        returning.pass_on(recalled, decision, UNNAMED, value, replace=True)
+def _reconciled(old: ArmStats[float], new: ArmStats[float], rules: CountingRules) -> ArmStats[float]:
+    """An arm's rebuilt statistics, with what only the live ones know."""
+    new.last_offered = old.last_offered
+    if rules.step_size:  # q then follows the order in which rewards came, and a rebuild goes by the log's
+        new.q = old.q
+        if not rules.half_life and rules.cap == math.inf:
+            new.mean = old.q
+    if all(math.isclose(getattr(old, name), getattr(new, name), rel_tol=1e-11) for name in _COMPARED):
+        # They differ only by the order of adding. A rebuild that finds nothing should move no digit.
+        old.delays, old.total_delay = new.delays, new.total_delay
+        return old
+    return new

@@ -9,59 +9,63 @@ import numpy as np
 from pydantic import BaseModel
 
 from polyarm.clock import SECOND
-from polyarm.counting import offer as choices
+from polyarm.counting.aggregates import Aggregates
+from polyarm.counting.offer import Offer
 from polyarm.errors import ApiError
 from polyarm.outages import log_now_and_then
 from polyarm.schemas.experiments import Definition, History, rules_of
 from polyarm.stats import analysis
 from polyarm.stats.arm_stats import ArmStats, new_stats
-from polyarm.stats.drift import Correction
+from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements
 from polyarm.storage.rows import ArmRow
+from polyarm.storage.session import Session
 
-# Packing an arm's statistics takes a fraction of the time that NumPy needs to assign a row.
-_TABLE_ROW = Struct(f"{len(ArmStats.__slots__)}d")
-_values = attrgetter(*Correction.__slots__)
+# Packing an arm's statistics into bytes takes a fraction of the time that NumPy needs to assign a row.
+_PACKED_ARM = Struct(f"{len(ArmStats.__slots__)}d")
+_adjustment_values = attrgetter(*DriftAdjustment.__slots__)
 _NO_HISTORY = History(n=0, q=0)
-_NO_CORRECTION = Correction(0.0, 0.0, 0.0, 0.0)
+_NO_ADJUSTMENT = DriftAdjustment(0.0, 0.0, 0.0, 0.0)
 
 
-class Analysed(BaseModel):
-    """The result of an analysis, as it is stored."""
+class StoredAnalysis(BaseModel):
+    """The result of an experiment's latest analysis, by arm."""
 
-    as_of: float
-    corrections: dict[int, Correction[float]]
+    as_of: float  # in seconds
+    adjustments: dict[int, DriftAdjustment[float]]
     beaten: set[int]
 
 
-class Recount(BaseModel):
-    """How far a recount has come."""
-
-    edition: int
-    through: int = 0  # the last decision that it has counted
-    # Only for rows of format 0001, which do not say what they were chosen from.
-    period: int = 0
-    period_choices: str = ""
-    last_arm: int = 0
+class RebuildProgress(BaseModel):
+    generation: int  # the one that is being built
+    through: int | None = None  # the last decision that it has counted; None until it has the checkpoint
+    live_is_wrong: bool  # whether the generation in use is unfit to report on meanwhile
 
 
-class State:
+class ExperimentState:
     """A copy of what is stored about an experiment, good while the stored version is `row.version`.
 
-    Arms go by their numbers, and have a column in arrays.
+    An arm goes by its number, which never changes. In arrays it has a column, which does.
     """
 
     def __init__(self, stored: statements.StoredExperiment, definition: Definition) -> None:
         self.row = row = stored.row
+        self.saved_row = statements.experiment_values(row)  # to tell whether the row has changed
         self.created_at = stored.created_at
-        self.life = stored.life
-        self.next_arm = stored.next_arm
+        self.ended_at = stored.ended_at
+        self.retention = stored.retention
         self.arms = stored.arms
-        self.stats = stored.stats[row.edition]
-        self.analysed = Analysed.model_validate_json(stored.analysis) if stored.analysis else None
-        self.recount = Recount.model_validate_json(row.recount) if row.recount else None
-        self.draft = stored.stats[self.recount.edition] if self.recount else {}
+        self.next_arm = stored.next_arm
+        self.period_offers = set(map(int, row.period_offers.split()))
+        self.analysis = StoredAnalysis.model_validate_json(stored.analysis) if stored.analysis else None
+        self.rebuild = RebuildProgress.model_validate_json(row.rebuild) if row.rebuild else None
+
+        rules = rules_of(definition.policy, definition.reward)
+        self.live = Aggregates(row.generation, stored.stats[row.generation], rules)
+        self.rebuilt: Aggregates | None = None  # the generation that a rebuild is building
+        if self.rebuild:
+            self.rebuilt = Aggregates(self.rebuild.generation, stored.stats[self.rebuild.generation], rules)
         self.define(definition)
 
     def define(self, definition: Definition) -> None:
@@ -69,77 +73,65 @@ class State:
         self.definition = definition
         self.rules = rules_of(definition.policy, definition.reward)
         self.window = round(self.rules.window * SECOND)
-        self.mean_delay = self.rules.mean_delay(self.row.total_delay, self.row.rewards)
         self.seeks_verdict = definition.policy.seeks_verdict
+        self.live.find_mean_delay(self.rules)
+        if self.rebuilt:
+            self.add_missing_arms(self.rebuilt)
+
         self.numbers = {arm.name: number for number, arm in self.arms.items()}
-        self.has_payloads = any(arm.has_payload for arm in self.arms.values())
         self.columns = {number: column for column, number in enumerate(self.arms)}
+        self.has_payloads = any(arm.has_payload for arm in self.arms.values())
         self.active = tuple(number for number, arm in self.arms.items() if arm.active)
+        # The arms, and the offer, of a select without `eligible`.
         pinned = definition.pinned_arm
         self.candidates = self.active if pinned is None else (self.number_of(pinned),)
-        self.usual_choices = self.choices_among(self.candidates, pinned=pinned is not None)
-        # Experiments of one kind differ only in their statistics, so one call can weigh them all.
+        self.usual_offer = self.offer_of(self.candidates, pinned=pinned is not None)
+
+        # Experiments with the same shape differ only in their statistics, so their arrays can be stacked.
         columns = [self.columns[arm] for arm in self.candidates]
         policy = definition.policy.model_dump_json()
-        self.kind = repr((policy, self.rules, len(self.arms), columns, bool(self.analysed)))
-        self.table = bytearray(len(self.arms) * _TABLE_ROW.size)
-        self.refresh(self.arms)
-        if analysed := self.analysed:
-            rows = (
-                (*_values(analysed.corrections.get(arm, _NO_CORRECTION)), arm in analysed.beaten)
-                for arm in self.arms
-            )
-            self.findings = np.array([(analysed.as_of, *row) for row in rows]).T
-        if self.recount:
-            self.draft |= {
-                arm: starting_stats(self.arms[arm], self.rules)
-                for arm in self.arms.keys() - self.draft.keys()
-            }
+        self.shape = repr((policy, self.rules, len(self.arms), columns, bool(self.analysis)))
+        self.packed_stats = bytearray(len(self.arms) * _PACKED_ARM.size)
+        self.pack_stats(self.arms)
+        if found := self.analysis:
+            rows = []
+            for arm in self.arms:
+                adjustment = found.adjustments.get(arm, _NO_ADJUSTMENT)
+                rows.append((found.as_of, *_adjustment_values(adjustment), arm in found.beaten))
+            self.packed_analysis = np.array(rows).T
 
-    def refresh(self, arms: Iterable[int]) -> None:
-        """Copy changed statistics into the table that probabilities are computed from."""
+    def pack_stats(self, arms: Iterable[int]) -> None:
+        """Copy these arms' live statistics into the bytes that probabilities are computed from."""
+        stats = self.live.stats
         for arm in arms:
-            place = self.columns[arm] * _TABLE_ROW.size
-            _TABLE_ROW.pack_into(self.table, place, *statements.stats_values(self.stats[arm]))
+            place = self.columns[arm] * _PACKED_ARM.size
+            _PACKED_ARM.pack_into(self.packed_stats, place, *statements.stats_values(stats[arm]))
 
-    def choices_among(self, arms: tuple[int, ...], *, pinned: bool = False) -> int:
+    def add_missing_arms(self, aggregates: Aggregates) -> None:
+        """Give a generation the starting statistics of each arm that it has counted nothing for."""
+        for number, arm in self.arms.items():
+            if number not in aggregates.stats:
+                aggregates.stats[number] = starting_stats(arm, self.rules)
+
+    def offer_of(self, arms: tuple[int, ...], *, pinned: bool = False) -> Offer:
         if pinned:
-            return choices.PINNED + arms[0]
-        return choices.ALONE + arms[0] if len(arms) == 1 < self.next_arm else choices.of_set(arms)
-
-    @property
-    def analysis_is_due(self) -> bool:
-        row = self.row
-        enough = self.seeks_verdict or row.decisions >= analysis.FEWEST_DECISIONS
-        return row.changes >= row.analyse_after and enough and not self.recount
-
-    @property
-    def is_worth_analysing(self) -> bool:
-        return bool(self.analysed) or 2 * self.row.decisions > analysis.FIRST_WHEN_STEADY
-
-    def analysis_gap(self, *, eventful: bool) -> int:
-        return int(analysis.next_gap(self.row.changes, len(self.arms), eventful=eventful))
-
-    def estimate(self, arm: int, now: int) -> float:
-        """A tried arm's, without the cost of weighing them all."""
-        stats, rules, seconds = self.stats[arm], self.rules, max(now, self.row.last_event_at) / SECOND
-        overdue = stats.overdue(rules, seconds, self.mean_delay)
-        estimate = stats.average(rules, overdue)
-        if self.analysed and (correction := self.analysed.corrections.get(arm)):
-            estimate -= correction.bias(stats, rules, overdue, seconds, self.analysed.as_of)
-        return self.shown(estimate)
-
-    def shown(self, estimate: float) -> float:
-        """A correction can take an estimate out of the range. The policy needs that, but people do not."""
-        rules = self.rules
-        if self.analysed and estimate != rules.initial_value:
-            return rules.low if estimate < rules.low else min(estimate, rules.max_credit)
-        return estimate
+            return Offer.pinned(arms[0])
+        has_had_other_arms = self.next_arm > 1
+        return Offer.only(arms[0]) if len(arms) == 1 and has_had_other_arms else Offer.drawn_among(arms)
 
     def number_of(self, name: str) -> int:
         if name not in self.numbers:
             raise ApiError("unknown_arm", f"The experiment {self.row.id!r} has no arm named {name!r}.")
         return self.numbers[name]
+
+    def analysis_gap(self, *, in_use: bool) -> int:
+        """How many changes there should be from one analysis to the next."""
+        return analysis.next_gap(self.row.changes - self.row.changes_at_edit, len(self.arms), in_use=in_use)
+
+    @property
+    def is_unfit_to_report(self) -> bool:
+        """Whether the live statistics are known to be wrong, until a rebuild has replaced them."""
+        return self.rebuild is not None and self.rebuild.live_is_wrong
 
 
 def history_of(arm: ArmRow) -> History:
@@ -151,10 +143,20 @@ def starting_stats(arm: ArmRow, rules: CountingRules) -> ArmStats[float]:
     return new_stats(rules, arm.added_at / SECOND, history.n, history.q, history.std or 0.0)
 
 
-def state_of(stored: statements.StoredExperiment) -> State | ApiError:
-    """The refusal is returned, not raised: the experiments that were loaded with it are not at fault."""
+def find_state(session: Session, id: str) -> ExperimentState:
+    """Read one experiment, without locking it."""
+    for _, serial, _ in statements.find_experiments(session, statements.FIND, [id]):
+        [stored] = statements.load_experiments(session, [serial])
+        if isinstance(state := state_of(stored), ApiError):
+            raise state
+        return state
+    raise no_such_experiment(id)
+
+
+def state_of(stored: statements.StoredExperiment) -> ExperimentState | ApiError:
+    """A refusal is returned and not raised, so that the experiments loaded with this one go on."""
     try:
-        return State(stored, Definition.model_validate_json(stored.definition))
+        return ExperimentState(stored, Definition.model_validate_json(stored.definition))
     except (ValueError, ApiError) as error:
         return unreadable(stored.row.id, error)
 

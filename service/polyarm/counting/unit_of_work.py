@@ -1,277 +1,212 @@
-"""The bookkeeping of one experiment in one transaction.
+"""The changes that one transaction makes to one experiment, which it has locked.
 
-Whatever happens to a decision is entered here, and reaches the log, the arm's statistics and the period's
-sums together.
+Whatever happens to a decision happens here, and reaches the log and the statistics together: the row is
+changed, and `_count` replaces what it used to add to the statistics by what it adds now.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain
+from typing import Any
 
-from polyarm.clock import SECOND
-from polyarm.counting import offer as choices
-from polyarm.counting.events import UNNAMED, Events, as_text, credit_of, total
-from polyarm.counting.state import Recount, State, starting_stats
-from polyarm.stats import analysis
-from polyarm.stats.arm_stats import ArmStats, new_stats
-from polyarm.stats.cells import MIXED, POSITION_STEP
-from polyarm.stats.contribution import Standing, enter, settle
-from polyarm.stats.gain import TiltedSums, no_tilted_sums
-from polyarm.stats.sums import LONGEST_PERIOD_SECONDS, period_length
-from polyarm.storage.rows import DecisionRow
-from polyarm.storage.session import Row
+from polyarm.counting import open_period
+from polyarm.counting.aggregates import Aggregates
+from polyarm.counting.contribution import contribution_of
+from polyarm.counting.events import UNNAMED, Events, as_text
+from polyarm.counting.offer import Offer, Reason
+from polyarm.counting.state import ExperimentState, RebuildProgress
+from polyarm.stats.contribution import Contribution
+from polyarm.storage import catalog, statements
+from polyarm.storage.rows import DecisionRow, PeriodRow
+from polyarm.storage.session import Row, Session
 from polyarm.storage.statements import Changes
 
-LONGEST_PERIOD = LONGEST_PERIOD_SECONDS * SECOND
 # Taking back a reward whose square is this many times all the others' leaves rounding errors that show.
 DWARFING = 1e10
-# However slow its traffic, a change waits no longer than this to be analysed.
-LONGEST_WAIT = 60 * SECOND
 
 
-class Books:
-    """One edition of the statistics and sums, and what has changed in it."""
-
-    __slots__ = ("changed", "stats", "sums")
-
-    def __init__(self, stats: dict[int, ArmStats[float]]) -> None:
-        self.stats = stats
-        self.changed: dict[int, ArmStats[float]] = {}
-        self.sums: dict[tuple[int, int, int], TiltedSums[float]] = defaultdict(no_tilted_sums)
-
-    def open(self, decision: DecisionRow) -> tuple[ArmStats[float], TiltedSums[float]]:
-        """The entries that a change to this decision goes in, marked to be saved."""
-        self.changed[decision.arm] = stats = self.stats[decision.arm]
-        return stats, self.sums[decision.period, decision.choices or MIXED, decision.arm]
-
-    def hand_over(self, changes: Changes, serial: int, edition: int) -> None:
-        changes.add_counts(serial, edition, self.changed, self.sums)
-        self.changed.clear()
-        self.sums.clear()
-
-
-class Ledger:
+class UnitOfWork:
     __slots__ = (
-        "_admitted",
-        "books",
-        "changed",
+        "_closed_periods",
+        "_decisions",
         "contexts",
-        "decisions",
-        "draft",
+        "jobs_may_be_due",
         "late_rewards",
         "now",
+        "session",
+        "started_rebuild",
         "state",
     )
 
-    def __init__(self, state: State, now: int) -> None:
+    def __init__(self, session: Session, state: ExperimentState, now: int) -> None:
+        self.session = session
         self.state = state
         self.now = now
-        self.changed = False
-        self.decisions: dict[int, DecisionRow] = {}
+        # What has yet to be saved, beside the experiment's row and its aggregates.
+        self._decisions: dict[int, DecisionRow] = {}
+        self._closed_periods: list[PeriodRow] = []
         self.contexts: list[Row] = []
-        self.books = Books(state.stats)
-        self.draft = Books(state.draft) if state.recount else None  # the edition that a recount is building
+        # What the transaction acts on before it commits.
+        self.jobs_may_be_due = False
+        self.started_rebuild = False
         self.late_rewards = 0
-        self._admitted: int | None = None  # the choices that this period has just taken
 
     def tick(self) -> int:
-        """The time of the next event. It never ties or goes back, whatever the replicas' clocks say."""
-        self.changed = True
+        """The time of the next event. It never ties or goes back, whatever the clock says."""
         row = self.state.row
-        row.last_event_at = moment = max(self.now, row.last_event_at + 1)
+        row.last_event_at = moment = self.now if self.now > row.last_event_at else row.last_event_at + 1
         return moment
 
-    def decide(
-        self,
-        arm: int,
-        probability: float | None,
-        offer: tuple[int, ...],
-        eligible: str | None,
-        among: int,
-        key: str | None,
-        token: int,
-    ) -> DecisionRow:
-        """`offer`, `eligible` and `among` are what it was drawn from: as arms, as logged, and as choices."""
+    # What can happen to a decision.
+
+    def add_decision(self, decision: DecisionRow, offer: Offer, arms: tuple[int, ...]) -> None:
+        """Give a decision that was just drawn among `arms` its number, time and period, and count it."""
         state, row, now = self.state, self.state.row, self.tick()
-        if row.decisions >= row.period_end or now - row.period >= LONGEST_PERIOD:
-            row.period, row.period_end = now, row.decisions + period_length(len(state.active), row.decisions)
-            row.period_choices, self._admitted = "", None
-        if row.closes_at is None:
-            row.closes_at = now + state.window
+        if closed := open_period.enter_period(state, now):
+            self._closed_periods.append(closed)
         row.decisions += 1
-        row.changes += 1
-        if among != self._admitted:
-            among = self._admit(among, offer, restricted=eligible is not None or among >= POSITION_STEP)
-        if among == MIXED and offer:
-            among = self.as_pair(offer, arm, row.decisions)
+        decision.number, decision.decided_at, decision.period = row.decisions, now, row.period
+        if decision.key is not None:
+            decision.given_at = now
+        if decision.eligible is not None or offer.position > 1:
+            # Different offers may go to different kinds of visitor, which only an analysis allows for.
+            self.analyse_soon(within=state.analysis_gap(in_use=True))
+        if offer.code not in state.period_offers:
+            offer = self._admit(decision, offer, arms)
+        decision.offer = offer.code
+        if len(arms) > 1:
+            state.live.stats[decision.arm].last_offered = decision.number
+        self._count(decision, None)
 
-        given_at = None if key is None else now
-        decision = DecisionRow(
-            row.serial, row.decisions, token, now, row.period, arm, probability, eligible, key, given_at
-        )
-        decision.choices = among
-        self.decisions[row.decisions] = decision
-        stats, sums = self.books.open(decision)
-        had_rivals = len(offer) > 1
-        waits = had_rivals or not choices.is_stand_in(among)
-        enter(stats, sums, state.rules, now / SECOND, state.mean_delay, 1, waits)
-        if had_rivals:
-            stats.offered = row.decisions
-            # It counts as the default from the start, so that rewards which come sooner are not favoured.
-            if state.rules.default is not None:
-                sums.move_tilted(choices.tilt(decision), None, state.rules.default)
-        return decision
-
-    def _admit(self, among: int, offer: tuple[int, ...], *, restricted: bool) -> int:
-        """The choices that the period counts such decisions under."""
-        row = self.state.row
-        self._admitted, seen = choices.admit(among, row.period_choices, restricted=restricted)
-        if seen is not row.period_choices:
-            row.period_choices = seen
-            self.offer(offer, row.decisions)
-        if restricted and row.analyse_after > row.changes + analysis.LEAST_GAP:
-            row.analyse_after = min(row.analyse_after, row.changes + self.state.analysis_gap(eventful=True))
-        return self._admitted
-
-    def as_pair(self, offer: tuple[int, ...], arm: int, number: int) -> int:
-        """The choices of a decision whose set the period had no room for."""
-        stats = self.state.stats
-        if len(stats) > choices.MOST_ARMS_IN_PAIRS:
-            return MIXED
-        anchor = max(offer, key=lambda each: stats[each].mean if each in stats else -math.inf)
-        return choices.of_pair(offer, arm, anchor, number)
-
-    def offer(self, arms: Iterable[int], number: int) -> None:
-        """Note that these arms could be drawn in the decision with this number."""
-        for arm in arms:
-            if stats := self.state.stats.get(arm):
-                stats.offered, self.books.changed[arm] = max(stats.offered, number), stats
-
-    def give_again(self, decision: DecisionRow, credits_to: str | None) -> None:
-        """Make an earlier decision the one that rewards by its key go to."""
-        decision.given_at, decision.credits_to = self.tick(), credits_to
-        self.decisions[decision.number] = decision
-
-    def reward(self, decision: DecisionRow, events: Events, value: float, credit: Events | None) -> None:
-        """Give the decision these events, whose total is `value`."""
-        state, now, before = self.state, self.tick(), self.standing(decision)
-        if decision.outcome != "rewarded":
-            delay = now - decision.decided_at
-            if delay > state.window:
-                self.late_rewards += 1
-                delay = state.window
-            state.row.rewards += 1
-            state.row.total_delay += delay / SECOND
-            state.mean_delay = state.rules.mean_delay(state.row.total_delay, state.row.rewards)
-        decision.outcome, decision.reward, decision.rewarded_at = "rewarded", value, now
+    def reward(self, decision: DecisionRow, events: Events, total: float, credit: Events | None) -> None:
+        """Give the decision these events, which add up to `total`, and perhaps other events as its credit."""
+        state, now = self.state, self.tick()
+        old = contribution_of(decision, state.rules)
+        if decision.outcome == "rewarded":
+            decision.first_rewarded_at = decision.first_rewarded_at or decision.rewarded_at
+        else:
+            state.row.rewarded += 1
+            self.late_rewards += now - decision.decided_at > state.window
+        decision.outcome, decision.reward, decision.rewarded_at = "rewarded", total, now
         if len(events) > 1 or UNNAMED not in events:
             decision.events = as_text(events)
         if credit is not None:
             decision.credit = as_text(credit)
-        self._move(decision, before)
+        self._count(decision, old)
+        if old.reward and old.reward != total:
+            self._after_taking_back(old.reward, decision.arm)
 
     def credit(self, decision: DecisionRow, credit: Events) -> None:
-        """Credit its arm with these events, whatever its own reward."""
-        before, self.changed = self.standing(decision), True
+        """Credit the decision's arm with these events, whatever the decision's own reward."""
+        old = contribution_of(decision, self.state.rules)
         decision.credit = as_text(credit)
-        self._move(decision, before)
+        self._count(decision, old)
 
     def close_window(self, decision: DecisionRow) -> None:
-        before, default = self.standing(decision), self.state.rules.default
+        old, default = contribution_of(decision, self.state.rules), self.state.rules.default
         decision.outcome, decision.reward = "expired" if default is None else "defaulted", default
-        self._move(decision, before)
+        self._count(decision, old)
 
-    def standing(self, decision: DecisionRow) -> Standing[float]:
-        pending, reward = decision.outcome == "pending", decision.reward
-        if choices.is_stand_in(decision.choices):
-            return pending, reward, False, None
-        credit = reward if decision.credit is None else total(credit_of(decision))
-        if credit is None:
-            return pending, None, pending, None
-        cap = self.state.rules.cap
-        return pending, reward, False, credit if credit < cap else cap
+    def give_again(self, decision: DecisionRow, credits_to: str | None) -> None:
+        """Make an earlier decision the one that rewards by its key go to. That changes no statistic."""
+        decision.given_at, decision.credits_to = self.tick(), credits_to
+        self._decisions[decision.number] = decision
 
-    def recount(self, decision: DecisionRow) -> None:
-        """Enter the log's next decision in the draft, as it now stands."""
-        state = self.state
-        assert self.draft
-        assert state.recount
-        state.recount.through = decision.number
-        self.count(self.draft, decision)
-
-    def count(self, books: Books, decision: DecisionRow) -> None:
-        """Enter a decision, as it now stands, in books that do not have it yet."""
-        state, rules, decided_at = self.state, self.state.rules, decision.decided_at / SECOND
-        if is_removed := decision.arm not in state.arms:  # only its sums are kept
-            books.stats[decision.arm] = new_stats(rules, decided_at)
-        stats, sums = books.open(decision)
-        stats.as_of = min(stats.as_of, decided_at)  # an arm may have been added by a clock that ran ahead
-        waits = not choices.is_stand_in(decision.choices)
-        enter(stats, sums, rules, decided_at, state.mean_delay, 1, waits)
-        if rules.default is not None:
-            sums.move_tilted(choices.tilt(decision), None, rules.default)
-        self._settle(books, decision, (True, None, waits, None), self.standing(decision))
-        if is_removed:
-            del books.stats[decision.arm], books.changed[decision.arm]
-
-    def begin_recount(self) -> None:
-        """Start a new edition of all that follows from the log, in place of any that is half built."""
-        state, self.changed = self.state, True
-        state.recount = Recount(edition=(state.recount or state.row).edition + 1)
-        state.draft = {number: starting_stats(arm, state.rules) for number, arm in state.arms.items()}
-        self.draft = Books(state.draft)
-
-    def hand_over(self, changes: Changes, version: int) -> None:
-        """Give up what has changed since the last time, to be saved."""
+    def _count(self, decision: DecisionRow, old: Contribution[float] | None) -> None:
+        """Save the decision, and replace what it used to add to the statistics by what it adds now."""
         state, row = self.state, self.state.row
-        row.version, self.changed = version, False
-        if state.analysis_is_due:
-            row.analyse_at = min(row.analyse_at or self.now, self.now)
-        elif row.analyse_at is None and self.books.changed and state.is_worth_analysing:
-            row.analyse_at = self.now + LONGEST_WAIT
-        state.refresh(self.books.changed)
-        self.books.hand_over(changes, row.serial, row.edition)
-        row.recount = state.recount.model_dump_json() if state.recount else None
-        if self.draft and state.recount:
-            self.draft.hand_over(changes, row.serial, state.recount.edition)
-        changes.add(row, self.decisions.values(), self.contexts)
-        self.decisions.clear()
-        self.contexts.clear()
+        new = contribution_of(decision, state.rules)
+        state.live.apply(decision, old, new, state.rules)
+        if state.rebuild and state.rebuilt and decision.number <= (state.rebuild.through or 0):
+            state.rebuilt.apply(decision, old, new, state.rules)  # the rebuild has been past it already
+        self._decisions[decision.number] = decision
+        row.changes += 1
+        if old is not None and row.feed is not None:
+            row.feed = decision.change = row.feed + 1
 
-    def _move(self, decision: DecisionRow, before: Standing[float]) -> None:
-        state, after = self.state, self.standing(decision)
-        self.decisions[decision.number] = decision
-        if state.row.feed is not None:
-            state.row.feed = decision.change = state.row.feed + 1
-        if decision.arm not in state.arms:  # it has been removed
-            return
-        (_, old_reward, _, _), (_, _, _, credit) = before, after
-        if credit is not None:
-            state.row.changes += 1
-        stats = self._settle(self.books, decision, before, after)
-        if self.draft and state.recount and decision.number <= state.recount.through:
-            self._settle(self.draft, decision, before, after)
-        if old_reward and old_reward != decision.reward:
-            self._taken_back(old_reward**2, stats)
+    # What can happen to the experiment.
 
-    def _taken_back(self, square: float, stats: ArmStats[float]) -> None:
-        """Undo what a reward with this square may have left behind."""
+    def note_offered(self, arms: Iterable[int], number: int) -> None:
+        """Note that these arms could be drawn in the decision with this number."""
+        live = self.state.live
+        for arm in arms:
+            if stats := live.stats.get(arm):
+                stats.last_offered = max(stats.last_offered, number)
+                live.changed_arms.add(arm)
+
+    def analyse_soon(self, *, within: int = 0) -> None:
+        """Make an analysis due after at most so many more changes."""
+        row = self.state.row
+        if row.changes + within < row.analyse_after:
+            row.analyse_after = row.changes + within
+            self.jobs_may_be_due = True
+
+    def use_context(self) -> None:
+        """Have a context model fitted soon, and from then on. A fit follows the change feed."""
+        row = self.state.row
+        row.uses_context, row.feed = True, row.feed or 0
+        self.jobs_may_be_due = True
+
+    def start_rebuild(self, *, live_is_wrong: bool) -> None:
+        """Start a new generation of the aggregates, in place of any that is half built."""
         state = self.state
-        if state.analysed and square > stats.spread:  # the analysis may rest on it
-            state.row.analyse_after = 0
-        if all(square > DWARFING * each.n * each.q**2 for each in chain([stats], state.stats.values())):
-            self.begin_recount()
+        self.started_rebuild |= state.rebuild is None  # otherwise the job is at it already
+        self.jobs_may_be_due = True
+        generation = (state.rebuilt or state.live).generation + 1
+        state.rebuild = RebuildProgress(
+            generation=generation, live_is_wrong=live_is_wrong or state.is_unfit_to_report
+        )
+        state.rebuilt = Aggregates(generation, {}, state.rules)
+        state.add_missing_arms(state.rebuilt)
 
-    def _settle(
-        self, books: Books, decision: DecisionRow, before: Standing[float], after: Standing[float]
-    ) -> ArmStats[float]:
-        rules, (stats, sums) = self.state.rules, books.open(decision)
-        settle(stats, sums, rules, decision.decided_at / SECOND, choices.weight(decision), before, after)
-        (_, old_reward, _, old_credit), (_, _, _, credit) = before, after
-        if credit is not None and credit != (counted := rules.default if old_credit is None else old_credit):
-            sums.move_tilted(choices.tilt(decision), counted, credit)
-        if old_reward is not None or old_credit is not None:
-            # Rounding must not leave an average of -1e-17 where rewards cannot be negative.
-            stats.q, stats.mean = (min(max(mean, rules.low), rules.high) for mean in (stats.q, stats.mean))
-        return stats
+    def update_definition(self, **columns: Any) -> None:
+        """Write to the experiment's row of `definitions`."""
+        catalog.update_definition(self.session, self.state.row.serial, **columns)
+        self.state.saved_row = ()  # so that the version changes, and other replicas load it again
+
+    # Saving.
+
+    def move_changes_to(self, changes: Changes) -> None:
+        """Hand over all that has changed since the last time."""
+        state, row = self.state, self.state.row
+        row.rebuild = state.rebuild.model_dump_json() if state.rebuild else None
+        if (
+            not (self._decisions or state.live.changed_arms)
+            and statements.experiment_values(row) == state.saved_row
+        ):
+            return
+        row.version = changes.version
+        state.saved_row = statements.experiment_values(row)
+        changes.add_log(state.saved_row, self._decisions.values(), self.contexts)
+        self._decisions.clear()
+        self.contexts.clear()
+        if self._closed_periods:
+            changes.add_periods(row.serial, self._closed_periods)
+            self._closed_periods.clear()
+        state.pack_stats(state.live.changed_arms)
+        state.live.move_changes_to(changes, row.serial)
+        if state.rebuilt:
+            state.rebuilt.move_changes_to(changes, row.serial)
+
+    def save(self) -> None:
+        """Write what has changed so far, so that this transaction's later statements see it."""
+        self.move_changes_to(changes := Changes())
+        changes.save(self.session)
+
+    def _admit(self, decision: DecisionRow, offer: Offer, arms: tuple[int, ...]) -> Offer:
+        """The offer to count a decision under, for one that its period may not have had before."""
+        state, row = self.state, self.state.row
+        if offer.reason is not Reason.DRAWN or offer.position > 1:
+            return offer
+        if decision.eligible is not None and len(state.period_offers) >= open_period.SETS_PER_PERIOD:
+            return open_period.as_pair(state, arms, decision.arm, decision.number)
+        state.period_offers.add(offer.code)
+        row.period_offers += f" {offer.code}"
+        self.note_offered(arms, decision.number)
+        return offer
+
+    def _after_taking_back(self, reward: float, arm: int) -> None:
+        """Undo what a large reward may have left behind, now that it has been replaced."""
+        state, square = self.state, reward**2
+        if state.analysis and square > state.live.stats[arm].spread:  # the analysis may rest on it
+            self.analyse_soon()
+        if all(square > DWARFING * stats.n * stats.q**2 for stats in state.live.stats.values()):
+            self.start_rebuild(live_is_wrong=True)

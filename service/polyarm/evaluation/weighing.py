@@ -7,6 +7,8 @@ probability that the arm had when it was drawn.
 import math
 from dataclasses import astuple, dataclass
 
+from polyarm.confidence import boundary
+
 ERROR_RATE = 0.05
 TIGHTEST_NEAR_SIZE = 25  # tunes the confidence sequence: a larger value favours larger samples
 
@@ -91,9 +93,7 @@ class WeightedSums:
         reward_variance = self.weighted_squares / self.weights - value**2
         variance = max(delta_method_variance, reward_variance / size, 0)
         # The normal mixture boundary, which takes the place of 1.96² in a fixed-size interval.
-        z_squared = (1 + TIGHTEST_NEAR_SIZE / size) * (
-            math.log1p(size / TIGHTEST_NEAR_SIZE) - 2 * math.log(ERROR_RATE)
-        )
+        z_squared: float = boundary(size, TIGHTEST_NEAR_SIZE, ERROR_RATE) ** 2 / size
 
         def margin(distance_to_end: float) -> float:
             shift = z_squared * distance_to_end / (2 * size)

@@ -1,104 +1,95 @@
-"""Creating, changing and deleting experiments and arms. Each runs as one of the writer's jobs."""
+"""Creating, changing and deleting experiments and arms.
 
-import math
+Each edit is a transaction, which a refusal undoes.
+"""
+
 from typing import Any
 
 from pydantic_core import to_json
 
 from polyarm import limits
-from polyarm.clock import SECOND
-from polyarm.counting.state import State, history_of, no_such_experiment, starting_stats
-from polyarm.counting.unit_of_work import Ledger
+from polyarm.counting.state import ExperimentState, no_such_experiment, starting_stats
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
+from polyarm.experiments.validation import changed_definition, check_servable, completed_history
 from polyarm.experiments.views import ExperimentJson, describe
 from polyarm.fields import looks
 from polyarm.schemas.experiments import (
     ArmChange,
     Definition,
     ExperimentChange,
-    History,
     NewArm,
     NewExperiment,
-    RewardChange,
-    RewardSettings,
     rules_of,
 )
 from polyarm.serving.transaction import Transaction
 from polyarm.stats.analysis import first_due
-from polyarm.stats.policies import Policy
 from polyarm.stats.rules import CountingRules
-from polyarm.storage import alarms, catalog, revisions, sums
-from polyarm.storage.rows import ArmRow, Life
+from polyarm.storage import catalog, revisions, sums
+from polyarm.storage.rows import ArmRow, Retention
 from polyarm.storage.session import Session
 from polyarm.storage.statements import StoredExperiment
 
+SERVICE_AS_AUTHOR = "polyarm"
+
 
 def create_experiment(transaction: Transaction, new: NewExperiment, by: str) -> ExperimentJson:
-    now = transaction.session.now()
-    definition = new.definition()
-    if not (
-        row := catalog.insert_experiment(transaction.session, new.id, now, **_columns(new.id, definition))
-    ):
+    session, now, definition = transaction.session, transaction.session.now(), new.definition()
+    row = catalog.insert_experiment(session, new.id, now, **_columns(new.id, definition))
+    if row is None:
         raise ApiError(
             "experiment_exists", f"The experiment {new.id!r} exists; choose another id, or delete it."
         )
     row.analyse_after = first_due(len(new.arms), seeks_verdict=definition.policy.seeks_verdict)
-    arms = _insert_arms(transaction, row.serial, 0, new.arms, definition, now)
     rules = rules_of(definition.policy, definition.reward)
-    stats = {number: starting_stats(arm, rules) for number, arm in arms.items()}
-    stored = StoredExperiment(row, now, "", None, len(arms), arms, {row.edition: stats}, Life())
-    ledger = transaction.adopt(State(stored, definition), now)
-    ledger.books.changed |= stats
+    arms = _insert_arms(session, row.serial, dict(enumerate(new.arms)), rules, now)
+    stored = StoredExperiment(
+        row=row,
+        created_at=now,
+        ended_at=None,
+        definition="",
+        analysis=None,
+        retention=Retention(),
+        next_arm=len(arms),
+        arms=arms,
+        stats={row.generation: {number: starting_stats(arm, rules) for number, arm in arms.items()}},
+    )
+    unit = transaction.add(ExperimentState(stored, definition), now)
+    unit.state.live.changed_arms.update(arms)
     if any(arm.features for arm in new.arms):
-        transaction.call_for_model(ledger)
+        unit.use_context()
     created = definition.model_dump() | {"arms": [arm.name for arm in new.arms]}
-    return _finish(transaction, ledger, definition, by, {"created": created})
+    _record(unit, definition, by, {"created": created})
+    return _reply(transaction, unit)
 
 
 def change_experiment(transaction: Transaction, id: str, change: ExperimentChange, by: str) -> ExperimentJson:
-    ledger = transaction.lock_one(id)
-    state, old = ledger.state, ledger.state.definition
-    changes = change.settings()
-    if "if_pinned" in change.model_fields_set and change.if_pinned != old.pinned_arm:
-        now = "no arm" if old.pinned_arm is None else repr(old.pinned_arm)
-        raise ApiError("experiment_changed", f"The experiment has changed meanwhile: {now} is pinned now.")
-    if "policy" in changes:
-        changes["policy"] = _keep_fixed_fields(old.policy, change.policy)
-    if "reward" in changes:
-        changes["reward"] = _widen(old.reward, change.reward)
-    if old.pinned_arm is not None and changes.get("pinned_arm", old.pinned_arm) is None:
-        changes.setdefault("end", None)  # or it would end again at once
-        state.life.ended_at = None
-    definition = old.model_copy(update=changes)
-    try:
-        definition.check_together()
-    except ValueError as error:
-        raise ApiError("invalid_request", f"{error}.") from None
-    if state.row.closes_at is not None:
-        state.row.closes_at += round(definition.reward.window_seconds * SECOND) - state.window
-    return redefine(transaction, ledger, definition, by, _differences(old, definition))
+    unit = transaction.lock_one(id)
+    state, old = unit.state, unit.state.definition
+    new = changed_definition(old, change)
+    if new.pinned_arm is None:
+        state.ended_at = None
+    _redefine(unit, new, by, _differences(old, new))
+    return _reply(transaction, unit)
 
 
-def redefine(
-    transaction: Transaction, ledger: Ledger, definition: Definition, by: str, change: dict[str, Any]
-) -> ExperimentJson:
-    row, ended_at = ledger.state.row, ledger.state.life.ended_at
-    catalog.update_definition(
-        transaction.session, row.serial, ended_at=ended_at, **_columns(row.id, definition)
-    )
-    return _finish(transaction, ledger, definition, by, change)
+def end_experiment(unit: UnitOfWork, arm: str, reason: str) -> None:
+    """Pin an arm because a condition of the experiment's `end` is met."""
+    unit.state.ended_at = unit.tick()
+    definition = unit.state.definition.model_copy(update={"pinned_arm": arm})
+    _redefine(unit, definition, SERVICE_AS_AUTHOR, {"pinned_arm": arm, "ended": reason})
 
 
 def delete_experiment(transaction: Transaction, id: str) -> None:
-    """Free the id at once. Upkeep purges the rest in chunks."""
-    if not (serials := transaction.lock_unread([id])):
+    """Free the id at once. A job purges the rest in chunks."""
+    if not (serials := transaction.lock_without_loading([id])):
         raise no_such_experiment(id)
     catalog.mark_deleted(transaction.session, serials[0])
 
 
 def add_arm(transaction: Transaction, id: str, new: NewArm, by: str) -> ExperimentJson:
-    ledger = transaction.lock_one(id)
-    state, number = ledger.state, ledger.state.next_arm
+    unit = transaction.lock_one(id)
+    state, number = unit.state, unit.state.next_arm
     new_look = looks(new.name)
     if twin := next((name for name in state.numbers if looks(name) == new_look), None):
         raise ApiError("arm_exists", f"The arm {twin!r} exists already; choose a name that looks different.")
@@ -106,18 +97,20 @@ def add_arm(transaction: Transaction, id: str, new: NewArm, by: str) -> Experime
         raise ApiError(
             "invalid_request", f"An experiment may have at most {limits.ARMS:,} arms; remove an inactive one."
         )
-    state.arms |= _insert_arms(transaction, state.row.serial, number, [new], state.definition, ledger.tick())
-    state.stats[number], state.next_arm = starting_stats(state.arms[number], state.rules), number + 1
-    ledger.offer([number], state.row.decisions)
+    state.arms |= _insert_arms(unit.session, state.row.serial, {number: new}, state.rules, unit.tick())
+    state.next_arm += 1
+    state.add_missing_arms(state.live)
+    unit.note_offered([number], state.row.decisions)
     if new.features:
-        transaction.call_for_model(ledger)
-    return _finish(transaction, ledger, state.definition, by, {"arm": new.name, "added": True})
+        unit.use_context()
+    _record(unit, state.definition, by, {"arm": new.name, "added": True})
+    return _reply(transaction, unit)
 
 
 def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange, by: str) -> ExperimentJson:
-    ledger = transaction.lock_one(id)
-    state, number = ledger.state, _named_arm(ledger.state, name)
-    arm, changed = state.arms[number], change.model_dump(exclude_unset=True)
+    unit = transaction.lock_one(id)
+    state, number = unit.state, _named_arm(unit.state, name)
+    arm, changed, columns = state.arms[number], change.model_dump(exclude_unset=True), dict[str, Any]()
     if change.active == arm.active:
         del changed["active"]
     if "active" in changed:
@@ -125,87 +118,78 @@ def change_arm(transaction: Transaction, id: str, name: str, change: ArmChange, 
             remedy = "unpin it" if name == state.definition.pinned_arm else "add or activate another arm"
             raise ApiError("arm_in_use", f"The arm {name!r} is the only one being served; {remedy} first.")
         if change.active:
-            ledger.offer([number], state.row.decisions)
-        arm.active = change.active
-        catalog.update_arm(transaction.session, state.row.serial, number, active=change.active)
+            unit.note_offered([number], state.row.decisions)
+        arm.active = columns["active"] = change.active
     if "payload" in changed:
         arm.has_payload = change.payload is not None
-        catalog.update_arm(transaction.session, state.row.serial, number, payload=_as_text(change.payload))
+        columns["payload"] = _as_text(change.payload)
     if "features" in changed:
-        catalog.update_arm(
-            transaction.session, state.row.serial, number, features=_as_text(change.features or None)
-        )
+        columns["features"] = _as_text(change.features or None)
         if change.features:
-            transaction.call_for_model(ledger)
-    return _finish(transaction, ledger, state.definition, by, changed and {"arm": name} | changed)
+            unit.use_context()
+    if columns:
+        catalog.update_arm(unit.session, state.row.serial, number, **columns)
+    _record(unit, state.definition, by, changed and {"arm": name} | changed)
+    return _reply(transaction, unit)
 
 
 def remove_arm(transaction: Transaction, id: str, name: str, by: str) -> ExperimentJson:
-    ledger = transaction.lock_one(id)
-    state, number = ledger.state, _named_arm(ledger.state, name)
+    unit = transaction.lock_one(id)
+    state, number = unit.state, _named_arm(unit.state, name)
     if state.arms[number].active:
         raise ApiError("arm_in_use", f"The arm {name!r} is active; deactivate it first.")
-    catalog.update_arm(transaction.session, state.row.serial, number, payload=None, features=None)
-    sums.drop_arm(transaction.session, state.row.serial, number)
-    for by_arm in state.arms, state.stats, state.draft:
-        by_arm.pop(number, None)
-    return _finish(transaction, ledger, state.definition, by, {"arm": name, "removed": True})
+    catalog.update_arm(unit.session, state.row.serial, number, payload=None, features=None)
+    sums.drop_arm(unit.session, state.row.serial, number)
+    del state.arms[number]
+    for aggregates in filter(None, (state.live, state.rebuilt)):
+        del aggregates.stats[number]
+    _record(unit, state.definition, by, {"arm": name, "removed": True})
+    return _reply(transaction, unit)
 
 
-def _named_arm(state: State, name: str) -> int:
+def _named_arm(state: ExperimentState, name: str) -> int:
     if name not in state.numbers:
         raise ApiError("arm_not_found", f"The experiment {state.row.id!r} has no arm named {name[:200]!r}.")
     return state.numbers[name]
 
 
-def _finish(
-    transaction: Transaction, ledger: Ledger, definition: Definition, by: str, change: dict[str, Any]
-) -> ExperimentJson:
-    """Check the experiment as it now stands, and record the change. A refusal rolls the whole job back."""
-    state = ledger.state
-    served, sought_verdict = (state.active, state.definition.pinned_arm), state.seeks_verdict
-    cap = state.rules.cap
+def _redefine(unit: UnitOfWork, definition: Definition, by: str, change: dict[str, Any]) -> None:
+    unit.update_definition(ended_at=unit.state.ended_at, **_columns(unit.state.row.id, definition))
+    _record(unit, definition, by, change)
+
+
+def _record(unit: UnitOfWork, definition: Definition, by: str, change: dict[str, Any]) -> None:
+    """What every edit ends with: check the experiment as it now stands, act on that, and write a revision."""
+    state, row = unit.state, unit.state.row
+    old_rules, sought_verdict = state.rules, state.seeks_verdict
+    was_served = state.active, state.definition.pinned_arm
     state.define(definition)
-    if state.rules.cap != cap:
-        ledger.begin_recount()
-    if not state.arms[state.candidates[0]].active:
-        raise ApiError(
-            "unknown_arm", f"The arm {definition.pinned_arm!r} is inactive; activate it to pin it."
-        )
-    if definition.policy.needs_variance:
-        for arm in state.arms.values():
-            if (history := history_of(arm)).n and history.std is None:
-                raise ApiError(
-                    "invalid_request",
-                    f"On an unbounded range, this policy needs a std in the history of {arm.name!r}.",
-                )
-    if served != (state.active, definition.pinned_arm):
-        state.row.period_end = 0
-        if state.row.decisions:
-            state.row.changes = state.row.analyse_after = 0
+    check_servable(state)
+
+    # What a decision adds to the statistics depends on the cap, and through its delay on the window.
+    if (state.rules.cap, state.rules.window) != (old_rules.cap, old_rules.window):
+        unit.start_rebuild(live_is_wrong=state.rules.cap != old_rules.cap)
+    if was_served != (state.active, definition.pinned_arm):
+        row.period_full_at = 0  # so that the next decision starts a period
+        if row.decisions:
+            row.changes_at_edit = row.changes
+            unit.analyse_soon()
     if state.seeks_verdict and not sought_verdict:
-        state.row.analyse_after = 0
-    now, session, row = ledger.tick(), transaction.session, state.row
+        unit.analyse_soon()
+
+    now = unit.tick()
     if change:
-        revisions.add(
-            session, row.serial, now, by, row.decisions + 1, to_json(change, inf_nan_mode="null").decode()
-        )
-        _wake_jobs(session, state)
-    transaction.save()
-    return describe(session, state, now)
+        revisions.add(unit.session, row.serial, now, by, row.decisions + 1, _as_text(change) or "")
+        unit.jobs_may_be_due = True
 
 
-def _wake_jobs(session: Session, state: State) -> None:
-    """Each sets its own next alarm, or none if it is no longer wanted."""
-    definition, serial = state.definition, state.row.serial
-    alarms.ring_all(session, serial)
-    if definition.end:
-        alarms.ring(session, serial, "end")
-    if definition.keep_seconds:
-        alarms.ring(session, serial, "trim")
+def _reply(transaction: Transaction, unit: UnitOfWork) -> ExperimentJson:
+    transaction.save()  # which finishes a short rebuild, so that the reply shows its result
+    return describe(unit.session, unit.state, unit.now)
 
 
 def _columns(id: str | None, definition: Definition) -> dict[str, Any]:
+    """The columns of `definitions` that follow from the definition."""
     return {
         "definition": definition.model_dump_json(),
         "searched": f"{id}\n{definition.description}".casefold(),
@@ -214,76 +198,25 @@ def _columns(id: str | None, definition: Definition) -> dict[str, Any]:
 
 
 def _differences(old: Definition, new: Definition) -> dict[str, Any]:
-    """As a PATCH would give them."""
+    """The settings that have changed, as a PATCH would give them."""
     before, after = old.model_dump(), new.model_dump()
     changed = {name: value for name, value in after.items() if value != before[name]}
     if "reward" in changed:
-        changed["reward"] = dict(
-            item for item in after["reward"].items() if item not in before["reward"].items()
-        )
+        reward = changed["reward"]
+        changed["reward"] = {name: value for name, value in reward.items() if value != before["reward"][name]}
     return changed
 
 
 def _insert_arms(
-    transaction: Transaction,
-    serial: int,
-    first: int,
-    new_arms: list[NewArm],
-    definition: Definition,
-    now: int,
+    session: Session, serial: int, new_arms: dict[int, NewArm], rules: CountingRules, now: int
 ) -> dict[int, ArmRow]:
-    rules, rows = rules_of(definition.policy, definition.reward), []
-    for new in new_arms:
-        history = _as_text(new.history and _complete_history(new.name, new.history, rules))
-        row = ArmRow(new.name, new.active, history, new.payload is not None, now)
-        rows.append((row, _as_text(new.payload), _as_text(new.features or None)))
-    catalog.insert_arms(transaction.session, serial, first, rows)
-    return {number: arm for number, (arm, _, _) in enumerate(rows, first)}
-
-
-def _complete_history(name: str, history: History, rules: CountingRules) -> History:
-    if not rules.low <= history.q <= rules.high:
-        raise ApiError(
-            "invalid_request",
-            f"history.q of {name!r} is a mean reward, so it must lie from {rules.low:g} to {rules.high:g}.",
-        )
-    if (history.std or 0) > rules.high - rules.low:
-        raise ApiError(
-            "invalid_request",
-            f"history.std of {name!r} is wider than the reward's range; give it in the units of one reward.",
-        )
-    if history.std is None and math.isfinite(rules.high - rules.low):
-        widest = math.sqrt((history.q - rules.low) * (rules.high - history.q))
-        return history.model_copy(update={"std": widest})
-    return history
-
-
-def _keep_fixed_fields(old: Policy, new: Policy) -> Policy:
-    kept = {name: value for name, value in old.counting.items() if value is not None}
-    for name in old.counting | new.counting:
-        if name in kept and name not in new.counting:
-            reason = f"{new.name} cannot keep it"
-        elif name in new.model_fields_set and new.counting[name] != kept.get(name):
-            reason = "cannot be changed"
-        else:
-            continue
-        raise ApiError(
-            "invalid_request", f"policy.{name} is fixed at creation and {reason}; create a new experiment."
-        )
-    return new.model_copy(update=kept)
-
-
-def _widen(old: RewardSettings, change: RewardChange) -> RewardSettings:
-    new = old.model_copy(update=change.model_dump(exclude_unset=True))
-    if new.default != old.default:
-        raise ApiError("invalid_request", "reward.default is fixed at creation; create a new experiment.")
-    if new.range[0] > old.range[0] or new.range[1] < old.range[1]:
-        raise ApiError("invalid_request", "reward.min and reward.max may widen the range, but not narrow it.")
-    try:
-        new.check_cap()
-    except ValueError as error:
-        raise ApiError("invalid_request", f"reward.{error}.") from None
-    return new
+    rows = {}
+    for number, new in new_arms.items():
+        history = _as_text(new.history and completed_history(new.name, new.history, rules))
+        arm = ArmRow(new.name, new.active, history, has_payload=new.payload is not None, added_at=now)
+        rows[number] = catalog.NewArmRow(arm, _as_text(new.payload), _as_text(new.features or None))
+    catalog.insert_arms(session, serial, rows)
+    return {number: row.arm for number, row in rows.items()}
 
 
 def _as_text(value: Any) -> str | None:

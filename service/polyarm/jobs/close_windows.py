@@ -1,38 +1,38 @@
-"""Closing the windows of decisions that got no reward in time."""
+"""Gives the default reward to the decisions that got none within their window."""
 
-from collections.abc import Callable
-
-from polyarm.counting.unit_of_work import Ledger
-from polyarm.serving.transaction import Transaction
+from polyarm.counting.state import ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
+from polyarm.scheduling.job import Job, Run
 from polyarm.storage import statements
+from polyarm.storage.jobs import AT_ONCE, Schedule
 
 
-def close_windows(
-    lock: Callable[[Transaction], dict[str, Ledger]], chunk: int, transaction: Transaction
-) -> list[str]:
-    """Look at each experiment's next `chunk` decisions, and return those with more due."""
-    ledgers = {ledger.state.row.serial: ledger for ledger in lock(transaction).values()}
-    wanted = []
-    for serial, ledger in ledgers.items():
-        row = ledger.state.row
-        ledger.changed, row.closes_at = True, None
-        any_removed = len(ledger.state.arms) < ledger.state.next_arm  # those have no statistics to ask
-        if any_removed or any(stats.pending for stats in ledger.state.stats.values()):
-            wanted.append((serial, row.closed_through, row.closed_through + chunk + 1))
-        else:
-            row.closed_through = row.decisions
-    last = {serial: end for serial, _, end in wanted}
-    for decision in statements.load_decisions(transaction.session, statements.BETWEEN, wanted):
-        ledger = ledgers[decision.experiment]
-        row, closes_at = ledger.state.row, decision.decided_at + ledger.state.window
-        if closes_at <= ledger.now and decision.number < last[row.serial]:
-            if decision.outcome == "pending":
-                ledger.close_window(decision)
-            row.closed_through = decision.number
-        elif row.closes_at is None:  # the first one left sets the time of the next visit
-            row.closes_at = closes_at
-    return [id for id, ledger in transaction.ledgers.items() if _is_due(ledger)]
+def _when(state: ExperimentState) -> Schedule:
+    row = state.row
+    return AT_ONCE if row.closed_through < row.decisions else Schedule(after_decisions=row.decisions + 1)
 
 
-def _is_due(ledger: Ledger) -> bool:
-    return ledger.state.row.closes_at is not None and ledger.state.row.closes_at <= ledger.now
+async def _run(run: Run) -> Schedule | None:
+    return await run.repeat(lambda: run.write(_close_some))
+
+
+def _close_some(unit: UnitOfWork, chunk: int) -> Schedule:
+    state, row = unit.state, unit.state.row
+    has_removed_arms = len(state.arms) < state.next_arm  # those have no statistics to tell what is pending
+    if not (has_removed_arms or any(stats.pending for stats in state.live.stats.values())):
+        # No decision is pending, and none that is made from now on can close before a window has passed.
+        was_idle, row.closed_through = row.closed_through == row.decisions, row.decisions
+        return _when(state) if was_idle else Schedule(at=unit.now + state.window)
+
+    last = row.closed_through + chunk
+    for decision in statements.decisions_between(unit.session, row.serial, row.closed_through, last):
+        closes_at = decision.decided_at + state.window
+        if closes_at > unit.now:
+            return Schedule(at=closes_at)
+        if decision.outcome == "pending":
+            unit.close_window(decision)
+        row.closed_through = decision.number
+    return _when(state)
+
+
+JOB = Job("close_windows", _run, _when)

@@ -1,107 +1,98 @@
-"""Ending an experiment by itself: pinning its winner, or else its leader."""
+"""Ends an experiment once a condition of its `end` is met, by pinning its winner, or else its leader."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from pydantic import BaseModel
 
 from polyarm.clock import SECOND
-from polyarm.counting.state import State
-from polyarm.counting.unit_of_work import Ledger
+from polyarm.counting.state import ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.experiments import edits
-from polyarm.experiments.views import find_state
 from polyarm.learning.evidence import evidence_on, highest
 from polyarm.results.report import report_on
 from polyarm.results.sentences import differs_by_segment
-from polyarm.schemas.experiments import End
-from polyarm.serving.transaction import Transaction
-from polyarm.storage import alarms
-from polyarm.storage.alarms import Alarm
+from polyarm.scheduling.job import Job, Run
+from polyarm.storage.jobs import AT_ONCE, NEVER, Schedule
 from polyarm.storage.session import Session
+
+# A winner must hold for a window, or this long if that is less, since a file of rewards may be half loaded.
+LONGEST_HOLD = 600 * SECOND
+READINGS_PER_HOLD = 10
 
 logger = logging.getLogger(__name__)
 
-AUTHOR = "polyarm"
-# A verdict must hold for a window, or this long if that is less, since a file of rewards may be half loaded.
-LONGEST_HOLD = 600 * SECOND
-LOOKS_PER_HOLD = 10
 
+class _Streak(BaseModel):
+    """The job's note: since when every reading of the report has named this winner."""
 
-class Verdict(BaseModel):
     winner: str
     since: int
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class _Reading:
     """How an experiment stood, as read beside the writer."""
 
-    state: State
+    state: ExperimentState
     now: int
-    winner: str | None
-    best: str  # what would be pinned
+    best: str  # the arm that an ending would pin
+    best_has_won: bool
 
     @classmethod
-    def at(cls, id: str, session: Session) -> Self:
-        state, now = find_state(session, id), session.now()
-        report = report_on(session, state)
-        likeliest = state.arms[highest(state, evidence_on([state], now), state.active)].name
-        winner = None if differs_by_segment(report.context) else report.winner
-        return cls(state, now, winner, state.definition.pinned_arm or report.leader or likeliest)
+    def take(cls, session: Session, state: ExperimentState) -> Self:
+        now, report = session.now(), report_on(session, state)
+        highest_estimate = state.arms[highest(state, evidence_on([state], now), state.active)].name
+        best = state.definition.pinned_arm or report.leader or highest_estimate
+        return cls(state, now, best, report.winner == best and not differs_by_segment(report.context))
 
 
-def act(look: Look, transaction: Transaction, ledger: Ledger) -> None:
-    """End it, or set when to look again."""
-    session, state, seen = transaction.session, ledger.state, look.state
-    serial, end = state.row.serial, state.definition.end
-    if end is None or state.life.ended_at is not None:
-        return alarms.set_alarm(session, serial, "end", None)
-    if (seen.row.serial, seen.definition, seen.active) != (serial, state.definition, state.active):
-        return None  # it stays due
-    if seen.recount:
-        return alarms.set_alarm(session, serial, "end", Alarm(look.now + SECOND))
-    verdict = _verdict(session, look) if end.on_winner and look.winner == look.best else None
-    if reason := _reason(end, look, verdict):
-        return _end(transaction, ledger, look.best, reason)
-
-    alarm, hold = Alarm(_deadline(end, state), end.after_decisions), _hold(state)
-    if end.on_winner:
-        alarm.if_active_at, alarm.activity = look.now + hold // LOOKS_PER_HOLD, seen.row.activity
-    if verdict:
-        alarm.note = verdict.model_dump_json()
-        alarm.due_at = min(filter(None, (alarm.due_at, verdict.since + hold)))
-    return alarms.set_alarm(session, serial, "end", alarm)
+def _when(state: ExperimentState) -> Schedule | None:
+    return AT_ONCE if state.definition.end and state.ended_at is None else None
 
 
-def _hold(state: State) -> int:
-    return min(state.window, LONGEST_HOLD)
+async def _run(run: Run) -> Schedule | None:
+    reading = await run.read(_Reading.take)
+    state, now, end = reading.state, reading.now, reading.state.definition.end
+    if end is None or state.ended_at is not None or state.is_unfit_to_report:
+        return None  # an edit, or the end of the rebuild, will bring the job back
+
+    streak = _streak(reading, run.note) if end.on_winner and reading.best_has_won else None
+    run.note = streak.model_dump_json() if streak else None
+    hold = min(state.window, LONGEST_HOLD)
+    held_at = streak.since + hold if streak else NEVER
+    deadline = state.created_at + round(end.after_seconds * SECOND) if end.after_seconds else NEVER
+    enough_decisions = end.after_decisions or NEVER
+    conditions = {
+        "on_winner": now >= held_at,
+        "after_seconds": now >= deadline,
+        "after_decisions": state.row.decisions >= enough_decisions,
+    }
+    if reason := next((name for name, is_met in conditions.items() if is_met), None):
+        return await run.write(partial(_end, reading, reason))
+
+    schedule = Schedule(at=min(held_at, deadline), after_decisions=enough_decisions)
+    return replace(schedule, if_changed_at=now + hold // READINGS_PER_HOLD) if end.on_winner else schedule
 
 
-def _deadline(end: End, state: State) -> int | None:
-    return state.created_at + round(end.after_seconds * SECOND) if end.after_seconds else None
+def _streak(reading: _Reading, note: str | None) -> _Streak:
+    earlier = _Streak.model_validate_json(note) if note else None
+    return (
+        earlier
+        if earlier and earlier.winner == reading.best
+        else _Streak(winner=reading.best, since=reading.now)
+    )
 
 
-def _verdict(session: Session, look: Look) -> Verdict:
-    note = alarms.note(session, look.state.row.serial, "end")
-    earlier = Verdict.model_validate_json(note) if note else None
-    return earlier if earlier and earlier.winner == look.best else Verdict(winner=look.best, since=look.now)
-
-
-def _reason(end: End, look: Look, verdict: Verdict | None) -> str | None:
-    if verdict and look.now - verdict.since >= _hold(look.state):
-        return "on_winner"
-    if (deadline := _deadline(end, look.state)) and look.now >= deadline:
-        return "after_seconds"
-    if end.after_decisions and look.state.row.decisions >= end.after_decisions:
-        return "after_decisions"
+def _end(reading: _Reading, reason: str, unit: UnitOfWork, _: int) -> Schedule | None:
+    state, seen = unit.state, reading.state
+    if (state.definition, state.active, state.ended_at) != (seen.definition, seen.active, None):
+        return AT_ONCE  # it has been edited since the reading
+    edits.end_experiment(unit, reading.best, reason)
+    logger.info("Ending %r (%s), and pinning %r", state.row.id, reason, reading.best)
     return None
 
 
-def _end(transaction: Transaction, ledger: Ledger, arm: str, reason: str) -> None:
-    state = ledger.state
-    state.life.ended_at = ledger.tick()
-    definition = state.definition.model_copy(update={"pinned_arm": arm})
-    edits.redefine(transaction, ledger, definition, AUTHOR, {"pinned_arm": arm, "ended": reason})
-    alarms.set_alarm(transaction.session, state.row.serial, "end", None)
-    logger.info("Ending %r (%s), and pinning %r", state.row.id, reason, arm)
+JOB = Job("end", _run, _when, at_once=1)

@@ -1,108 +1,114 @@
-"""Taking old decisions out of the log, a chunk at a time.
+"""Takes the decisions that are older than `keep_seconds` out of the log, in two stages.
 
 A decision is first trimmed: it is counted into the checkpoint, and no request finds it any more. It is erased
-once it has been trimmed and unchanged for a grace, so that those who follow the feed can see how it ended.
+from the disk after a grace period, in which those who follow the change feed can still see how it ended.
 """
 
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import takewhile
 
 from pydantic import BaseModel
 
 from polyarm.clock import SECOND
-from polyarm.counting.state import starting_stats
-from polyarm.counting.unit_of_work import Books, Ledger
-from polyarm.serving.transaction import Transaction
-from polyarm.storage import alarms, catalog, holds, statements, sums
-from polyarm.storage.alarms import Alarm
-from polyarm.storage.rows import DecisionRow
-from polyarm.storage.session import Session
+from polyarm.counting import rebuild
+from polyarm.counting.state import ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
+from polyarm.scheduling.job import Job, Run
+from polyarm.storage import catalog, exports, statements
+from polyarm.storage.jobs import AT_ONCE, Schedule
 
-LONGEST_GRACE = 3600 * SECOND  # for the feed; no longer than the decisions were kept
+LONGEST_GRACE = 3600 * SECOND  # it is never longer than the decisions were kept
+# Between runs the job waits a hundredth of `keep_seconds`, within these bounds.
 SHORTEST_PAUSE, LONGEST_PAUSE = SECOND // 2, 60 * SECOND
 
 
-class Mark(BaseModel):
-    """How far trimming and the feed had come at some moment."""
+class _Mark(BaseModel):
+    """How far trimming and the change feed had come at some moment."""
 
     at: int = 0
     trimmed: int = 0
     feed: int = 0
 
 
-class Marks(BaseModel):
-    ripe: Mark = Mark()  # at least a grace ago, so what lies within it may be erased
-    next: Mark = Mark()
+class _Marks(BaseModel):
+    """The job's note."""
+
+    ripe: _Mark = _Mark()  # at least a grace period old, so all that lies within it may be erased
+    next: _Mark = _Mark()  # it takes the place of `ripe` once it is that old
 
 
-def retain(chunk: int, transaction: Transaction, ledger: Ledger) -> bool:
-    """Whether there is more to do at once."""
-    session, state, now = transaction.session, ledger.state, ledger.now
-    row, life, seconds = state.row, state.life, state.definition.keep_seconds
-    if seconds is None and life.erased == life.trimmed:
-        alarms.set_alarm(session, row.serial, "trim", None)
-        return False
-    keep, before = round((seconds or 0) * SECOND), replace(life)
-    if seconds is not None and not state.recount:  # which starts from the checkpoint
-        last = min(life.trimmed + chunk, row.closed_through)
-        _trim(session, ledger, _oldest(session, row.serial, life.trimmed, last, now - keep))
-    marks = _marks(session, ledger, grace=0 if row.feed is None else min(keep, LONGEST_GRACE))
-    _erase(session, ledger, marks.ripe, chunk)
+def _when(state: ExperimentState) -> Schedule | None:
+    has_rows_to_erase = state.retention.erased < state.retention.trimmed
+    return AT_ONCE if state.definition.keep_seconds or has_rows_to_erase else None
 
-    if life != before:
-        ledger.changed = True
-        catalog.update_definition(session, row.serial, **asdict(life))
-    has_more = max(life.trimmed - before.trimmed, life.erased - before.erased) >= chunk
+
+async def _run(run: Run) -> Schedule | None:
+    async def step() -> Schedule | None:
+        schedule, marks = await run.write(partial(_retain_some, _Marks.model_validate_json(run.note or "{}")))
+        run.note = marks.model_dump_json()
+        return schedule
+
+    return await run.repeat(step)
+
+
+def _retain_some(marks: _Marks, unit: UnitOfWork, chunk: int) -> tuple[Schedule | None, _Marks]:
+    state, retention = unit.state, unit.state.retention
+    if _when(state) is None:
+        return None, marks
+    keep, before = round((state.definition.keep_seconds or 0) * SECOND), replace(retention)
+    if keep and not state.rebuild:  # a rebuild starts from the checkpoint, which must stand still meanwhile
+        _trim(unit, unit.now - keep, chunk)
+    marks = _moved_on(marks, unit, grace=0 if state.row.feed is None else min(keep, LONGEST_GRACE))
+    _erase(unit, marks.ripe, chunk)
+    if retention != before:
+        unit.update_definition(**asdict(retention))
+
+    if max(retention.trimmed - before.trimmed, retention.erased - before.erased) >= chunk:
+        return AT_ONCE, marks
     pause = min(max(keep // 100, SHORTEST_PAUSE), LONGEST_PAUSE)
-    due_at = now if has_more else max(now + pause, _next_due(session, ledger, keep))
-    alarms.set_alarm(session, row.serial, "trim", Alarm(due_at, note=marks.model_dump_json()))
-    return has_more
+    return Schedule(at=max(unit.now + pause, _oldest_on_disk(unit) + keep)), marks
 
 
-def _marks(session: Session, ledger: Ledger, grace: int) -> Marks:
-    row, life = ledger.state.row, ledger.state.life
-    marks = Marks.model_validate_json(alarms.note(session, row.serial, "trim") or "{}")
-    present = Mark(at=ledger.now, trimmed=life.trimmed, feed=row.feed or 0)
+def _trim(unit: UnitOfWork, until: int, chunk: int) -> None:
+    """Count the oldest settled decisions that were made by the time `until` into the checkpoint."""
+    row, retention = unit.state.row, unit.state.retention
+    last = min(retention.trimmed + chunk, row.closed_through)
+    oldest = statements.decisions_between(unit.session, row.serial, retention.trimmed, last)
+    if expired := list(takewhile(lambda decision: decision.decided_at <= until, oldest)):
+        rebuild.add_to_checkpoint(unit, expired)
+        retention.trimmed = expired[-1].number
+
+
+def _moved_on(marks: _Marks, unit: UnitOfWork, grace: int) -> _Marks:
+    retention = unit.state.retention
+    present = _Mark(at=unit.now, trimmed=retention.trimmed, feed=unit.state.row.feed or 0)
     if not grace:
-        return Marks(ripe=present, next=present)
-    if marks.next.at + grace <= ledger.now:
-        return Marks(ripe=marks.next, next=present)
-    return marks if marks.next.trimmed > life.erased else Marks(ripe=marks.ripe, next=present)
+        return _Marks(ripe=present, next=present)
+    if marks.next.at + grace <= unit.now:
+        return _Marks(ripe=marks.next, next=present)
+    is_next_of_use = marks.next.trimmed > retention.erased
+    return marks if is_next_of_use else _Marks(ripe=marks.ripe, next=present)
 
 
-def _erase(session: Session, ledger: Ledger, ripe: Mark, chunk: int) -> None:
-    serial, life = ledger.state.row.serial, ledger.state.life
-    held = holds.earliest(session, serial, ledger.now)
-    last = min(life.erased + chunk, ripe.trimmed, ripe.trimmed if held is None else held)
-    decisions = statements.load_decisions(session, statements.BETWEEN, [(serial, life.erased, last)])
-    if erased := list(takewhile(lambda decision: (decision.change or 0) <= ripe.feed, decisions)):
-        catalog.erase_decisions(session, serial, life.erased, erased[-1].number)
-        life.erased = erased[-1].number
-        life.erased_change = max(life.erased_change, *(decision.change or 0 for decision in erased))
+def _erase(unit: UnitOfWork, ripe: _Mark, chunk: int) -> None:
+    """Erase the oldest trimmed decisions, up to one that is in its grace period or being exported."""
+    session, serial, retention = unit.session, unit.state.row.serial, unit.state.retention
+    last = min(retention.erased + chunk, ripe.trimmed)
+    if (exported := exports.earliest_position(session, serial, unit.now)) is not None:
+        last = min(last, exported)
+    oldest = statements.decisions_between(session, serial, retention.erased, last)
+    if erased := list(takewhile(lambda decision: (decision.change or 0) <= ripe.feed, oldest)):
+        catalog.erase_decisions(session, serial, retention.erased, erased[-1].number)
+        retention.erased = erased[-1].number
+        retention.erased_change = max(retention.erased_change, *(each.change or 0 for each in erased))
 
 
-def _oldest(session: Session, serial: int, after: int, through: int, until: int) -> list[DecisionRow]:
-    decisions = statements.load_decisions(session, statements.BETWEEN, [(serial, after, through)])
-    return list(takewhile(lambda decision: decision.decided_at <= until, decisions))
+def _oldest_on_disk(unit: UnitOfWork) -> int:
+    """When the oldest decision that is left was made. If none is left, the next cannot be older than now."""
+    erased = unit.state.retention.erased
+    oldest = statements.decisions_between(unit.session, unit.state.row.serial, erased, erased + 1)
+    return oldest[0].decided_at if oldest else unit.now
 
 
-def _trim(session: Session, ledger: Ledger, decisions: list[DecisionRow]) -> None:
-    if not decisions:
-        return
-    state, changes = ledger.state, statements.Changes()
-    stats = sums.checkpoint_stats(session, state.row.serial)
-    for arm in {decision.arm for decision in decisions} & (state.arms.keys() - stats.keys()):
-        stats[arm] = starting_stats(state.arms[arm], state.rules)
-    checkpoint = Books(stats)
-    for decision in decisions:
-        ledger.count(checkpoint, decision)
-    checkpoint.hand_over(changes, state.row.serial, sums.CHECKPOINT)
-    changes.save(session)
-    state.life.trimmed = decisions[-1].number
-
-
-def _next_due(session: Session, ledger: Ledger, keep: int) -> int:
-    """When the oldest decision that is left on disk, or else the next to be made, has had its time."""
-    serial, erased = ledger.state.row.serial, ledger.state.life.erased
-    oldest = statements.load_decisions(session, statements.BY_NUMBER, [(serial, erased + 1)])
-    return (oldest[0].decided_at if oldest else ledger.now) + keep
+JOB = Job("retain", _run, _when)

@@ -1,73 +1,60 @@
-"""Bringing back an experiment that was stamped by a clock which ran ahead.
+"""Brings back an experiment whose times were stamped by a clock that ran ahead, and has since been put right.
 
-An experiment's time never goes back, so its windows and its half-life would stand still until the clock had
-caught up.
+An experiment's time never goes back, so its windows and its half-life would otherwise stand still until the
+clock had caught up.
 """
 
 import logging
 
-import numpy as np
-
 from polyarm.clock import SECOND
-from polyarm.counting.unit_of_work import Ledger
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning import analysis
-from polyarm.serving.transaction import Transaction
-from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.rules import CountingRules
-from polyarm.storage import alarms, catalog, restamping
+from polyarm.scheduling.job import Job, Run
+from polyarm.storage import catalog, jobs, periods, restamping
+from polyarm.storage.jobs import NEVER, Schedule
 from polyarm.storage.session import Session
+
+# A smaller lead passes by itself. A larger one must also last this long, since it may be the clock that is
+# wrong now, and the log's times right.
+TOLERANCE = 60 * SECOND
 
 logger = logging.getLogger(__name__)
 
-# A smaller lead passes by itself. A larger one must also last this long, as it may be the clock that is wrong
-# now, and the log's times right.
-TOLERANCE = 60 * SECOND
+
+def _finds(session: Session) -> dict[int, Schedule]:
+    now = session.now()
+    return dict.fromkeys(catalog.ahead_of(session, now + TOLERANCE), Schedule(at=now + TOLERANCE))
 
 
-class Leads:
-    """Since when each experiment has been ahead of the clock."""
-
-    def __init__(self) -> None:
-        self._since: dict[str, int] = {}
-
-    def lasting(self, ahead: list[str], now: int) -> list[str]:
-        self._since = {id: min(self._since.get(id, now), now) for id in ahead}
-        return [id for id, since in self._since.items() if now - since >= TOLERANCE]
+async def _run(run: Run) -> None:
+    await run.write(_rewind)
 
 
-def rewind(id: str, transaction: Transaction) -> None:
-    for ledger in transaction.lock([], if_free=[id]).values():
-        if (lead := ledger.state.row.last_event_at - ledger.now) > TOLERANCE:
-            logger.warning(
-                "The experiment %r is %d seconds ahead of the clock; moving its later times back to now",
-                id,
-                lead // SECOND,
-            )
-            _move_back(transaction.session, ledger)
-
-
-def _move_back(session: Session, ledger: Ledger) -> None:
-    state, row, now = ledger.state, ledger.state.row, ledger.now
+def _rewind(unit: UnitOfWork, _: int) -> None:
+    session, state, row, now = unit.session, unit.state, unit.state.row, unit.now
+    if (lead := row.last_event_at - now) <= TOLERANCE:
+        return
+    message = "The experiment %r is %d seconds ahead of the clock; moving its later times back to now"
+    logger.warning(message, row.id, lead // SECOND)
     session.allow_slow_statements()
+
     if row.feed is not None:
         row.feed = restamping.enter_in_feed(session, row.serial, now, row.feed)
-    row.last_event_at = restamping.restamp(session, row.serial, now)
-    row.period = restamping.rename_periods(session, row.serial, now).get(row.period, row.period)
-    row.closes_at = row.closes_at and min(row.closes_at, now)  # the next visit finds the true time
-    for arm, stats in state.stats.items():
-        if stats.as_of > now / SECOND:
-            stats.as_of = row.last_event_at / SECOND
-            _weigh_pending(stats, state.rules, restamping.pending_times(session, row.serial, arm))
-            ledger.books.changed[arm] = stats
-    analysis.adopt(session, ledger, None, state)
-    catalog.update_definition(session, row.serial, leased_until=None)
-    alarms.ring_all(session, row.serial)
-    ledger.begin_recount()
-    ledger.changed = True
+    row.last_event_at = restamping.restamp_log(session, row.serial, now)
+    row.last_decided_at = min(row.last_decided_at, row.last_event_at)
+    renamed = restamping.rename_periods(session, row.serial, now)
+    if row.period > now:
+        row.period = renamed.pop().started_at if renamed else now
+    periods.replace(session, row.serial, now + 1, NEVER, renamed)
+
+    restamping.restamp_arms(session, row.serial, now, now / SECOND)
+    for number, arm in state.arms.items():
+        arm.added_at, stats = min(arm.added_at, now), state.live.stats[number]
+        stats.as_of = min(stats.as_of, row.last_event_at / SECOND)
+        state.live.changed_arms.add(number)
+    analysis.store(unit, None, state)
+    unit.start_rebuild(live_is_wrong=True)
+    jobs.make_all_due(session, [row.serial])
 
 
-def _weigh_pending(stats: ArmStats[float], rules: CountingRules, times: list[int]) -> None:
-    """Give each pending decision just the weight that will be taken off when it is settled."""
-    ages = stats.as_of - np.array(times) / SECOND
-    weights = np.broadcast_to(rules.decay(ages), ages.shape)
-    stats.waiting, stats.not_due = float(weights.sum()), float(weights @ np.exp(-ages / stats.delay))
+JOB = Job("rewind", _run, finds=_finds)

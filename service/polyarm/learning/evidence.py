@@ -1,4 +1,4 @@
-"""From experiments' states to the evidence on their arms, and the chances of those."""
+"""From experiments' states to the evidence on their arms, and from that to the arms' probabilities."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,44 +6,92 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from polyarm.clock import SECOND
-from polyarm.counting.state import State
+from polyarm.counting.state import ExperimentState
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array
-from polyarm.stats.drift import Correction
-from polyarm.stats.evidence import Analysis, Evidence, weigh
+from polyarm.stats.arrays import Array, Flags
+from polyarm.stats.drift import DriftAdjustment
+from polyarm.stats.evidence import Analysis, Evidence, estimate_of, evidence_from
+from polyarm.stats.periods import period_length
 
-ARMS_WEIGHED_AT_ONCE = 4096
+ARMS_STACKED_AT_ONCE = 4096
+ABSENT_DECISIONS = 100  # see `contending`
 
 
-def by_kind(states: Iterable[State]) -> Iterator[list[State]]:
-    kinds = defaultdict(list)
+def by_shape(states: Iterable[ExperimentState]) -> Iterator[list[ExperimentState]]:
+    """Group experiments whose statistics can be stacked, and so be handled by one call of NumPy."""
+    shapes = defaultdict(list)
     for state in states:
-        kinds[state.kind].append(state)
-    for alike in kinds.values():
-        size = ARMS_WEIGHED_AT_ONCE // len(alike[0].arms)
+        shapes[state.shape].append(state)
+    for alike in shapes.values():
+        size = ARMS_STACKED_AT_ONCE // len(alike[0].arms)
         for start in range(0, len(alike), size):
             yield alike[start : start + size]
 
 
-def evidence_on(alike: list[State], now: int, *, plain: bool = False) -> Evidence:
-    """The evidence on experiments of one kind, with a row for each. `plain` leaves the analysis out."""
-    tables = np.frombuffer(b"".join([state.table for state in alike]))
-    stats = ArmStats(*tables.reshape(len(alike), len(alike[0].arms), -1).transpose(2, 0, 1).copy())
-    times = np.array([(max(now, state.row.last_event_at) / SECOND, state.mean_delay) for state in alike])
+def evidence_on(alike: list[ExperimentState], now: int, *, plain: bool = False) -> Evidence:
+    """The evidence on experiments of one shape, with a row for each. `plain` leaves their analyses out."""
+    times = np.array([(max(now, state.row.last_event_at) / SECOND, state.live.mean_delay) for state in alike])
     analysis = None
-    if alike[0].analysed and not plain:
-        as_of, *correction, beaten = np.stack([state.findings for state in alike], axis=1)
-        analysis = Analysis(as_of, Correction(*correction), beaten > 0)
-    return weigh(stats, alike[0].rules, times[:, :1], times[:, 1:], analysis)
+    if alike[0].analysis and not plain:
+        as_of, *adjustment, beaten = np.stack([state.packed_analysis for state in alike], axis=1)
+        analysis = Analysis(as_of, DriftAdjustment(*adjustment), beaten > 0)
+    return evidence_from(_stacked_stats(alike), alike[0].rules, times[:, :1], times[:, 1:], analysis)
 
 
-def chances(state: State, evidence: Evidence, eligible: Sequence[int]) -> Array:
-    """The probability of each eligible arm, for each row of evidence on experiments of this one's kind."""
-    if len(eligible) < len(state.arms):
-        evidence = evidence.among([state.columns[arm] for arm in eligible])
+def evidence_so_far(state: ExperimentState) -> Evidence:
+    """One experiment's plain evidence, with every pending decision as the default, however young it is."""
+    stats = _stacked_stats([state])
+    stats.not_due[:] = 0
+    return evidence_from(stats, state.rules, stats.as_of.max(), state.live.mean_delay)
+
+
+def probabilities_of(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> Array:
+    """The probabilities of a draw among these arms, for each row of evidence on experiments of this shape."""
+    if len(arms) < len(state.arms):
+        evidence = evidence.among([state.columns[arm] for arm in arms])
     return state.definition.policy.probabilities(evidence)
 
 
-def highest(state: State, evidence: Evidence, arms: Sequence[int]) -> int:
-    """The one with the highest estimate, in the evidence's first row."""
+def highest(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> int:
+    """The one of these arms that has the highest estimate in the evidence's first row."""
     return max(arms, key=lambda arm: evidence.estimate[0, state.columns[arm]])
+
+
+def estimate_of_arm(state: ExperimentState, arm: int, now: int) -> float:
+    """One tried arm's estimate, without the cost of working out those of all arms."""
+    stats, rules, seconds = state.live.stats[arm], state.rules, max(now, state.row.last_event_at) / SECOND
+    overdue = stats.overdue(rules, seconds, state.live.mean_delay)
+    if (analysis := state.analysis) is None:
+        return stats.average(rules, overdue)
+    adjustment = analysis.adjustments.get(arm)
+    return as_shown(state, estimate_of(stats, rules, seconds, overdue, adjustment, analysis.as_of))
+
+
+def as_shown(state: ExperimentState, estimate: float) -> float:
+    """The drift adjustment can take an estimate out of the range.
+
+    The policy needs that, but people do not.
+    """
+    rules = state.rules
+    if state.analysis and estimate != rules.initial_value:
+        return min(max(estimate, rules.low), rules.max_credit)
+    return estimate
+
+
+def contending(state: ExperimentState) -> Flags:
+    """The arms that could win: the active ones, less any that no select has offered for a good while.
+
+    That is two periods, and at least ABSENT_DECISIONS.
+    """
+    last_offered = np.array([state.live.stats[arm].last_offered for arm in state.arms])
+    active = np.array([arm.active for arm in state.arms.values()])
+    latest = last_offered[active].max()
+    longest_absence = max(ABSENT_DECISIONS, 2 * period_length(len(state.active), latest))
+    on_offer: Flags = active & (latest - last_offered <= longest_absence)
+    return on_offer
+
+
+def _stacked_stats(alike: list[ExperimentState]) -> ArmStats[Array]:
+    packed = np.frombuffer(b"".join([state.packed_stats for state in alike]))
+    by_field = packed.reshape(len(alike), len(alike[0].arms), -1).transpose(2, 0, 1)
+    return ArmStats(*by_field.copy())

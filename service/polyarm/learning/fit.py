@@ -1,4 +1,4 @@
-"""The process that fits models. It reads an order on each line of its input, and answers on a line.
+"""The process that fits models. It reads a request from each line of its input, and replies with a line.
 
 On a thread of the service, a fit would hold up requests. Here it can also crash or hang without harm.
 """
@@ -6,11 +6,10 @@ On a thread of the service, a fit would hold up requests. Here it can also crash
 import os
 import sys
 import traceback
-from functools import cache
 
 from pydantic import BaseModel, ConfigDict
 
-from polyarm.counting.state import State, state_of
+from polyarm.counting.state import ExperimentState, state_of
 from polyarm.errors import PolyarmError
 from polyarm.learning.context_model import features_of
 from polyarm.learning.sample import Bookmark, Sample
@@ -21,71 +20,73 @@ from polyarm.storage import models, statements
 from polyarm.storage.database import Database
 
 NICENESS = 5
-NEAR = 1.5
+DATABASE_VARIABLE = "POLYARM_DATABASE_URL"
+# A file of rewards, a new cap or a mended typo can leave the last model far off. So a fit starts from that
+# model only while the spread of the rewards has changed by less than this factor.
+WARM_START_FACTOR = 1.5
 
 
-class Order(BaseModel):
-    database_url: str
+class FitRequest(BaseModel):
     serial: int
     now: int
-    afresh: bool  # not from the last model, which may be why the fit has just failed
+    cold_start: bool  # do not start from the last model, which may be why a fit has just failed
 
 
 class Fit(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     model: str | None
-    matters: bool
+    serves: bool  # whether the model should be used in place of the plain estimates
     sample: bytes
     decisions: int
-    activity: int
 
 
-class Answer(BaseModel):
+class FitReply(BaseModel):
     fit: Fit | None = None
     failure: str = ""
 
 
-def fit_experiment(database: Database, order: Order) -> Fit:
+def fit_experiment(database: Database, request: FitRequest) -> Fit:
     with database.reading() as session:
-        [stored] = statements.load_experiments(session, [order.serial])
-        if not isinstance(state := state_of(stored), State):
+        [stored] = statements.load_experiments(session, [request.serial])
+        if not isinstance(state := state_of(stored), ExperimentState):
             raise state
         features = features_of(session, state)
-        previous, packed = models.load_model(session, order.serial), models.load_sample(session, order.serial)
-    sample, last = Sample(database, state, order.now), Bookmark.unpack(packed) if packed else None
+        previous, packed = (
+            models.load_model(session, request.serial),
+            models.load_sample(session, request.serial),
+        )
+    sample, last = Sample(database, state, request.now), Bookmark.unpack(packed) if packed else None
     bookmark, rows = sample.catch_up(last), sample.rows()
     mean = ratio(float(rows.weight @ rows.reward), float(rows.weight.sum()))
-    bookmark.scatter = float(rows.weight @ (rows.reward - mean) ** 2)
-    # A file of rewards, a new cap or a mended typo can leave the last model's scales far off.
-    is_near = last is not None and last.scatter / NEAR <= bookmark.scatter <= last.scatter * NEAR
-    start = Model.from_json(previous) if previous and is_near and not order.afresh else None
+    bookmark.spread = float(rows.weight @ (rows.reward - mean) ** 2)
+    is_near = last and last.spread / WARM_START_FACTOR <= bookmark.spread <= last.spread * WARM_START_FACTOR
+    start = Model.from_json(previous) if previous and is_near and not request.cold_start else None
     model = fit(rows, features, state.rules, state.active, start)
     return Fit(
         model=model.to_json() if model else None,
-        matters=bool(model and model.matters),
+        serves=bool(model and model.matters),
         sample=bookmark.pack(),
         decisions=state.row.decisions,
-        activity=state.row.activity,
     )
 
 
 def main() -> None:
-    """It ends with its input, and so with the service, however that ends."""
+    """The process ends with its input, and so with the service, however that ends."""
     os.nice(NICENESS)
-    connect = cache(Database)
+    database = Database(os.environ[DATABASE_VARIABLE])
     for line in sys.stdin.buffer:
-        order = Order.model_validate_json(line)
+        request = FitRequest.model_validate_json(line)
         try:
-            answer = Answer(fit=fit_experiment(connect(order.database_url), order))
+            reply = FitReply(fit=fit_experiment(database, request))
         except Exception as error:
-            answer = Answer(failure=_describe(error))
-        sys.stdout.buffer.write(answer.model_dump_json().encode() + b"\n")
+            reply = FitReply(failure=_describe(error))
+        sys.stdout.buffer.write(reply.model_dump_json().encode() + b"\n")
         sys.stdout.buffer.flush()
 
 
 def _describe(error: Exception) -> str:
-    """Where it failed, and not a message that might quote a context."""
+    """Say where the fit failed. The error's own message might quote a context."""
     if isinstance(error, PolyarmError | FloatingPointError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

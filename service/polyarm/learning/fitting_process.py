@@ -1,73 +1,82 @@
-"""Starting, asking and stopping the process that fits models."""
+"""Starting, calling and stopping the process that fits context models. Its code is in `fit`."""
 
 import asyncio
 import os
 import sys
-import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
 
-from polyarm.learning import fit as fitting
-from polyarm.learning.fit import Answer, Order
+from polyarm.learning import fit
+from polyarm.learning.fit import FitReply, FitRequest
 
 LONGEST_FIT_SECONDS = 120
 IDLE_SECONDS = 300
-LONGEST_ANSWER = 64 * 1024 * 1024
+LONGEST_REPLY_BYTES = 64 * 1024 * 1024
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
 
 
 class FittingProcess:
-    """It runs only while there are models to fit."""
+    """The process is started for the first fit, and stopped when there has been none for a while."""
 
-    def __init__(self) -> None:
+    def __init__(self, database_url: str) -> None:
+        self._database_url = database_url
         self._process: Process | None = None
-        self._used_at = 0.0
+        self._idle_timer: asyncio.Task[None] | None = None
 
-    async def ask(self, order: Order) -> Answer:
+    async def fit(self, request: FitRequest) -> FitReply:
+        """Fit one model. Only one call may be under way at a time."""
+        self._cancel_idle_timer()
         try:
             async with asyncio.timeout(LONGEST_FIT_SECONDS):
-                return await self._exchange(order)
+                reply = await self._exchange(request)
         except TimeoutError:
             failure = f"it took more than {LONGEST_FIT_SECONDS} seconds"
         except (OSError, ValueError):
             failure = "its process ended, or could not be started"
-        except asyncio.CancelledError:  # or its answer would be taken for the next order's
+        except asyncio.CancelledError:  # its reply would be taken for that of the next request
             await self.stop()
             raise
-        finally:
-            self._used_at = time.monotonic()
+        else:
+            self._idle_timer = asyncio.create_task(self._stop_when_idle())
+            return reply
         await self.stop()
-        return Answer(failure=failure)
-
-    async def stop_if_idle(self) -> None:
-        if time.monotonic() - self._used_at > IDLE_SECONDS:
-            await self.stop()
+        return FitReply(failure=failure)
 
     async def stop(self) -> None:
+        self._cancel_idle_timer()
         process, self._process = self._process, None
         if process:
             with suppress(ProcessLookupError):
-                process.kill()  # it only reads
+                process.kill()  # it only reads, so nothing is lost
             await process.wait()
 
-    async def _exchange(self, order: Order) -> Answer:
+    async def _stop_when_idle(self) -> None:
+        await asyncio.sleep(IDLE_SECONDS)
+        self._idle_timer = None
+        await self.stop()
+
+    def _cancel_idle_timer(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+
+    async def _exchange(self, request: FitRequest) -> FitReply:
         if self._process is None or self._process.returncode is not None:
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", fitting.__name__),
+                *(sys.executable, "-P", "-m", fit.__name__),
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=DEVNULL,  # a warning or a crash there might quote a context
-                env=_environment(),
-                limit=LONGEST_ANSWER,
+                env=self._environment(),
+                limit=LONGEST_REPLY_BYTES,
                 start_new_session=True,
             )
         assert self._process.stdin
         assert self._process.stdout
-        self._process.stdin.write(order.model_dump_json().encode() + b"\n")
-        return Answer.model_validate_json(await self._process.stdout.readline())
+        self._process.stdin.write(request.model_dump_json().encode() + b"\n")
+        return FitReply.model_validate_json(await self._process.stdout.readline())
 
-
-def _environment() -> dict[str, str]:
-    """It finds the modules that this process does, and leaves no metrics of its own behind."""
-    inherited = {name: value for name, value in os.environ.items() if name != "PROMETHEUS_MULTIPROC_DIR"}
-    return inherited | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    def _environment(self) -> dict[str, str]:
+        """The process finds the modules that this one does, and leaves no Prometheus files behind."""
+        inherited = {name: value for name, value in os.environ.items() if name != "PROMETHEUS_MULTIPROC_DIR"}
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), fit.DATABASE_VARIABLE: self._database_url}
+        return inherited | ONE_THREAD | own

@@ -13,10 +13,9 @@ from pydantic_core import from_json
 
 from polyarm.clock import SECOND
 from polyarm.counting.events import total
-from polyarm.counting.offer import FIRST_PAIR, were_drawn
-from polyarm.counting.state import State
+from polyarm.counting.offer import Offer, Reason, for_each
+from polyarm.counting.state import ExperimentState
 from polyarm.stats.arrays import Array
-from polyarm.stats.cells import POSITION_STEP
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows
 from polyarm.stats.context.sampling import Cutoffs, thin
 from polyarm.storage import models, statements
@@ -30,7 +29,7 @@ ROWS_PER_READ, SPAN_PER_READ = 2_000, 50_000
 
 _CANDIDATE = np.dtype(
     {
-        "names": ["number", "token", "probability", "decided_at", "arm", "choices", "reward", "size"],
+        "names": ["number", "token", "probability", "decided_at", "arm", "offer", "reward", "size"],
         "formats": [int, int, float, int, int, int, float, int],
     }
 )
@@ -38,13 +37,13 @@ _CANDIDATE = np.dtype(
 
 @dataclass
 class Bookmark:
-    """What is stored of a sample, and how far the log and its feed had been read."""
+    """What is stored of a sample: which decisions it has, and how far the log and feed had been read."""
 
     decisions: int = 0
     changes: int = 0
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
-    steps: list[int] = field(default_factory=list)  # from each of its decisions' numbers to the next
-    scatter: float = 0.0  # of its rewards, as they were weighed
+    steps: list[int] = field(default_factory=list)  # the differences between its decisions' numbers
+    spread: float = 0.0  # the weighted sum of its rewards' squared deviations
 
     def pack(self) -> bytes:
         return zlib.compress(_BOOKMARK.dump_json(self), 1)
@@ -58,13 +57,16 @@ _BOOKMARK = TypeAdapter(Bookmark)
 
 
 class Sample:
-    def __init__(self, database: Database, state: State, now: int) -> None:
+    """A sample of one experiment's log, which is read in short transactions."""
+
+    def __init__(self, database: Database, state: ExperimentState, now: int) -> None:
         self._database, self._state, self._now = database, state, max(now, state.row.last_event_at)
         self._kept = np.zeros(0, _CANDIDATE)  # a reward of NaN is none
         self._multiplier: Array = np.zeros(0)
         self._cutoffs = Cutoffs()
 
     def catch_up(self, bookmark: Bookmark | None) -> Bookmark:
+        """Load the sample that the bookmark describes, add what is new, and return the next bookmark."""
         row = self._state.row
         latest = Bookmark(row.decisions, row.feed or 0)
         if bookmark:
@@ -86,32 +88,30 @@ class Sample:
     def rows(self) -> Rows:
         state, kept, rules = self._state, self._kept, self._state.rules
         age, is_pending = (self._now - kept["decided_at"]) / SECOND, np.isnan(kept["reward"])
-        weight = (
-            self._multiplier * rules.decay(age) * np.where(is_pending, -np.expm1(-age / state.mean_delay), 1)
-        )
+        chance_arrived = -np.expm1(-age / state.live.mean_delay)
+        weight = self._multiplier * rules.decay(age) * np.where(is_pending, chance_arrived, 1)
         contexts: list[str | None] = []
         for numbers in _in_chunks(kept["number"]):
             with self._database.reading() as session:
                 contexts += map(statements.load_contexts(session, state.row.serial, numbers).get, numbers)
-        depth, offer = np.divmod(kept["choices"], POSITION_STEP)
         return Rows(
             number=kept["number"],
             arm=kept["arm"],
             reward=np.where(is_pending, rules.default or 0, np.minimum(kept["reward"], rules.cap)),
             weight=weight,
             probability=kept["probability"],
-            offer=np.where(offer < FIRST_PAIR, offer, 0),  # a pair is named after the arm that was drawn
-            position=depth + 1,
+            offer=for_each(kept["offer"], _arms_offered),
+            position=for_each(kept["offer"], lambda offer: offer.position),
             contexts=contexts,
             bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
         )
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:
         is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * self._kept["size"].sum() < CONTEXT_BYTES
-        return bool(is_small and len(self._kept) < len(bookmark.steps) and self._state.life.trimmed)
+        return bool(is_small and len(self._kept) < len(bookmark.steps) and self._state.retention.trimmed)
 
     def _scan(self, query: Lookup, start: int, last: int, *, through: int) -> None:
-        """Offer the sample the decisions of a span, as far as the number `through`."""
+        """Admit what the query finds from `start` to `last`, among the decisions up to `through`."""
         row, rules = self._state.row, self._state.rules
         for after in range(max(start, last - LONGEST_BACKLOG), last, SPAN_PER_READ):
             bounds = [
@@ -123,11 +123,15 @@ class Sample:
             self._admit(np.concatenate([found[found["number"] <= through], self._kept]))
 
     def _admit(self, candidates: np.ndarray) -> None:
-        """Keep as many as there is room for. Of one that comes twice, the first."""
+        """Keep as many of the candidates as there is room for.
+
+        If a decision comes twice, the first counts.
+        """
         state, rules = self._state, self._state.rules
         candidates = candidates[np.unique(candidates["number"], return_index=True)[1]]
-        exists = (candidates["number"] > state.life.trimmed) & np.isin(candidates["arm"], list(state.arms))
-        candidates, room = candidates[were_drawn(candidates["choices"]) & exists], SAMPLE_SIZE
+        exists = candidates["number"] > state.retention.trimmed
+        had_rivals = for_each(candidates["offer"], lambda offer: offer.had_rivals, bool)
+        candidates, room = candidates[had_rivals & exists], SAMPLE_SIZE
         is_default = np.isnan(candidates["reward"]) | (candidates["reward"] == rules.default)
         uniform, decided_at = (candidates["token"] + 0.5) / 2**TOKEN_BITS, candidates["decided_at"] / SECOND
         while True:
@@ -142,8 +146,19 @@ class Sample:
     def _read(self, query: Lookup, wanted: list[Row]) -> np.ndarray:
         with self._database.reading() as session:
             found = session.lookup(query, wanted)
-        rows = [(*row[:6], total(from_json(row[7])) if row[7] else row[6], row[8]) for row in found]
+        rows = [
+            (*first_fields, total(from_json(credit)) if credit else reward, size)
+            for *first_fields, reward, credit, size in found
+        ]
         return np.array(rows, _CANDIDATE)
+
+
+def _arms_offered(offer: Offer) -> int:
+    """A label for the arms that were drawn among.
+
+    A pair will not do, as it follows from the arm that was drawn.
+    """
+    return 0 if offer.reason is Reason.PAIRED else offer.at(1).code
 
 
 def _in_chunks(numbers: np.ndarray) -> Iterator[list[int]]:

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import NamedTuple
 
-from polyarm.counting.state import State
+from polyarm.counting.state import ExperimentState
 from polyarm.errors import ApiError
-from polyarm.results.log import Log
+from polyarm.results.log import OpenLog
 from polyarm.results.paging import Pager, Span
 from polyarm.schemas.replies import ChangedDecision
 from polyarm.serving.reader import Reader
@@ -24,6 +24,8 @@ _CURSOR = re.compile(r"([0-9a-f]{1,16})-([0-9]{1,18})-([0-9]{1,18})")
 
 
 class Seen(NamedTuple):
+    """How many decisions, and how many changes to them, a cursor's holder has seen."""
+
     decisions: int
     changes: int
 
@@ -31,7 +33,7 @@ class Seen(NamedTuple):
 async def open_feed(
     reader: Reader, writer: Writer, id: str, cursor: str | None
 ) -> AsyncIterator[list[ChangedDecision]]:
-    pager, open_log = Pager(reader, writer, id), partial(Log.open, id)
+    pager, open_log = Pager(reader, writer, id), partial(OpenLog.open, id)
     log = await reader.run(open_log)
     while log.state.row.feed is None:  # numbering changes has a cost, so it starts with the first poll
         await writer.run(partial(_start_feed, id))
@@ -48,44 +50,46 @@ async def open_feed(
 
 
 def _start_feed(id: str, transaction: Transaction) -> None:
-    ledger = transaction.lock_one(id)
-    ledger.state.row.feed, ledger.changed = ledger.state.row.feed or 0, True
+    row = transaction.lock_one(id).state.row
+    row.feed = row.feed or 0
 
 
-def _latest(state: State) -> Seen:
+def _latest(state: ExperimentState) -> Seen:
     return Seen(state.row.decisions, state.row.feed or 0)
 
 
-def _cursor(state: State, seen: Seen) -> str:
-    """The time of creation tells the experiment from an earlier one with its id."""
+def _cursor(state: ExperimentState, seen: Seen) -> str:
+    """A cursor starts with the time of creation, to tell the experiment from an earlier one of its id."""
     return f"{state.created_at + state.row.serial:x}-{seen.decisions}-{seen.changes}"
 
 
-def _parse(state: State, cursor: str | None) -> Seen:
-    life, latest = state.life, _latest(state)
+def _parse(state: ExperimentState, cursor: str | None) -> Seen:
+    retention, latest = state.retention, _latest(state)
     if cursor is None:
-        return Seen(life.trimmed, latest.changes)
+        return Seen(retention.trimmed, latest.changes)
     if not (match := _CURSOR.fullmatch(cursor)):
         raise ApiError("invalid_request", "cursor: give the cursor of a row of this feed, or none.")
     seen = Seen(int(match[2]), int(match[3]))
     if cursor != _cursor(state, seen) or seen.decisions > latest.decisions or seen.changes > latest.changes:
         reason = "is not from this experiment, which may have been created again or restored from a backup"
-    elif seen.decisions < life.erased or seen.changes < life.erased_change:
+    elif seen.decisions < retention.erased or seen.changes < retention.erased_change:
         reason = "is too old: rows that it has not seen are past the experiment's keep_seconds"
     else:
         return seen
     raise ApiError("cursor_expired", f"This cursor {reason}. Poll without one to start again.")
 
 
-def _read_changed(log: Log, decisions: int, start: int, end: int, session: Session) -> list[ChangedDecision]:
-    """Of the first `decisions`. The others follow as new."""
+def _read_changed(
+    log: OpenLog, decisions: int, start: int, end: int, session: Session
+) -> list[ChangedDecision]:
+    """A page of the changes to the first `decisions` decisions. Later decisions are sent as new ones."""
     rows = statements.load_decisions(session, statements.CHANGED, [(log.state.row.serial, start, end)])
     rows = [row for row in rows if row.number <= decisions]
     cursors = [_cursor(log.state, Seen(decisions, row.change or 0)) for row in rows]
     return _with_cursors(log.values(rows, session), cursors)
 
 
-def _read_new(log: Log, start: int, end: int, session: Session) -> list[ChangedDecision]:
+def _read_new(log: OpenLog, start: int, end: int, session: Session) -> list[ChangedDecision]:
     rows, changes = log.between(start, end, session), _latest(log.state).changes
     cursors = [_cursor(log.state, Seen(row.number, changes)) for row in rows]
     return _with_cursors(log.values(rows, session), cursors)

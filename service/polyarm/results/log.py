@@ -1,4 +1,4 @@
-"""The decision log."""
+"""Reading the decision log, and the checkpoint of what has left it."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -9,24 +9,23 @@ from typing import Any, Self
 from pydantic_core import from_json
 
 from polyarm.clock import as_datetime
-from polyarm.counting.state import State, no_such_experiment, starting_stats
+from polyarm.counting.state import ExperimentState, find_state, no_such_experiment, starting_stats
 from polyarm.errors import ApiError
-from polyarm.experiments.views import find_state
 from polyarm.results.paging import Pager, Span
 from polyarm.schemas.replies import Checkpoint, CheckpointArm, LoggedDecision
 from polyarm.serving.reader import Reader
 from polyarm.serving.writer import Writer
-from polyarm.storage import aliases, statements, sums
+from polyarm.storage import statements, sums, visitors
 from polyarm.storage.rows import DecisionRow, number_in
 from polyarm.storage.session import Session
 
 
 @dataclass(frozen=True, slots=True)
-class Log:
+class OpenLog:
     """An experiment's log, as far as it went when it was opened."""
 
-    state: State
-    names: dict[int, str]  # of removed arms too
+    state: ExperimentState
+    names: dict[int, str]  # by number, those of removed arms too
 
     @classmethod
     def open(cls, id: str, session: Session) -> Self:
@@ -34,7 +33,7 @@ class Log:
         return cls(state, dict(session.lookup(statements.NAMES, [(state.row.serial,)])))
 
     def between(self, start: int, end: int, session: Session) -> list[DecisionRow]:
-        rows = statements.load_decisions(session, statements.BETWEEN, [(self.state.row.serial, start, end)])
+        rows = statements.decisions_between(session, self.state.row.serial, start, end)
         if len(rows) < end - start:  # it is being purged; a log that is cut short must not look whole
             raise no_such_experiment(str(self.state.row.id))
         return rows
@@ -42,7 +41,7 @@ class Log:
     def values(self, rows: list[DecisionRow], session: Session) -> list[tuple[Any, ...]]:
         """For each row, the fields of a LoggedDecision."""
         names, contexts = self.names, {}
-        if self.state.row.fitted is not None:
+        if self.state.row.uses_context:
             contexts = statements.load_contexts(session, self.state.row.serial, (row.number for row in rows))
         return [
             (
@@ -58,6 +57,7 @@ class Log:
                 None if row.events is None else from_json(row.events),
                 from_json(contexts[row.number]) if row.number in contexts else None,
                 row.position,
+                row.arm,
             )
             for row in rows
         ]
@@ -86,13 +86,15 @@ def read_checkpoint(session: Session, id: str) -> Checkpoint:
     for number, arm in state.arms.items():
         stats = stored.get(number) or starting_stats(arm, state.rules)
         arms.append(CheckpointArm(arm.name, int(stats.n), stats.q, int(stats.selections)))
-    return Checkpoint(state.life.trimmed, arms)
+    return Checkpoint(state.retention.trimmed, arms)
 
 
-def _find_start(id: str, after: str | None, session: Session) -> tuple[Log, int]:
-    log = Log.open(id, session)
-    trimmed = log.state.life.trimmed
-    if after is None or 0 < (number := number_in(after)) == trimmed:
+def _find_start(id: str, after: str | None, session: Session) -> tuple[OpenLog, int]:
+    """Open the log, and find the number of the decision that the export starts after."""
+    log = OpenLog.open(id, session)
+    trimmed = log.state.retention.trimmed
+    number = number_in(after or "")
+    if after is None or 0 < number == trimmed:
         return log, trimmed
     if 0 < number < trimmed:
         raise ApiError(
@@ -106,12 +108,12 @@ def _find_start(id: str, after: str | None, session: Session) -> tuple[Log, int]
     raise ApiError("decision_not_found", "after: this experiment has no such decision_id.")
 
 
-def _read_page(log: Log, start: int, end: int, session: Session) -> list[LoggedDecision]:
+def _read_page(log: OpenLog, start: int, end: int, session: Session) -> list[LoggedDecision]:
     return [LoggedDecision(*values) for values in log.values(log.between(start, end, session), session)]
 
 
-def _read_visitor(log: Log, key: str, start: int, session: Session) -> list[LoggedDecision]:
-    wanted = [(log.state.row.serial, each) for each in aliases.keys_of(session, key)]
+def _read_visitor(log: OpenLog, key: str, start: int, session: Session) -> list[LoggedDecision]:
+    wanted = [(log.state.row.serial, each) for each in visitors.keys_of(session, key)]
     rows = sorted(statements.load_decisions(session, statements.BY_KEY, wanted), key=attrgetter("number"))
     rows = [row for row in rows if start < row.number <= log.state.row.decisions]
     return [LoggedDecision(*values) for values in log.values(rows, session)]

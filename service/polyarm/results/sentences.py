@@ -1,9 +1,9 @@
-"""Names, figures, and what the report says of the gain and of context."""
+"""How the report words names and figures, and its sentences on the gain and on context."""
 
 import re
 
 from polyarm.schemas.replies import ContextFindings, Gain
-from polyarm.stats.gain import Tally
+from polyarm.stats.gain import GainSums
 
 DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
@@ -25,7 +25,7 @@ def duration(seconds: float) -> str:
     return f"{seconds:,.10g}-second"
 
 
-def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
+def on_gain(gain: Gain | None, sums: GainSums | None, versus: str | None) -> str:
     other = "an even split" if versus is None else f"always showing {quoted(versus)}"
     if gain and abs(gain.total) < 1e-9 * (gain.high - gain.low):  # it has been no different
         return ""
@@ -33,9 +33,9 @@ def on_gain(gain: Gain | None, tally: Tally | None, versus: str | None) -> str:
         amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
         interval = f"between {figure(gain.low)} and {figure(gain.high)}"
         return f"The experiment has earned about {amount} than {other} ({interval})."
-    if tally is None:
+    if sums is None:
         return f"The gain over {other} takes polyarm evaluate: only the log tells where it was on offer."
-    if tally.is_starved:
+    if sums.is_starved:
         arm = "some arm" if versus is None else "it"
         return (
             f"The gain over {other} cannot be told, as {arm} had next to no "
@@ -49,7 +49,7 @@ def differs_by_segment(context: ContextFindings | None) -> bool:
 
 
 def on_segments(context: ContextFindings) -> str:
-    """For findings that differ by segment."""
+    """A sentence for findings in which the best arm differs by segment."""
     first = context.segments[0]
     second = next(segment for segment in context.segments if segment.best != first.best)
     where = [f"{quoted(each.best)} where {DIRECTION_CONTROLS.sub('', each.when)}" for each in (first, second)]

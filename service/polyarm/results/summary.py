@@ -1,16 +1,17 @@
-"""The report's findings in plain words."""
+"""The report's verdict in plain words."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.counting.offer import SETS_PER_PERIOD, is_pinned
+from polyarm.counting.offer import for_each
+from polyarm.counting.open_period import SETS_PER_PERIOD
 from polyarm.results.sentences import differs_by_segment, duration, figure, on_segments, quoted
 from polyarm.schemas.experiments import Definition
 from polyarm.schemas.replies import ContextFindings
 from polyarm.stats.arrays import Flags
-from polyarm.stats.cells import MIXED, Cells
+from polyarm.stats.cells import UNKNOWN_OFFER, Cells
 from polyarm.stats.policies import EpsilonGreedy
 from polyarm.stats.samples import Samples
 from polyarm.stats.verdict import ENOUGH_REWARDS, Verdict
@@ -24,7 +25,7 @@ STALE_AFTER = 2_000  # rewards
 class Summary:
     cells: Cells
     samples: Samples
-    findings: Verdict
+    verdict: Verdict
     names: list[str]
     active: list[bool]
     contending: Flags
@@ -33,7 +34,7 @@ class Summary:
     context: ContextFindings | None
 
     def text(self) -> str:
-        if self.findings.decided:
+        if self.verdict.decided:
             sentences = [
                 self._victory(),
                 self._absentees(),
@@ -51,7 +52,7 @@ class Summary:
 
     @property
     def _leader(self) -> int:
-        return int(self.findings.leader)
+        return int(self.verdict.leader)
 
     @property
     def _others(self) -> list[int]:
@@ -59,9 +60,9 @@ class Summary:
 
     @property
     def _closest(self) -> int:
-        """Of the arms that have been compared with the leader, if there are any."""
-        findings = self.findings
-        return min(self._others, key=lambda arm: (findings.rival[arm] != self._leader, findings.gap[arm]))
+        """The leader's closest rival, preferring the arms that have been compared with it."""
+        verdict = self.verdict
+        return min(self._others, key=lambda arm: (verdict.rival[arm] != self._leader, verdict.gap[arm]))
 
     @property
     def _unit(self) -> tuple[float, str]:
@@ -73,7 +74,7 @@ class Summary:
     def _victory(self) -> str:
         low, high = self.definition.reward.range
         scale, unit = self._unit
-        gap, margin = self.findings.gap[self._closest], self.findings.margin[self._closest]
+        gap, margin = self.verdict.gap[self._closest], self.verdict.margin[self._closest]
         about, least, most = (
             figure(scale * min(each, high - low)) for each in (gap, gap - margin, gap + margin)
         )
@@ -99,10 +100,10 @@ class Summary:
         return f"That rests on early traffic: {self._name(self._closest)} has hardly been tried since."
 
     def _one_reward(self) -> str:
-        reward, findings = self.definition.reward, self.findings
-        if reward.range == (0, 1) or findings.rival[self._closest] != self._leader:
+        reward, verdict = self.definition.reward, self.verdict
+        if reward.range == (0, 1) or verdict.rival[self._closest] != self._leader:
             return ""
-        size = self.samples.decisive_reward(findings.rival, findings.gap)[self._closest]
+        size = self.samples.decisive_reward(verdict.rival, verdict.gap)[self._closest]
         if not size:
             return ""
         advice = "Set reward.cap" if reward.cap is None else f"Lower reward.cap, now {reward.cap:,.10g},"
@@ -114,7 +115,7 @@ class Summary:
     def _stake(self) -> str:
         if self.risk is None:
             return ""
-        (scale, unit), value = self._unit, self.findings.value[self._leader]
+        (scale, unit), value = self._unit, self.verdict.value[self._leader]
         is_little = 0 < self.risk < LITTLE * value and self.definition.reward.range[0] >= 0
         cost = (
             f"shipping {self._name(self._leader)} now would cost at most {figure(scale * self.risk)} {unit}"
@@ -132,13 +133,13 @@ class Summary:
         pinned = self.definition.pinned_arm
         if differs_by_segment(self.context):
             return ""
-        if self.cells.depth.any() and pinned is None:
+        if self.cells.has_ranked_lists and pinned is None:
             return "That is in the first position."
         if pinned == self.names[self._leader]:
             return "It is pinned, so it gets all the traffic."
         if pinned is not None:
             return f"But {quoted(pinned)} is pinned, and gets all the traffic."
-        if self.cells.has_several_sets_at_once:
+        if self.cells.has_several_offers_at_once:
             return "You can stop, and pin it if every select's eligible will include it."
         return "You can stop, and pin it."
 
@@ -150,8 +151,8 @@ class Summary:
         if pinned is not None:
             return f"No winner so far. {quoted(pinned)} is pinned: unpin it to compare the arms."
         selections, pending, counted, weights = (
-            cells.count_by(cells.period, values)
-            for values in (sums.selections, sums.pending, sums.n, sums.weights)
+            cells.total_by(cells.period, values)
+            for values in (sums.selections, sums.pending, sums.rewards, sums.weights)
         )
         if not selections.any():
             return "No decisions yet. Send traffic to select, and report its rewards."
@@ -164,11 +165,12 @@ class Summary:
             )
         if not counted.any():
             return "No winner yet: every window has closed without a reward. Check that rewards are reported."
-        was_pinned = np.isin(cells.choices, [*filter(is_pinned, set(cells.choices.tolist()))])
-        latest = weights[(counted > 0) & (cells.count_by(cells.period, was_pinned * 1.0) == 0)][-2:]
-        if not self._others or (
-            len(latest) and not latest.any()
-        ):  # two, as the last may have only just begun
+        was_pinned = for_each(cells.offer, lambda offer: offer.is_pinned, bool) & (cells.position == 1)
+        is_unpinned = cells.total_by(cells.period, was_pinned * 1.0) == 0
+        latest = weights[(counted > 0) & is_unpinned][
+            -2:
+        ]  # two periods, as the last may have only just begun
+        if not self._others or (len(latest) and not latest.any()):
             return (
                 "No winner yet: the latest decisions were restricted by eligible to one arm, or "
                 "rewarded without a select, so they compare nothing. Send selects that have a choice."
@@ -177,27 +179,27 @@ class Summary:
 
     def _standing(self) -> str:
         """Where an open race stands, and what would settle it."""
-        findings, leader = self.findings, self._name(self._leader)
-        rivals = [arm for arm in self._others if not findings.beaten[arm]]
-        if changed := [arm for arm in self.contending.nonzero()[0].tolist() if findings.catching_up[arm]]:
+        verdict, leader = self.verdict, self._name(self._leader)
+        rivals = [arm for arm in self._others if not verdict.beaten[arm]]
+        if changed := [arm for arm in self.contending.nonzero()[0].tolist() if verdict.catching_up[arm]]:
             return (
-                f"No winner: {self._name(findings.rival[changed[0]])} has been better on the whole, but "
+                f"No winner: {self._name(verdict.rival[changed[0]])} has been better on the whole, but "
                 f"{self._name(changed[0])} has been better lately. Set half_life_seconds in a new experiment "
                 "if the best arm keeps changing."
             )
         met = self.samples.met()
-        ahead = [arm for arm in rivals if findings.rival[arm] == arm and met[arm].sum() > 1]
+        ahead = [arm for arm in rivals if verdict.rival[arm] == arm and met[arm].sum() > 1]
         if ahead and met[self._leader].sum() > 1 and not met[self._leader, rivals].any():
             return (
                 f"No winner over all: {leader} and {self._name(ahead[0])} are each ahead of the arms that "
                 "they are offered with, but have not been offered together."
             )
         if unmet := [
-            arm for arm in rivals if findings.rival[arm] != self._leader or math.isinf(findings.margin[arm])
+            arm for arm in rivals if verdict.rival[arm] != self._leader or math.isinf(verdict.margin[arm])
         ]:
             fewest = min(self._leader, *unmet, key=self.samples.purchases().__getitem__)
             state = f"{self._name(fewest)} has too few results to be compared"
-        elif findings.gap[rivals].min() > 0:
+        elif verdict.gap[rivals].min() > 0:
             state = f"{leader} is ahead, but that could still be chance"
         else:
             state = "no arm is ahead of all the others"
@@ -206,7 +208,8 @@ class Summary:
 
     def _many_lists(self) -> str:
         cells = self.cells
-        if cells.sums.selections[cells.choices == MIXED].sum() <= cells.sums.selections.sum() / 2:
+        is_unknown = (cells.offer == UNKNOWN_OFFER) & (cells.position == 1)
+        if cells.sums.selections[is_unknown].sum() <= cells.sums.selections.sum() / 2:
             return ""
         return (
             " Most decisions compare nothing: they had no select, or came after the first "

@@ -121,6 +121,7 @@ class Arm:
     pending: int
     estimate: float
     probability: float
+    id: int  # never used again in its experiment, unlike a name
 
 
 @dataclass(slots=True)
@@ -157,6 +158,7 @@ class LoggedDecision:
     events: dict[str, float] | None  # rewards by event name, "" if unnamed; None if no event has a name
     context: dict[str, Any] | None
     position: int | None  # in a ranked list
+    arm_id: int  # tells a removed arm from a later one with its name
 
 
 @dataclass(slots=True)
@@ -282,6 +284,8 @@ class PeriodArm:
     pending: int
     value: float | None
     count: int  # how many decisions `value` is the mean of
+    id: int | None  # None in the one entry that a merged period has for all of its removed arms
+    removed: bool
 
 
 @dataclass(slots=True)

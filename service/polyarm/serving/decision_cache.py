@@ -1,4 +1,4 @@
-"""The decisions of one experiment that a batch's requests can refer to."""
+"""The decisions of one experiment that a batch's requests refer to, or have just made."""
 
 from bisect import insort
 from collections import defaultdict
@@ -6,51 +6,51 @@ from collections.abc import Sequence
 from itertools import islice
 from operator import attrgetter
 
-from polyarm.counting.unit_of_work import Ledger
-from polyarm.learning.context_model import Personal
+from polyarm.counting.unit_of_work import UnitOfWork
+from polyarm.learning.context_model import ContextModel
 from polyarm.storage.rows import DecisionRow
 
 _number = attrgetter("number")
 
 
-class Recalled:
-    """Each is held once, so every request sees what the ones before it did. Lists are oldest first."""
+class DecisionCache:
+    """Each decision is held once, so every request sees what those before it did. Lists are oldest first."""
 
-    def __init__(self, ledger: Ledger, personal: Personal | None = None) -> None:
-        self.ledger, self.serial, self.trimmed = ledger, ledger.state.row.serial, ledger.state.life.trimmed
-        self.personal = personal
+    def __init__(self, unit: UnitOfWork, model: ContextModel | None = None) -> None:
+        self.unit, self.state, self.model = unit, unit.state, model
         self.by_number: dict[int, DecisionRow] = {}
-        self._pending: dict[int, list[DecisionRow]] = defaultdict(list)
-        self._sorted = 0
-        self.visitors: dict[str, str] = {}  # the key that a visitor goes by, for each key that has an alias
-        self._by_visitor: dict[str, list[DecisionRow]] = {}
-        self._ranked: dict[str, list[DecisionRow]] = {}
+        self.visitors: dict[str, str] = {}  # for each key that has an alias, the key that its visitor goes by
+        self._first_positions: dict[str, list[DecisionRow]] = {}  # by visitor; a select's is a first position
+        self._lower_positions: dict[str, list[DecisionRow]] = {}
+        self._by_arm: dict[int, list[DecisionRow]] = defaultdict(list)
+        self._sorted_by_arm = 0  # how many of `by_number` have been put in `_by_arm`
 
-    def learn(self, decision: DecisionRow) -> None:
+    def add(self, decision: DecisionRow) -> None:
         if decision.number not in self.by_number:
             self.by_number[decision.number] = decision
             if (key := decision.key) is not None:
-                shelf = self._ranked if decision.position and decision.position > 1 else self._by_visitor
-                insort(shelf.setdefault(self.visitors.get(key, key), []), decision, key=_number)
+                is_lower = decision.position is not None and decision.position > 1
+                by_visitor = self._lower_positions if is_lower else self._first_positions
+                insort(by_visitor.setdefault(self.visitors.get(key, key), []), decision, key=_number)
 
     def newest_pending(self, arm: int) -> DecisionRow | None:
-        """Rewards by arm are rare, so only they pay for sorting the decisions by arm."""
-        for decision in islice(self.by_number.values(), self._sorted, None):
-            insort(self._pending[decision.arm], decision, key=_number)
-        self._sorted, pending = len(self.by_number), self._pending[arm]
-        while pending and pending[-1].outcome != "pending":
-            pending.pop()
-        return pending[-1] if pending else None
+        # Rewards by arm are rare, so only they pay for sorting the decisions by arm.
+        for decision in islice(self.by_number.values(), self._sorted_by_arm, None):
+            insort(self._by_arm[decision.arm], decision, key=_number)
+        self._sorted_by_arm, own = len(self.by_number), self._by_arm[arm]
+        while own and own[-1].outcome != "pending":
+            own.pop()
+        return own[-1] if own else None
 
     def held_by(self, key: str | None) -> Sequence[DecisionRow]:
-        """The decisions of the key's visitor, apart from the lower positions of lists."""
-        return () if key is None else self._by_visitor.get(self.visitors.get(key, key), ())
+        """The decisions of the key's visitor, apart from the lower positions of ranked lists."""
+        return () if key is None else self._first_positions.get(self.visitors.get(key, key), ())
 
     def ranked_for(self, key: str | None) -> Sequence[DecisionRow]:
-        """Those in the lower positions."""
-        return self._ranked.get(self.visitors.get(key, key), ()) if key else ()
+        """The decisions of the key's visitor in the lower positions of ranked lists."""
+        return self._lower_positions.get(self.visitors.get(key, key), ()) if key else ()
 
     def of_arm(self, key: str | None, arm: int) -> Sequence[DecisionRow]:
-        """Those of either kind that showed this arm."""
+        """The decisions that showed this arm to the key's visitor, in any position."""
         shown = (decision for decision in (*self.held_by(key), *self.ranked_for(key)) if decision.arm == arm)
         return sorted(shown, key=_number)

@@ -1,10 +1,10 @@
-"""The chances that one experiment's arms are drawn with in one batch, by the evidence from before it."""
+"""The probabilities that an experiment's arms are drawn with in one batch, by the evidence before it."""
 
 from typing import NamedTuple
 
-from polyarm.counting.state import State
-from polyarm.learning.context_model import Personal
-from polyarm.learning.evidence import chances, evidence_on
+from polyarm.counting.state import ExperimentState
+from polyarm.learning.context_model import ContextModel
+from polyarm.learning.evidence import evidence_on, probabilities_of
 from polyarm.schemas.decisions import Visit
 from polyarm.stats.arrays import Array
 from polyarm.stats.context.model import Predictor
@@ -13,61 +13,68 @@ from polyarm.stats.evidence import Evidence
 from polyarm.stats.gain import divergence
 
 
-class Odds(NamedTuple):
+class Distribution(NamedTuple):
+    """What one draw needs. Lists are much quicker than arrays for one draw at a time."""
+
     probabilities: list[float]
     thresholds: list[float]
     divergence: float
 
 
-def odds_of(probabilities: Array) -> list[Odds]:
-    """One for each row, as lists: they are much quicker than arrays for one draw at a time."""
+def distributions_of(probabilities: Array) -> list[Distribution]:
+    """A distribution for each row of probabilities."""
     columns = probabilities, thresholds(probabilities), divergence(probabilities)
-    return list(map(Odds, *(column.tolist() for column in columns)))
+    return list(map(Distribution, *(column.tolist() for column in columns)))
 
 
-class Bookmaker:
-    """Gives every visitor the same odds."""
+class Probabilities:
+    """Gives every visitor the same probabilities, which are worked out once for each set of arms."""
 
-    __slots__ = ("_evidence", "_known", "_now", "_state", "usual")
+    __slots__ = ("_by_arms", "_evidence", "_now", "_state", "usual")
 
-    def __init__(self, state: State, now: int) -> None:
+    def __init__(self, state: ExperimentState, now: int) -> None:
         self._state, self._now = state, now
         self._evidence: Evidence | None = None
-        self._known: dict[tuple[int, ...], Odds] = {}
-        self.usual: Odds | None = None  # among the candidates
+        self._by_arms: dict[tuple[int, ...], Distribution] = {}
+        self.usual: Distribution | None = None  # for a select without `eligible`; a batch may set it ahead
 
-    def odds(self, visit: Visit, offer: tuple[int, ...]) -> Odds:
-        if offer is self._state.candidates and self.usual:
+    def among(self, arms: tuple[int, ...], visit: Visit) -> Distribution:
+        if arms is self._state.candidates and self.usual:
             return self.usual
-        if offer not in self._known:
-            self._known[offer] = odds_of(chances(self._state, self.evidence(visit), offer))[0]
-        return self._known[offer]
+        if arms not in self._by_arms:
+            [self._by_arms[arms]] = distributions_of(
+                probabilities_of(self._state, self.evidence(visit), arms)
+            )
+        return self._by_arms[arms]
 
     def evidence(self, visit: Visit) -> Evidence:
         self._evidence = self._evidence or evidence_on([self._state], self._now)
         return self._evidence
 
 
-class PersonalBookmaker(Bookmaker):
-    """Gives each of a batch's visitors the odds for its context."""
+class ContextProbabilities(Probabilities):
+    """Gives each of a batch's visitors the probabilities for their context."""
 
-    __slots__ = ("_prediction", "_rows", "_usual")
+    __slots__ = ("_prediction", "_rows", "_usual_by_row")
 
-    def __init__(self, state: State, now: int, predictor: Predictor, visits: list[Visit]) -> None:
+    def __init__(self, state: ExperimentState, now: int, predictor: Predictor, visits: list[Visit]) -> None:
         super().__init__(state, now)
         self._rows = {id(visit): row for row, visit in enumerate(visits)}
         self._prediction = predictor.evidence([visit.context for visit in visits], evidence_on([state], now))
-        self._usual: list[Odds] = []
+        self._usual_by_row: list[Distribution] = []
 
-    def odds(self, visit: Visit, offer: tuple[int, ...]) -> Odds:
-        if offer is not self._state.candidates:
-            return odds_of(chances(self._state, self.evidence(visit), offer))[0]
-        self._usual = self._usual or odds_of(chances(self._state, self._prediction, offer))
-        return self._usual[self._rows[id(visit)]]
+    def among(self, arms: tuple[int, ...], visit: Visit) -> Distribution:
+        if arms is not self._state.candidates:
+            return distributions_of(probabilities_of(self._state, self.evidence(visit), arms))[0]
+        if not self._usual_by_row:
+            self._usual_by_row = distributions_of(probabilities_of(self._state, self._prediction, arms))
+        return self._usual_by_row[self._rows[id(visit)]]
 
     def evidence(self, visit: Visit) -> Evidence:
         return self._prediction.row(self._rows[id(visit)])
 
 
-def bookmaker_for(state: State, now: int, personal: Personal | None, visits: list[Visit]) -> Bookmaker:
-    return PersonalBookmaker(state, now, personal.predictor, visits) if personal else Bookmaker(state, now)
+def probabilities_for(
+    state: ExperimentState, now: int, model: ContextModel | None, visits: list[Visit]
+) -> Probabilities:
+    return ContextProbabilities(state, now, model.predictor, visits) if model else Probabilities(state, now)

@@ -8,21 +8,22 @@ from polyarm.errors import ApiError, PolyarmError
 from polyarm.outages import TIMED_OUT, answer_to, unavailable
 from polyarm.serving.writer import Writer
 from polyarm.stats.arm_stats import new_stats
-from polyarm.stats.gain import no_tilted_sums
 from polyarm.stats.rules import CountingRules
+from polyarm.stats.sums import no_sums
 from polyarm.storage import catalog, statements
 from polyarm.storage.database import Database
 from polyarm.storage.failures import SchemaVersionError
-from polyarm.storage.rows import DecisionRow
+from polyarm.storage.rows import REWARD_METRIC, DecisionRow, PeriodRow
 
 PAUSE_SECONDS = 0.1
 CANNOT_STORE = "The database is not available for storing decisions; see the service's log."
 
 
 class Probe:
-    """It has a thread and a connection of its own, so that slow reads cannot pass for an outage.
+    """The check behind /readyz.
 
-    Anyone may ask, so those who ask together share one trial, and trials keep a pause between them.
+    It has a thread and a connection of its own, so that slow reads cannot pass for an outage.
+    Anyone may ask, so callers who ask together share one trial, and there is a pause between trials.
     """
 
     def __init__(self, database: Database, writer: Writer) -> None:
@@ -59,20 +60,19 @@ class Probe:
         return None
 
     def _store_a_select(self) -> None:
-        """In an experiment that is gone again by the commit, so it needs no lock that others may hold."""
+        """Use an experiment that is gone again by the commit, and so needs none of the others' locks."""
         with self._database.probing() as session:
             row = catalog.insert_experiment(session, None, 0, definition="", searched="", pinned=False)
             assert row is not None
-            row.decisions = 1
-            decision = DecisionRow(row.serial, 1, 0, 0, 0, 0, None, None, None, None)
+            decision = DecisionRow(row.serial, token=0, arm=0, probability=None, number=1)
             changes = statements.Changes()
-            changes.add(row, [decision], [])
-            changes.add_counts(
-                row.serial, 0, {0: new_stats(CountingRules(), 0)}, {(0, 0, 0): no_tilted_sums()}
-            )
+            changes.add_log(statements.experiment_values(row), [decision], [])
+            changes.add_periods(row.serial, [PeriodRow(0, 0)])
+            changes.add_stats(row.serial, 0, {0: new_stats(CountingRules(), 0)}, [0])
+            changes.add_sums(row.serial, 0, {(REWARD_METRIC, 0, 0, 0): no_sums()})
             changes.save(session)
             statements.load_experiments(session, [row.serial])
-            catalog.purge(session, row.serial, row.decisions)
+            catalog.purge(session, row.serial, chunk=2)
 
 
 def _not_ready(failure: PolyarmError) -> ApiError:

@@ -1,57 +1,76 @@
-"""The rules of rank. The first position is a select, and each lower one is drawn from the arms left."""
+"""The rules of rank.
+
+The first position is a select, and each lower one is drawn from the arms that are left.
+"""
 
 from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from polyarm.counting import offer as choices
+from polyarm.counting.offer import UNKNOWN, Reason, decode
 from polyarm.schemas.decisions import RankRequest
 from polyarm.schemas.replies import RankedDecision, Ranking
 from polyarm.serving import returning
-from polyarm.serving.select import Selector, eligible_arms, no_arm_left, offer_for
+from polyarm.serving.select import Selector, arms_to_draw, eligible_arms, no_arm_left
 from polyarm.storage.rows import DecisionRow
 
 
 def rank(selector: Selector, request: RankRequest) -> Ranking:
-    recalled, state = selector.recalled, selector.recalled.ledger.state
+    cache, state = selector.cache, selector.cache.state
     if not (arms := eligible_arms(state, request)):
         raise no_arm_left(None)
-    # A select is refused if it leaves out an arm that an operator has pinned. A list just does without.
-    lacks_pin = state.life.ended_at is None and state.candidates[0] not in arms
-    first, repeated = selector.choose(
-        request, arms if lacks_pin else offer_for(state, request, selector.bookmaker)
-    )
-    if not repeated:
+    # A select is refused if it leaves out an arm that an operator has pinned. A list just does without it.
+    lacks_pin = state.ended_at is None and state.candidates[0] not in arms
+    first_arms = arms if lacks_pin else arms_to_draw(state, request, selector.probabilities)
+    first, first_is_repeated = selector.choose(request, first_arms)
+    if not first_is_repeated:
         first.position = 1
-    holder = None if repeated else first.number
-    listed, count = [(first, repeated)], min(request.count, len(arms))
+
+    listed = [
+        (first, first_is_repeated),
+        *_lower_positions(selector, request, arms, first, first_is_repeated),
+    ]
+    ranked = []
+    for position, (decision, repeated) in enumerate(listed, 1):
+        # A reward by key and arm must find the decision that was shown last.
+        if repeated and decision is not returning.last_given(cache.of_arm(request.key, decision.arm)):
+            cache.unit.give_again(decision, decision.credits_to)
+        name = state.arms[decision.arm].name
+        ranked.append(RankedDecision(decision.id, name, None, decision.probability, repeated, position))
+    return Ranking(ranked)
+
+
+def _lower_positions(
+    selector: Selector,
+    request: RankRequest,
+    arms: tuple[int, ...],
+    first: DecisionRow,
+    first_is_repeated: bool,
+) -> list[tuple[DecisionRow, bool]]:
+    """The decision in each position below the first, and whether it had been made before."""
+    cache, count = selector.cache, min(request.count, len(arms))
     left = [arm for arm in arms if arm != first.arm]
-    kept = _kept(recalled.ranked_for(request.key), left, count)
-    logged = None if arms is state.active else to_json(arms).decode()
+    kept = _keep_positions(cache.ranked_for(request.key), left, count)
+    eligible = None if arms is cache.state.active else to_json(arms).decode()
+    offer = decode(first.offer)
+    if offer.reason is Reason.PAIRED:  # a pair tells of the first position alone
+        offer = UNKNOWN
+    context_holder = None if first_is_repeated else first.number
+
+    listed = []
     for position in range(2, count + 1):
-        if not (decision := kept.get(position)):
-            decision = selector.draw(request, tuple(left), logged, choices.below(first.choices, position))
+        if (decision := kept.get(position)) is None:
+            decision = selector.draw(request, tuple(left), eligible, offer.at(position))
             decision.position = position
-            selector.keep_context(request, decision, holder)
-            holder = holder or decision.number
-            recalled.learn(decision)
+            selector.keep_context(request, decision, context_holder)
+            context_holder = context_holder or decision.number
+            cache.add(decision)
             left.remove(decision.arm)
         listed.append((decision, position in kept))
-
-    for decision, repeated in listed:  # a reward by key and arm must find the one that was shown last
-        if repeated and decision is not returning.last_given(recalled.of_arm(request.key, decision.arm)):
-            recalled.ledger.give_again(decision, decision.credits_to)
-    return Ranking(
-        [
-            RankedDecision(
-                decision.id, state.arms[decision.arm].name, None, decision.probability, repeated, position
-            )
-            for position, (decision, repeated) in enumerate(listed, 1)
-        ]
-    )
+    return listed
 
 
-def _kept(earlier: Sequence[DecisionRow], left: list[int], count: int) -> dict[int, DecisionRow]:
+def _keep_positions(earlier: Sequence[DecisionRow], left: list[int], count: int) -> dict[int, DecisionRow]:
     """The visitor's earlier decisions that can keep their positions. Their arms are taken out of `left`."""
     kept: dict[int, DecisionRow] = {}
     for decision in earlier:

@@ -26,7 +26,8 @@ class Reader:
         self._waiting += 1
         try:
             async with asyncio.timeout(limits.DEADLINE_SECONDS):
-                # Wait here, not in the pool's queue, so that a read which gives up leaves nothing behind.
+                # Waiting here and not in the pool's queue means that a read which gives up leaves nothing
+                # queued.
                 await self._free_threads.acquire()
                 reading = asyncio.get_running_loop().run_in_executor(self._threads, self._read, query)
                 reading.add_done_callback(lambda _: self._free_threads.release())

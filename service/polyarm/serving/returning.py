@@ -1,8 +1,9 @@
 """Visitors who come back.
 
-One whose arm is not on offer has to be shown another, while the visitors of other arms keep theirs. If what
-it then earns were lost to its first decision, that arm would look worse for having been away. So a drawn
-decision is credited with all that its visitor earns wherever it had a rival on offer, whatever is shown.
+A visitor whose arm is no longer on offer has to be shown another, while the visitors of other arms keep
+theirs. If what they then earn were lost to their first decision, that arm would look worse for having been
+away. So a drawn decision is credited with all that its visitor later earns among the same arms, whichever
+arm is shown.
 """
 
 from collections.abc import Sequence
@@ -11,20 +12,25 @@ from operator import attrgetter
 from pydantic_core import from_json, to_json
 
 from polyarm import limits
-from polyarm.counting import offer as choices
-from polyarm.counting.events import Events, credit_of, total
-from polyarm.counting.state import State
-from polyarm.serving.decision_cache import Recalled
+from polyarm.counting.events import Events, credited_events_of, total
+from polyarm.counting.offer import Offer, decode
+from polyarm.counting.state import ExperimentState
+from polyarm.serving.decision_cache import DecisionCache
 from polyarm.storage.rows import DecisionRow
 
 _given_at = attrgetter("given_at")
 
 
-def to_repeat(state: State, held: Sequence[DecisionRow], offer: tuple[int, ...]) -> DecisionRow | None:
-    """The earliest whose arm is on offer. One that a pin made lasts only as long as that arm is pinned."""
-    fitting = [decision for decision in held if decision.arm in offer]
+def to_repeat(
+    state: ExperimentState, held: Sequence[DecisionRow], arms: tuple[int, ...]
+) -> DecisionRow | None:
+    """The visitor's earliest decision for one of these arms.
+
+    One that a pin made lasts only as long as a pin.
+    """
+    fitting = [decision for decision in held if decision.arm in arms]
     for decision in fitting:
-        if not choices.is_pinned(decision.choices):
+        if not decode(decision.offer).is_pinned:
             return decision
     return fitting[0] if fitting and state.definition.pinned_arm is not None else None
 
@@ -33,48 +39,47 @@ def last_given(held: Sequence[DecisionRow]) -> DecisionRow:
     return max(held, key=_given_at)
 
 
-def current(state: State, held: Sequence[DecisionRow]) -> DecisionRow:
-    """The decision that was last given, unless an alias has since brought an earlier one to hold instead."""
+def current(state: ExperimentState, held: Sequence[DecisionRow]) -> DecisionRow:
+    """The decision that the visitor was last given, unless an alias has since brought an earlier one."""
     last = last_given(held)
-    if others := [
-        decision for decision in held if decision.key != last.key and decision.number < last.number
-    ]:
-        offer = tuple(from_json(last.eligible)) if last.eligible else state.active
-        return to_repeat(state, others, offer) or last
-    return last
+    under_other_keys = [each for each in held if each.key != last.key and each.number < last.number]
+    if not under_other_keys:
+        return last
+    arms = tuple(from_json(last.eligible)) if last.eligible else state.active
+    return to_repeat(state, under_other_keys, arms) or last
 
 
-def credited(state: State, others: Sequence[DecisionRow], offer: tuple[int, ...]) -> str | None:
-    """Those of a visitor's decisions that were drawn among any of the arms on offer, as JSON."""
-    if state.rules.step_size:  # it cannot add to a reward once counted
+def credited(state: ExperimentState, others: Sequence[DecisionRow], arms: tuple[int, ...]) -> str | None:
+    """The numbers, as JSON, of those of a visitor's decisions that were drawn among any of these arms."""
+    if state.rules.step_size:  # it cannot add to a reward once that is counted
         return None
     numbers = [
         decision.number
         for decision in others
-        if not choices.had_no_rival(decision.choices)
-        and (decision.eligible is None or not set(offer).isdisjoint(from_json(decision.eligible)))
+        if decode(decision.offer).had_rivals
+        and (decision.eligible is None or not set(arms).isdisjoint(from_json(decision.eligible)))
     ]
     return to_json(numbers).decode() if numbers else None
 
 
-def as_counted(among: int, credits_to: str | None) -> int:
-    """A decision that had no rival and credits another would only count its visitor twice."""
-    return among | choices.STAND_IN if credits_to and choices.had_no_rival(among) else among
+def as_counted(offer: Offer, credits_to: str | None) -> Offer:
+    """A decision that had no rival and credits another is a substitute, or its visitor would count twice."""
+    return offer.as_substitute() if credits_to and not offer.had_rivals else offer
 
 
-def pass_on(recalled: Recalled, decision: DecisionRow, name: str, value: float, *, replace: bool) -> None:
-    """Credit a decision's event to the others that it counts for."""
+def pass_on(cache: DecisionCache, decision: DecisionRow, name: str, value: float, *, replace: bool) -> None:
+    """Credit a decision's event to the other decisions that it counts for."""
     for number in from_json(decision.credits_to or "[]"):
-        other = recalled.by_number.get(number)
-        if other and (credit := with_event(recalled.ledger.state, other, name, value, replace=replace)):
-            recalled.ledger.credit(other, credit)
+        other = cache.by_number.get(number)
+        if other and (credit := with_event(cache.state, other, name, value, replace=replace)):
+            cache.unit.credit(other, credit)
 
 
 def with_event(
-    state: State, decision: DecisionRow, name: str, value: float, *, replace: bool
+    state: ExperimentState, decision: DecisionRow, name: str, value: float, *, replace: bool
 ) -> Events | None:
-    """Its credit with this event, or None where a visitor who had kept it would have been refused."""
-    credit = credit_of(decision)
+    """The decision's credit with this event, or None if a visitor who had kept it would have been refused."""
+    credit = credited_events_of(decision)
     if name in credit and not replace:
         return None
     credit[name] = value

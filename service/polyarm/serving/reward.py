@@ -9,22 +9,23 @@ from random import Random
 
 from polyarm import limits
 from polyarm.counting.events import UNNAMED, Events, events_of, total
-from polyarm.counting.state import State
+from polyarm.counting.offer import UNKNOWN
+from polyarm.counting.state import ExperimentState
 from polyarm.errors import ApiError
+from polyarm.learning.evidence import estimate_of_arm
 from polyarm.schemas.decisions import RewardRequest
 from polyarm.schemas.replies import Receipt
 from polyarm.serving import returning
-from polyarm.serving.decision_cache import Recalled
-from polyarm.stats.cells import MIXED
+from polyarm.serving.decision_cache import DecisionCache
 from polyarm.stats.rules import CountingRules
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow, number_in
 
 
-def reward(recalled: Recalled, request: RewardRequest, random: Random) -> Receipt:
-    ledger, state = recalled.ledger, recalled.ledger.state
+def reward(cache: DecisionCache, request: RewardRequest, random: Random) -> Receipt:
+    state = cache.state
     name, value, rules = request.event or UNNAMED, request.reward, state.rules
     _check_value(rules, request)
-    decision = _target(recalled, request, random)
+    decision = _target(cache, request, random)
     if decision.arm not in state.arms:
         raise ApiError(
             "arm_removed",
@@ -38,30 +39,31 @@ def reward(recalled: Recalled, request: RewardRequest, random: Random) -> Receip
         _check_total(rules, summed, several=len(events) > 1)
         if earlier:
             _check_addition(rules, earlier, name, request.replace)
-        credit = decision.credit and returning.with_event(
-            state, decision, name, value, replace=request.replace
-        )
-        ledger.reward(decision, events, summed, credit or None)
+        credit = None
+        if decision.credit is not None:  # it has been credited with events of the visitor's other decisions
+            credit = returning.with_event(state, decision, name, value, replace=request.replace)
+        cache.unit.reward(decision, events, summed, credit)
         if decision.credits_to:
-            returning.pass_on(recalled, decision, name, value, replace=request.replace)
-    stats, arm = state.stats[decision.arm], state.arms[decision.arm].name
-    if recalled.personal:
-        estimate = recalled.personal.averages[state.columns[decision.arm]]
+            returning.pass_on(cache, decision, name, value, replace=request.replace)
+    stats, arm = state.live.stats[decision.arm], state.arms[decision.arm].name
+    if cache.model:
+        estimate = cache.model.average_estimates[state.columns[decision.arm]]
     else:
-        estimate = state.estimate(decision.arm, ledger.now)
+        estimate = estimate_of_arm(state, decision.arm, cache.unit.now)
     id = request.decision_id or decision.id
     return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, decision.reward or 0.0)
 
 
 def _check_value(rules: CountingRules, request: RewardRequest) -> None:
     value = request.reward
-    if not abs(value) <= limits.REWARD_SIZE:  # within that, only the total of the events must be in range
+    if not abs(value) <= limits.REWARD_SIZE:  # an event of any lesser size will do, if the total is in range
         _check_total(rules, value)
     if request.replace and rules.step_size:
         raise ApiError("invalid_request", "replace: with a step_size, a counted reward cannot be taken back.")
 
 
 def _check_addition(rules: CountingRules, events: Events, name: str, replace: bool) -> None:
+    """Check that a decision which has these events can take one with this name."""
     if name in events and not replace:
         what = "the reward" if name == UNNAMED else "this event, as"
         raise ApiError(
@@ -90,42 +92,46 @@ def _out_of_range(rules: CountingRules, instead: str) -> ApiError:
     )
 
 
-def _target(recalled: Recalled, request: RewardRequest, random: Random) -> DecisionRow:
+def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> DecisionRow:
+    """The decision that the request names."""
     if request.decision_id is not None:
-        decision = recalled.by_number.get(number_in(request.decision_id))
+        decision = cache.by_number.get(number_in(request.decision_id))
         if decision and decision.id == request.decision_id:
             return decision
         detail = "This experiment has no such decision_id; use one from its select."
-        if 0 < number_in(request.decision_id) <= recalled.trimmed:
+        if 0 < number_in(request.decision_id) <= cache.state.retention.trimmed:
             detail = "This decision is older than the experiment's keep_seconds, and has left the log."
-    elif request.key and (held := _held(recalled, request)):
-        return held[0] if len(held) == 1 else _of_visitor(recalled.ledger.state, held, request)
+    elif request.key and (held := _held(cache, request)):
+        return held[0] if len(held) == 1 else _of_visitor(cache.state, held, request)
     else:
         what = "that key and arm" if request.arm else "that key"
         detail = f"This experiment has no decision for {what}; select with it first."
-    if request.event is None:  # with no events beside it, it is the whole reward
-        _check_total(recalled.ledger.state.rules, request.reward)
+    if (
+        request.event is None
+    ):  # it would be the whole reward, and being out of range is the first thing to say
+        _check_total(cache.state.rules, request.reward)
     if request.arm is not None and request.key is None:
-        return _newest_pending(recalled, request.arm, random)
+        return _newest_pending(cache, request.arm, random)
     raise ApiError("decision_not_found", detail)
 
 
-def _held(recalled: Recalled, request: RewardRequest) -> Sequence[DecisionRow]:
+def _held(cache: DecisionCache, request: RewardRequest) -> Sequence[DecisionRow]:
+    """The decisions that a reward by key could be for."""
     if request.arm is not None:
-        return recalled.of_arm(request.key, recalled.ledger.state.number_of(request.arm))
-    if recalled.ranked_for(request.key):
+        return cache.of_arm(request.key, cache.state.number_of(request.arm))
+    if cache.ranked_for(request.key):
         raise ApiError(
             "invalid_request", "arm: this key was given a ranked list, so say which of its arms is meant."
         )
-    return recalled.held_by(request.key)
+    return cache.held_by(request.key)
 
 
-def _of_visitor(state: State, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:
-    """An event counts once for a visitor, so it stays with the decision that has it."""
+def _of_visitor(state: ExperimentState, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:
+    """Choose among a visitor's decisions. An event counts once for a visitor, so it stays where it is."""
     name, current = request.event or UNNAMED, returning.current(state, held)
     candidates = [(decision, events_of(decision)) for decision in (current, *reversed(held))]
     for decision, events in candidates:
-        # A name is the application's word that this is a repeat. Without one, a removed arm is forgotten.
+        # A named event is a repeat wherever it is. The unnamed one of a removed arm no longer counts as one.
         if name in events and (request.event or decision.arm in state.arms):
             return decision
     if request.reward < 0:  # a refund goes where there is something to refund
@@ -135,12 +141,14 @@ def _of_visitor(state: State, held: Sequence[DecisionRow], request: RewardReques
     return current
 
 
-def _newest_pending(recalled: Recalled, name: str, random: Random) -> DecisionRow:
-    ledger = recalled.ledger
-    if decision := recalled.newest_pending(arm := ledger.state.number_of(name)):
+def _newest_pending(cache: DecisionCache, name: str, random: Random) -> DecisionRow:
+    state, arm = cache.state, cache.state.number_of(name)
+    if decision := cache.newest_pending(arm):
         return decision
-    if ledger.state.rules.default is None:
-        return ledger.decide(arm, None, (), None, MIXED, None, random.getrandbits(TOKEN_BITS))
+    if state.rules.default is None:  # every outcome is reported, so this one can stand without a select
+        decision = DecisionRow(state.row.serial, random.getrandbits(TOKEN_BITS), arm, probability=None)
+        cache.unit.add_decision(decision, UNKNOWN, ())
+        return decision
     raise ApiError(
         "decision_not_found",
         f"The arm {name!r} has no pending decision, and a reward without one would inflate it. "

@@ -13,25 +13,27 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from polyarm import limits, monitoring
-from polyarm.counting.unit_of_work import Ledger
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
 from polyarm.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
-from polyarm.serving.batch import Item, Result, foresee, serve_batch, size_of
-from polyarm.serving.transaction import Foresight, Store, Transaction
+from polyarm.serving.batch import Item, Result, prefetch, serve_batch, size_of
+from polyarm.serving.transaction import Prefetcher, Store, Transaction
 from polyarm.storage.failures import DatabaseDownError
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 ITEMS_PER_COMMIT = 2_000
-SMALLEST_CHUNK = 40
-IDLE_CHUNK = 1_000
-QUIET_TURNS = 3  # a turn to send the last answers, one to read what follows, and one to queue it
+QUIET_TURNS = (
+    3  # of the event loop: one to send the last answers, one to read what follows, and one to queue it
+)
 
 
 @dataclass(slots=True)
 class Waiting:
-    work: Any  # a list of items, or a job
+    """A request in one of the writer's queues."""
+
+    work: Any  # a list of items, or a function of a transaction
     size: int
     answer: asyncio.Future[Any]
     since: float
@@ -49,14 +51,14 @@ class Waiting:
 
 
 class Writer:
-    """Traffic and other jobs take turns: a batch of selects and rewards, then one job, and so on."""
+    """Traffic and other writes take turns: a batch of selects and rewards, then one other write."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "polyarm-writer")
         self._loop = asyncio.get_running_loop()
         self._traffic: deque[Waiting] = deque()
-        self._jobs: deque[Waiting] = deque()
+        self._others: deque[Waiting] = deque()
         self._running: list[Waiting] = []
         self._queued_items = 0
         self._task: asyncio.Task[None] | None = None
@@ -64,7 +66,7 @@ class Writer:
         self._last_batch_size, self._last_batch_at = 0, -math.inf
 
     def serve(self, items: list[Item], size: int | None = None) -> asyncio.Future[list[Result]]:
-        """Selects and rewards, to be committed with whichever others are waiting."""
+        """Queue selects and rewards, to be committed with whichever others are waiting."""
         size = size or sum(map(size_of, items))
         if self._queued_items + size > limits.WAITING_ITEMS:
             raise unavailable(OVERLOADED)
@@ -81,52 +83,30 @@ class Writer:
         except ApiError as refusal:
             return [refusal] * len(items)
 
-    def run(self, job: Callable[[Transaction], T]) -> asyncio.Future[T]:
-        """Any other change, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
-        return self._enqueue(self._jobs, job, 0)
+    def run(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Make any other write, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
+        return self._enqueue(self._others, work, 0)
 
-    def change(self, id: str, change: Callable[[Transaction, Ledger], T]) -> asyncio.Future[T | None]:
-        """A job on one experiment, for upkeep. None if that is gone, or someone else has locked it."""
-        lock = self.gentle_lock([id])
+    def gentle_lock(self, ids: list[str]) -> Callable[[Transaction], dict[str, UnitOfWork]]:
+        """A function that locks these experiments for background work, which should not hold up traffic.
 
-        def job(transaction: Transaction) -> T | None:
-            ledger = lock(transaction).get(id)
-            return change(transaction, ledger) if ledger else None
-
-        return self.run(job)
-
-    def gentle_lock(self, ids: list[str]) -> Callable[[Transaction], dict[str, Ledger]]:
-        """Locks those of the experiments that are free, or that this writer's traffic is about to wait for.
-
-        Busy replicas pass a lock straight to each other, so it would never be found free.
+        It skips one that is locked, unless this writer's traffic is about to wait for it anyway. Busy
+        replicas pass such a lock straight to each other, so it would never be found free.
         """
         unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
         awaited = {id for waiting in unanswered if waiting.size for id, _ in waiting.work}.intersection(ids)
         return lambda transaction: transaction.lock(awaited, if_free=set(ids) - awaited)
 
     @property
-    def busy(self) -> bool:
-        """Whether there has been traffic in the last second."""
-        return time.monotonic() - self._last_batch_at < 1
+    def recent_batch_size(self) -> int:
+        """The size of the last batch of traffic, or 0 if there has been none for a second."""
+        return self._last_batch_size if time.monotonic() - self._last_batch_at < 1 else 0
 
     @property
     def stalled(self) -> bool:
         """Whether the transaction under way has outlasted the deadline of those who waited for it."""
         too_old = time.monotonic() - limits.DEADLINE_SECONDS
         return self._task is not None and any(waiting.since < too_old for waiting in self._running)
-
-    @property
-    def chunk(self) -> int:
-        """How many decisions a large job should take at a time.
-
-        Under traffic, that costs about as much as a batch: callers hardly notice, and the job keeps pace.
-        """
-        return max(SMALLEST_CHUNK, 3 * self._last_batch_size) if self.busy else IDLE_CHUNK
-
-    @property
-    def light_chunk(self) -> int:
-        """Half as many under traffic. A job that has every turn to itself still keeps pace."""
-        return max(SMALLEST_CHUNK, self.chunk // 2) if self.busy else IDLE_CHUNK
 
     async def close(self) -> bool:
         """Finish what is waiting, and say whether that succeeded."""
@@ -153,17 +133,20 @@ class Writer:
 
     async def _drain(self) -> None:
         try:
-            while self._traffic or self._jobs:
+            while self._traffic or self._others:
                 await self._let_arrivals_join()
                 if self._traffic:
                     await self._commit_traffic()
-                if self._jobs:
-                    await self._commit_job()
+                if self._others:
+                    await self._commit_other()
         finally:
             self._task = None
 
     async def _let_arrivals_join(self) -> None:
-        """Requests that have reached a socket are worth a turn of the loop. Nothing waits on a timer."""
+        """Let the event loop read the requests that have reached a socket already.
+
+        Nothing waits on a timer.
+        """
         quiet_turns = 0
         while quiet_turns < QUIET_TURNS and self._queued_items < ITEMS_PER_COMMIT:
             before = self._queued_items
@@ -193,13 +176,14 @@ class Writer:
                     unfinished.append(waiting)
                     continue
             waiting.answer.set_result(own)
-        # They go behind those who have come since, and the small ones first, so none waits for a large one.
+        # Unfinished requests go behind those that have come since, and the small ones first, so none waits
+        # for a large one.
         for waiting in sorted(unfinished, key=attrgetter("size")):
             self._traffic.append(waiting)
             self._queued_items += waiting.size
 
-    async def _commit_job(self) -> None:
-        self._running = [waiting] = [self._dequeue(self._jobs)]
+    async def _commit_other(self) -> None:
+        self._running = [waiting] = [self._dequeue(self._others)]
         try:
             result = await self._loop.run_in_executor(self._thread, self._commit, waiting.work)
         except Exception as error:
@@ -211,7 +195,7 @@ class Writer:
 
     def _serve(self, items: list[Item]) -> list[Result | None]:
         try:
-            return self._commit(partial(serve_batch, items), partial(foresee, items))
+            return self._commit(partial(serve_batch, items), partial(prefetch, items))
         except ApiError as outage:
             return [ApiError(outage.code, outage.detail) for _ in items]
         except Exception:
@@ -221,21 +205,24 @@ class Writer:
             logger.exception("A select or reward failed")
             return [ApiError("internal_error", FAILED)]
 
-    def _commit(self, work: Callable[[Transaction], T], foresight: Foresight | None = None) -> T:
+    def _commit(self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
         try:
             try:
-                return self._store.commit(work, foresight)
+                return self._store.commit(work, prefetcher)
             except DatabaseDownError:  # most often a stale connection, which has now been dropped
-                return self._store.commit(work, foresight)
+                return self._store.commit(work, prefetcher)
         except DATABASE_FAILURES as failure:
             raise answer_to(failure) from None
 
     def _watch(self) -> None:
-        """Deadlines are kept on the event loop, because the thread can hang in the database."""
+        """Refuse the requests that have waited too long.
+
+        This runs on the event loop, as the thread can hang.
+        """
         self._watchdog = self._loop.call_later(0.1, self._watch)
         too_old = time.monotonic() - limits.DEADLINE_SECONDS
         overdue = [waiting for waiting in self._running if waiting.since < too_old]
-        for queue in (self._traffic, self._jobs):
+        for queue in (self._traffic, self._others):
             while queue and queue[0].since < too_old:
                 overdue.append(self._dequeue(queue))
         for waiting in overdue:

@@ -139,7 +139,7 @@ class LiveSimulation:
         decisions = await self._send(self._client.select_batch, [{"experiment": id} for id in ids])
         # The decisions come run by run, while the world's arrays have the axes (step, run).
         arms = np.array([int(decision.arm) for decision in decisions]).reshape(world.runs, -1).T
-        rewards = world.play(world.cells(arms)).T.ravel().tolist()
+        rewards = world.play(world.slots(arms)).T.ravel().tolist()
         items = [
             {"experiment": id, "decision_id": decision.decision_id, "reward": reward}
             for id, decision, reward in zip(ids, decisions, rewards, strict=True)

@@ -2,19 +2,19 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from polyarm.schemas.experiments import Definition, rules_of
 from polyarm.simulator.agenda import Agenda
-from polyarm.simulator.books import Books, period_starts
+from polyarm.simulator.aggregates import SimulatedAggregates, period_starts
 from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import World, worlds
 from polyarm.stats.analysis import FIRST_WHEN_STEADY
-from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Index, ratio
-from polyarm.stats.contribution import PENDING, UNCOUNTED, Standing, enter, rewarded, settle
+from polyarm.stats.contribution import Contribution
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
 
@@ -30,10 +30,10 @@ class Experiments:
     def __init__(self, definition: Definition, world: World) -> None:
         self.policy, self.rules = definition.policy, rules_of(definition.policy, definition.reward)
         self.world, scenario = world, world.scenario
-        self.mean_delay = self.rules.mean_delay(*np.zeros((2, world.runs, 1)))
-        self._analyses = is_analysed(scenario, definition)
-        self._starts = period_starts(scenario.arms, scenario.batches()) if self._analyses else [0]
-        self.books = Books(
+        self._starts = (
+            period_starts(scenario.arms, scenario.batches()) if is_analysed(scenario, definition) else []
+        )
+        self.aggregates = SimulatedAggregates(
             self.rules, world.runs, scenario.arms, len(self._starts), self.policy.seeks_verdict
         )
         self.period = 0
@@ -51,62 +51,57 @@ class Experiments:
         """Make a batch of decisions in every run, and report their outcomes."""
         now, self.period = self.now, bisect(self._starts, self.world.done) - 1
         probabilities = self.policy.probabilities(self.evidence(now))
-        cells = self.world.cells(self.choose(probabilities, decisions))
-        self.report(now, cells, self.world.play(cells), probabilities.T.ravel())
-        if self._analyses:
-            self.books.analyse_due(self.period_ends, self.mean_delay)
+        slots = self.world.slots(self.choose(probabilities, decisions))
+        self.report(now, slots, self.world.play(slots), probabilities.T.ravel())
+        if self._starts:
+            self.aggregates.analyse_due(self.period_ends)
 
     def evidence(self, now: float) -> Evidence:
-        return self.books.evidence(now, self.mean_delay)
+        return self.aggregates.evidence(now)
 
     def choose(self, probabilities: Array, decisions: int) -> Index:
-        """Arms, with the axes (decision, run)."""
+        """Draw arms, with the axes (decision, run)."""
         random, (runs, arms) = self.world.random, probabilities.shape
         if decisions == 1:
             return draw(probabilities, random.random((decisions, runs)))
         times = random.multinomial(decisions, probabilities)
         return np.tile(np.arange(arms), runs).repeat(times.ravel()).reshape(runs, decisions).T
 
-    def report(self, now: float, cells: Index, rewards: Array, chances: Array) -> None:
-        """`chances` has the probability of every cell."""
-        self.books.changes += 2 * len(cells)
-        if len(cells) == 1 or self.rules.step_size:
-            for step in range(len(cells)):
-                self._count_at_once(now, cells[step], chances, rewards[step])
-            return
-        cells, rewards = cells.ravel(), rewards.ravel()
-        count = np.bincount(cells) * 1.0
-        mean = ratio(np.bincount(cells, rewards) * 1.0, count)
-        spread = np.bincount(cells, (rewards - mean[cells]) ** 2) * 1.0
-        chosen = count.nonzero()[0]
-        self._count_at_once(now, chosen, chances, mean[chosen], count[chosen], spread[chosen])
+    def report(self, now: float, slots: Index, rewards: Array, probabilities: Array) -> None:
+        """Count a batch's decisions with their rewards. `probabilities` has that of every slot."""
 
-    def _count_at_once(
-        self,
-        now: float,
-        cells: Index,
-        chances: Array,
-        mean: Array,
-        count: Array | float = 1,
-        spread: Array | float = 0.0,
-    ) -> None:
-        if not (self._analyses or self.rules.half_life):
-            self._count_briefly(cells, mean, count, spread)
-            return
-        moment, weight = np.full(len(cells), now), 1 / chances[cells]
-        with self.books.changing(cells, self.period) as (stats, sums):
-            enter(stats, sums, self.rules, moment, self.mean_delay[cells % self.world.runs, 0], count)
-            settle(stats, sums, self.rules, moment, weight, PENDING, rewarded(mean), count, spread)
+        def count(slots: Index, mean: Array, times: Array | float = 1, spread: Array | float = 0.0) -> None:
+            settled = Contribution(
+                np.array(now),
+                reward=mean,
+                credit=mean,
+                weight=1 / probabilities[slots],
+                count=times,
+                spread=spread,
+            )
+            self.aggregates.apply(slots, self.period, None, settled)
 
-    def _count_briefly(self, cells: Index, mean: Array, count: Array | float, spread: Array | float) -> None:
-        """The innermost loop of a short simulation. Nothing waits or ages, so it moves only what is read."""
-        stats, zero = self.books.stats, np.zeros(1)
-        moved = [values.T.ravel() for values in (stats.n, stats.weight, stats.mean, stats.spread)]
-        n, weight, average, squares = (values[cells] for values in moved)
-        arms = ArmStats(n + count, zero, zero, zero, weight, average, squares, zero, zero, zero, zero, zero)
-        arms.add_credit(self.rules, zero, mean, count, spread)
-        for values, new in zip(moved, (arms.n, arms.weight, arms.mean, arms.spread), strict=True):
-            values[cells] = new
+        if len(slots) == 1 or self.rules.step_size:  # under a step size, rewards count one by one
+            for step in range(len(slots)):
+                count(slots[step], rewards[step])
+            return
+        slots, rewards = slots.ravel(), rewards.ravel()
+        times = np.bincount(slots) * 1.0
+        mean = ratio(np.bincount(slots, rewards) * 1.0, times)
+        spread = np.bincount(slots, (rewards - mean[slots]) ** 2) * 1.0
+        chosen = times.nonzero()[0]
+        count(chosen, mean[chosen], times[chosen], spread[chosen])
+
+
+class _Events(NamedTuple):
+    """Things that are to happen to decisions: rewards that arrive, or windows that close."""
+
+    due_at: Array
+    slot: Array
+    period: Array
+    decided_at: Array
+    weight: Array
+    value: Array  # the reward, or how many windows close
 
 
 class WaitingExperiments(Experiments):
@@ -115,83 +110,85 @@ class WaitingExperiments(Experiments):
     def __init__(self, definition: Definition, world: World) -> None:
         super().__init__(definition, world)
         self._traffic = world.scenario.traffic
-        # An event is when it is due, its cell, period, time of decision and weight, and one more number.
-        self._closings = Agenda(rows=6)  # how many decisions
-        self._timely, self._late = Agenda(rows=6), Agenda(rows=6)  # the reward
-        self._total_delay, self._rewards = np.zeros((2, world.runs))
+        self._closings, self._timely, self._late = (Agenda(rows=len(_Events._fields)) for _ in range(3))
 
-    def delays(self, cells: Index, rewards: Array) -> Array:
+    def delays(self, slots: Index, rewards: Array) -> Array:
         """How long each outcome takes to be reported. One that never is takes for ever."""
         reported = rewards != 0 if self._traffic.only_successes else np.full(rewards.shape, True)
         delays = np.full(rewards.shape, np.inf)
         delays[reported] = self.world.random.exponential(self._traffic.delay, reported.sum())
         return delays
 
-    def report(self, now: float, cells: Index, rewards: Array, chances: Array) -> None:
-        def events(due: Array | float, cells: Index, number: Array) -> Array:
-            return np.array(np.broadcast_arrays(due, cells, self.period, now, 1 / chances[cells], number))
+    def report(self, now: float, slots: Index, rewards: Array, probabilities: Array) -> None:
+        def events(due_at: Array | float, slots: Index, value: Array) -> Array:
+            return np.array(
+                np.broadcast_arrays(due_at, slots, self.period, now, 1 / probabilities[slots], value)
+            )
 
-        self.books.changes += len(cells)
-        chosen, count = _tally(cells)
-        with self.books.changing(chosen, self.period) as (stats, sums):
-            mean_delay = self.mean_delay[chosen % self.world.runs, 0]
-            enter(stats, sums, self.rules, np.full(len(chosen), now), mean_delay, count)
+        chosen, times = _tally(slots)
+        self.aggregates.apply(chosen, self.period, None, _pending(np.array(now), times))
 
-        delays, end = self.delays(cells, rewards), self.world.scenario.steps / self._traffic.rate
-        timely, heard = delays <= self.rules.window, now + delays < end
-        for agenda, which in (self._timely, heard & timely), (self._late, heard & ~timely):
-            agenda.add(events(now + delays[which], cells[which], rewards[which]))
+        delays, end = self.delays(slots, rewards), self.world.scenario.steps / self._traffic.rate
+        is_timely, is_heard = delays <= self.rules.window, now + delays < end
+        for agenda, which in (self._timely, is_heard & is_timely), (self._late, is_heard & ~is_timely):
+            agenda.add(events(now + delays[which], slots[which], rewards[which]))
         if now + self.rules.window < end:
-            self._closings.add(events(now + self.rules.window, *_tally(cells[~timely])))
+            self._closings.add(events(now + self.rules.window, *_tally(slots[~is_timely])))
         self._catch_up()
 
     def _catch_up(self) -> None:
-        closed: Standing[Array] = UNCOUNTED if self.rules.default is None else rewarded(self.rules.default)
-        for turn in _in_turns(self._closings.take_due(self.now)):
-            self._settle(turn, PENDING, closed, count=turn[-1])
-        for agenda, before in (self._timely, PENDING), (self._late, closed):
-            for turn in _in_turns(agenda.take_due(self.now)):
-                self._learn_delays(turn)
-                self._settle(turn, before, rewarded(turn[-1]))
+        for events in _in_turns(self._closings.take_due(self.now)):
+            self._apply(events, _pending(events.decided_at, events.value), self._closed(events, events.value))
+        for events in _in_turns(self._timely.take_due(self.now)):
+            self._apply(events, _pending(events.decided_at), self._rewarded(events))
+        for events in _in_turns(self._late.take_due(self.now)):
+            self._apply(events, self._closed(events), self._rewarded(events))
 
-    def _settle(
-        self, turn: Array, before: Standing[Array], after: Standing[Array], count: Array | float = 1
-    ) -> None:
-        (cells, period), (decided_at, weight) = turn[1:3].astype(np.int64), turn[3:5]
-        with self.books.changing(cells, period) as (stats, sums):
-            settle(stats, sums, self.rules, decided_at, weight, before, after, count)
-        if after is not UNCOUNTED:
-            np.add.at(self.books.changes, cells % self.world.runs, count)
+    def _apply(self, events: _Events, old: Contribution[Array], new: Contribution[Array]) -> None:
+        self.aggregates.apply(events.slot.astype(np.int64), events.period.astype(np.int64), old, new)
 
-    def _learn_delays(self, turn: Array) -> None:
-        due, cells, _, decided_at, *_ = turn
-        runs = cells.astype(np.int64) % self.world.runs
-        np.add.at(self._total_delay, runs, np.minimum(due - decided_at, self.rules.window))
-        np.add.at(self._rewards, runs, 1.0)
-        self.mean_delay = self.rules.mean_delay(self._total_delay, self._rewards)[:, None]
+    def _closed(self, events: _Events, count: Array | float = 1) -> Contribution[Array]:
+        default = self.rules.default
+        return Contribution(
+            events.decided_at, reward=default, credit=default, weight=events.weight, count=count
+        )
+
+    def _rewarded(self, events: _Events) -> Contribution[Array]:
+        delay = np.minimum(events.due_at - events.decided_at, self.rules.window)
+        reward = events.value
+        return Contribution(
+            events.decided_at, reward=reward, credit=reward, delay=delay, weight=events.weight
+        )
+
+
+def _pending(decided_at: Array, count: Array | float = 1) -> Contribution[Array]:
+    return Contribution(decided_at, pending=True, awaited=True, count=count)
 
 
 def is_analysed(scenario: Scenario, definition: Definition) -> bool:
-    drifts = 2 * scenario.steps > FIRST_WHEN_STEADY and not definition.policy.counting.get("step_size")
-    return drifts or definition.policy.seeks_verdict
+    """Whether the service would ever analyse such an experiment."""
+    may_drift = 2 * scenario.steps > FIRST_WHEN_STEADY and not definition.policy.counting.get("step_size")
+    return may_drift or definition.policy.seeks_verdict
 
 
-def _tally(cells: Index) -> tuple[Index, Array]:
-    """The distinct cells, and how often each occurs."""
-    count = np.bincount(cells.ravel())
-    distinct = count.nonzero()[0]
-    return distinct, count[distinct] * 1.0
+def _tally(slots: Index) -> tuple[Index, Array]:
+    """The distinct slots, and how often each occurs."""
+    times = np.bincount(slots.ravel())
+    distinct = times.nonzero()[0]
+    return distinct, times[distinct] * 1.0
 
 
-def _in_turns(events: Array) -> Iterator[Array]:
-    """Events in rounds that hold no cell twice, each cell's in their order."""
-    if not events.size:
+def _in_turns(table: Array) -> Iterator[_Events]:
+    """Split events into turns that hold no slot twice, keeping each slot's events in their order."""
+    if not table.size:
         return
-    by_cell = events[1].argsort(kind="stable")
-    cells = events[1, by_cell]
-    turn = np.arange(len(cells)) - cells.searchsorted(cells)
-    by_turn = events.take(by_cell[turn.argsort()], axis=1)
-    yield from np.split(by_turn, np.bincount(turn).cumsum()[:-1], axis=1)
+    slots = _Events(*table).slot
+    by_slot = slots.argsort(kind="stable")
+    sorted_slots = slots[by_slot]
+    turn = np.arange(len(slots)) - sorted_slots.searchsorted(sorted_slots)
+    by_turn = table.take(by_slot[turn.argsort()], axis=1)
+    for events in np.split(by_turn, np.bincount(turn).cumsum()[:-1], axis=1):
+        yield _Events(*events)
 
 
 def run_offline(

@@ -66,7 +66,7 @@ class StoryRun:
         for size in self._world.scenario.batches():
             hour = self.seconds / 3600
             await self._apply_edits(engine, hour)
-            await engine.upkeep.catch_up()
+            await engine.scheduler.catch_up()
             await watcher(engine, self._world)
             await self._serve(engine, [self._visit(hour) for _ in range(size)], hour)
 
@@ -168,7 +168,7 @@ async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
     with TemporaryDirectory(prefix="polyarm-") as folder:
         with closing(Database(url := f"sqlite:///{folder}/story.db")) as database:
             migrate(database)
-        async with run_engine(url, clock, Random(seed), upkeep_by_itself=False) as engine:
+        async with run_engine(url, clock, Random(seed), run_jobs=False) as engine:
             yield engine
 
 

@@ -57,13 +57,13 @@ class World:
             curve_steps=np.zeros(CURVE_POINTS),
         )
 
-    def cells(self, arms: Index) -> Index:
-        """Convert each run's chosen arms to cells: indices into a flat array with the axes (arm, run)."""
+    def slots(self, arms: Index) -> Index:
+        """Convert each run's chosen arms to slots: indices into a flat array with the axes (arm, run)."""
         return arms * self.runs + self._run
 
-    def play(self, cells: Index) -> Array:
-        """Draw the rewards for a batch of chosen cells with the axes (step, run), and score the batch."""
-        values = self.values.take(cells)
+    def play(self, slots: Index) -> Array:
+        """Draw the rewards for a batch of chosen slots with the axes (step, run), and score the batch."""
+        values = self.values.take(slots)
         rewards = np.asarray(self.scenario.arm(values, seed=self._truth).draw())
         self.record(rewards, self._best - values)
         return rewards

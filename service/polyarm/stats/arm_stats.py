@@ -1,98 +1,91 @@
-"""What is remembered about an arm, and how decisions and rewards change it.
+"""The running statistics of one arm, which every select is drawn by.
 
-All of it is plain arithmetic, so the same lines update one arm in the service, where each value is a
-float, and thousands of simulated runs at once, where each is an array.
+Unlike the sums, these depend on time: evidence fades under a half-life, and a pending decision counts for
+more the longer it has been silent. All of it is plain arithmetic, so the same lines update one arm in the
+service, where each value is a float, and thousands of simulated runs at once, where each is an array.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic
 
-from polyarm.stats.arrays import V, only_if, ratio
+from polyarm.stats.arrays import Flags, V, only_if, ratio
+from polyarm.stats.contribution import Contribution
 from polyarm.stats.rules import CountingRules
+
+ROUNDING = 1e-9  # of a decision's weight; less than this is nothing but rounding error
 
 
 @dataclass(slots=True)
 class ArmStats(Generic[V]):
-    """An arm's counts as the log has them, and the sums of the rewards that it is credited with.
+    """Weights are as of `as_of`, the time of the arm's latest decision.
 
-    Those sums weigh each decision by its age at `as_of`. Only decisions move `as_of` and `delay`, so rewards
-    commute: without a step size, any order of arrival leaves the same sums.
+    Only a decision moves `as_of`, so without a step size, rewards give the same result in any order.
     """
 
+    # As the log has them. `n` and `q` are the textbook's count and mean, and include the arm's history.
     n: V
     q: V
     selections: V
     pending: V
-    weight: V  # of the credited rewards; their number, without a half-life
+    # The rewards that the arm is credited with.
+    weight: V  # their number, less what has faded under a half-life
     mean: V
-    spread: V  # the sum of squared deviations from `mean`
-    waiting: V  # the weight of the decisions that have no credit yet
-    not_due: V  # the part of `waiting` whose rewards could not be expected yet
+    spread: V  # the sum of their squared deviations from `mean`
+    # The decisions that the arm has yet to learn from.
+    awaited: V  # their weight
+    not_due: V  # the part of that weight whose rewards could not be expected yet
     as_of: V
-    delay: V  # the mean delay that `not_due` was last aged with
-    offered: V  # about how many decisions there had been when the arm was last on offer beside another
+    assumed_delay: V  # the mean delay that `not_due` was last aged with
+    # How long first rewards took to come.
+    delays: V
+    total_delay: V
+    # Not a statistic, but stored with them: the number of a recent decision that offered the arm.
+    last_offered: V
 
-    def add_waiting(self, rules: CountingRules, now: V, mean_delay: V, count: V | float = 1) -> None:
-        """Age the sums to `now`, and wait for `count` decisions made then."""
-        age = now - self.as_of
-        kept = rules.decay(age)
-        self.weight *= kept
-        self.spread *= kept
-        self.waiting = self.waiting * kept + count
-        self.not_due = self.not_due * kept * math.e ** (-age / mean_delay) + count
-        self.as_of, self.delay = now, mean_delay
-
-    def remove_waiting(self, rules: CountingRules, decided_at: V, count: V | float = 1) -> None:
-        """Stop waiting for `count` decisions made at `decided_at`."""
-        age = self.as_of - decided_at
-        weight = count * rules.decay(age)
-        any_left = self.pending > 0  # so that rounding errors end with the last pending decision
-        self.waiting = only_if(any_left, self.waiting - weight)
-        self.not_due = only_if(any_left, self.not_due - weight * math.e ** (-age / self.delay))
-
-    def add_reward(self, rules: CountingRules, reward: V | float, count: V | float = 1) -> None:
-        """The textbook's update of n and q, for `count` rewards with this mean."""
-        self.n += count
-        step = count * (reward - self.q)
-        self.q += step * rules.step_size if rules.step_size else ratio(step, self.n)
-
-    def replace_reward(self, old: V | float, new: V | float) -> None:
-        self.q += (new - old) / self.n
-
-    def add_credit(
-        self,
-        rules: CountingRules,
-        decided_at: V,
-        credit: V | float,
-        count: V | float = 1,
-        spread: V | float = 0.0,
+    def update(
+        self, old: Contribution[V] | None, new: Contribution[V] | None, rules: CountingRules, mean_delay: V
     ) -> None:
-        """Learn from `count` rewards with the mean `credit` and the squared deviations `spread`."""
-        kept = rules.decay(self.as_of - decided_at)
-        weight, surprise = count * kept, credit - self.mean
-        self.weight += weight
-        if rules.step_size and not rules.half_life:
-            self.mean += weight * surprise * rules.step_size
-        else:
-            self.mean += ratio(weight * surprise, self.weight)
-        self.spread += weight * surprise * (credit - self.mean) + kept * spread
+        """Replace what one decision used to add by what it adds now. Call it through `apply`."""
+        decision = new or old
+        assert decision is not None
+        count = decision.count
+        if old is None:
+            self._age_to(decision.decided_at, rules, mean_delay)
+            self.selections += count
+            old = _NOTHING
+        if new is None:
+            self.selections -= count
+            new = _NOTHING
+        age = self.as_of - decision.decided_at
+        decay = rules.decay(age)
 
-    def replace_credit(self, rules: CountingRules, decided_at: V, old: V | float, new: V | float) -> None:
-        change, old_mean = rules.decay(self.as_of - decided_at) * (new - old), self.mean
-        self.mean = old_mean + ratio(change, self.weight)
-        self.spread += change * (new - self.mean + old - old_mean)
+        self.pending += count * (new.pending - old.pending)
+        if new.awaited != old.awaited:
+            self._add_awaited(count * decay * (new.awaited - old.awaited), age)
+        if new.reward is not None or old.reward is not None:
+            self._replace_reward(old.reward, new.reward, count, rules)
+        if new.credit is not None or old.credit is not None:
+            self._replace_credit(old.credit, new.credit, count * decay, rules)
+            self.spread += decay * (new.spread - old.spread)
+        if new.delay is not None:
+            self.delays += count
+            self.total_delay += count * new.delay
+        if old.delay is not None:
+            self.delays -= count
+            self.total_delay -= count * old.delay
 
     def overdue(self, rules: CountingRules, now: V | float, mean_delay: V | float) -> V:
-        """How many waiting decisions count as the default for now.
+        """How many of the awaited decisions count as the default reward for now.
 
         Each is weighted by the chance that its reward would have arrived already, taking delays as
         exponential (after Vernade, Cappé and Perchet, 2017).
         """
         if rules.default is None:
-            return self.waiting * 0
+            return self.awaited * 0
         not_due: V = self.not_due * math.e ** ((self.as_of - now) / mean_delay)
-        overdue: V = self.waiting - only_if(not_due > 0, not_due)  # it drifts while the mean delay is learned
+        # While the mean delay is being learned, `not_due` can stray out of its bounds.
+        overdue: V = self.awaited - only_if(not_due > 0, not_due)
         return only_if(overdue > 0, overdue)
 
     def average(self, rules: CountingRules, overdue: V) -> V:
@@ -101,11 +94,71 @@ class ArmStats(Generic[V]):
             return self.mean
         return self.mean + ratio(overdue, self.weight + overdue) * (rules.default - self.mean)
 
+    def _age_to(self, now: V, rules: CountingRules, mean_delay: V) -> None:
+        age = only_if(now > self.as_of, now - self.as_of)
+        decay = rules.decay(age)
+        self.weight *= decay
+        self.spread *= decay
+        self.awaited *= decay
+        self.not_due *= decay * math.e ** (-age / mean_delay)
+        self.as_of += age
+        self.assumed_delay = mean_delay
+
+    def _add_awaited(self, weight: V | float, age: V) -> None:
+        any_left = self.pending > 0  # so that rounding errors end with the last pending decision
+        self.awaited = only_if(any_left, self.awaited + weight)
+        self.not_due = only_if(any_left, self.not_due + weight * math.e ** (-age / self.assumed_delay))
+
+    def _replace_reward(
+        self, old: V | float | None, new: V | float | None, count: V | float, rules: CountingRules
+    ) -> None:
+        """For a first reward this is the textbook's update: n += 1, and q += (reward - q) / n."""
+        is_taken_out = new is None
+        if old is None:
+            old = self.q
+            self.n += count
+        if new is None:
+            new = self.q
+            self.n -= count
+        step = count * (new - old)
+        self.q += step * rules.step_size if rules.step_size else ratio(step, self.n)
+        if is_taken_out:
+            self.q = _or_starting_value(self.n > 0, self.q, rules)
+
+    def _replace_credit(
+        self, old: V | float | None, new: V | float | None, weight: V | float, rules: CountingRules
+    ) -> None:
+        """Welford's update of a weighted mean and spread. A missing value acts as one that is at the mean."""
+        before, is_taken_out = self.mean, new is None
+        if old is None:
+            old = before
+            self.weight += weight
+        if new is None:
+            new = before
+            self.weight -= weight
+        step = weight * (new - old)
+        step_size = None if rules.half_life else rules.step_size
+        self.mean = before + (step * step_size if step_size else ratio(step, self.weight))
+        self.spread += step * ((new - self.mean) + (old - before))
+        if is_taken_out:
+            any_left = self.weight > ROUNDING * weight
+            self.weight, self.spread = only_if(any_left, self.weight), only_if(any_left, self.spread)
+            self.mean = _or_starting_value(any_left, self.mean, rules)
+
+
+_NOTHING: Contribution[Any] = Contribution(0.0)
+
+
+def _or_starting_value(any_left: bool | Flags, mean: V, rules: CountingRules) -> V:
+    """A mean whose last value has been taken out goes back to where it started."""
+    start = rules.initial_value or 0.0
+    return only_if(any_left, mean) + start * (1 - any_left)  # type: ignore[return-value]
+
 
 def new_stats(
     rules: CountingRules, now: float, n: int = 0, q: float = 0.0, std: float = 0.0
 ) -> ArmStats[float]:
-    """A new arm's, with `n` earlier rewards of mean `q` as its history."""
+    """The statistics of a new arm, whose history is `n` rewards with the mean `q` and the deviation `std`."""
     start = q if n else rules.initial_value or 0.0
     return ArmStats(
         n=n,
@@ -115,9 +168,11 @@ def new_stats(
         weight=float(n),
         mean=min(q, rules.cap) if n else start,
         spread=n * std**2,
-        waiting=0.0,
+        awaited=0.0,
         not_due=0.0,
         as_of=now,
-        delay=1.0,
-        offered=0,
+        assumed_delay=1.0,
+        delays=0,
+        total_delay=0.0,
+        last_offered=0,
     )

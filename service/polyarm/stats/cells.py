@@ -1,119 +1,116 @@
-"""An experiment's period sums as a list of cells, and the ways to lay them out as a grid.
+"""An experiment's sums as a list of cells, and the ways to lay them out as a grid of strata and arms.
 
-A cell belongs to a period, a set of choices and an arm. A row of a grid is a stratum: visitors of one kind
-over one stretch of time. However long an experiment has run, a grid stays small.
+A stratum is one kind of visitor over one stretch of time. However long an experiment has run, a grid stays
+small.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from polyarm.stats.arrays import Array, Flags, Index, group_numbers, max_by, only_if, sum_by
-from polyarm.stats.sums import PeriodSums
+from polyarm.stats.sums import Sums
 
 GRID_CELLS = 64_000
-CREDITS_PER_ARM = 10  # fewer in a stratum, and the arms would too seldom meet in it
-MIXED = 0  # the choices of decisions that were not drawn from one known set
-POSITION_STEP = 1 << 45  # what each position below the first in a ranked list adds to its choices
-
-Choices = TypeVar("Choices", int, Index)
+CREDITS_PER_ARM = 10  # with fewer in a stratum, the arms would too seldom meet in it
+UNKNOWN_OFFER = 0
 
 
 @dataclass(slots=True)
 class Cells:
-    """Periods count from 0, oldest first. `table` has the axes (field of PeriodSums, ..., cell)."""
+    """Each cell has a period, an offer, a position and an arm.
 
-    period: Index
-    choices: Index
-    arm: Index
+    `table` has the axes (field of Sums, ..., cell). Axes in between stack simulated runs.
+    """
+
+    period: Index  # from 0, oldest first
+    offer: Index  # a label for the arms that the decisions were drawn among, or UNKNOWN_OFFER
+    position: Index  # in a ranked list, from 1; a select's is 1
+    arm: Index  # its column, from 0
     table: Array
     arms: int
-    ends: Array  # when each period ended, in seconds
+    starts: Array  # the time of each period's first decision, in seconds
+    ends: Array  # and of its last
 
     @property
-    def sums(self) -> PeriodSums[Array]:
-        return PeriodSums(*self.table)
+    def sums(self) -> Sums[Array]:
+        return Sums(*self.table)
 
     @property
-    def offer(self) -> Index:
-        """The choices, apart from the position."""
-        return self.choices % POSITION_STEP
+    def visitor_kind(self) -> Index:
+        """A number for each cell, the same for those that have the same offer and position."""
+        return group_numbers(self.position, self.offer)
 
     @property
-    def depth(self) -> Index:
-        """How many arms were ranked above."""
-        return self.choices // POSITION_STEP
+    def has_ranked_lists(self) -> bool:
+        return bool((self.position > 1).any())
 
     @property
-    def has_several_sets_at_once(self) -> bool:
-        """Whether any period has learned from more than one set of choices."""
+    def has_several_offers_at_once(self) -> bool:
+        """Whether any period has credits from more than one offer."""
         stratum = group_numbers(self.period, self.offer)
-        periods = max_by(stratum, self.period)[self.count_by(stratum, self.sums.credits) > 0]
+        has_credits = self.total_by(stratum, self.sums.credits) > 0
+        periods = max_by(stratum, self.period)[has_credits]
         return len(np.unique(periods)) < len(periods)
 
     def where(self, kept: Flags) -> Self:
         if kept.all():
             return self
-        keys = (self.period[kept], self.choices[kept], self.arm[kept])
-        return type(self)(*keys, self.table[..., kept], self.arms, self.ends)
+        keys = (self.period[kept], self.offer[kept], self.position[kept], self.arm[kept])
+        return type(self)(*keys, self.table[..., kept], self.arms, self.starts, self.ends)
 
     def grid(self, rows: Index, values: Array) -> Array:
-        """Values for each cell, summed by the cell's row and arm into the axes (..., row, arm)."""
+        """Add up the cells' values by their row and arm, into the axes (..., row, arm)."""
         height = int(rows.max(initial=-1)) + 1
         grid = sum_by(rows * self.arms + self.arm, values, height * self.arms)
         return grid.reshape(*values.shape[:-1], height, self.arms)
 
-    def count_by(self, groups: Index, values: Array) -> Array:
-        """Each group's total. Stacked runs share their strata, so the largest speaks for all."""
+    def total_by(self, groups: Index, values: Array) -> Array:
+        """Add up the cells' values by group.
+
+        Stacked runs must share strata, so their largest total is used.
+        """
         totals = sum_by(groups, values, int(groups.max(initial=-1)) + 1)
         largest: Array = totals.max(axis=tuple(range(totals.ndim - 1)))
         return largest
 
 
-def without_offer(choices: Choices) -> Choices:
-    """MIXED, at the same position."""
-    return choices - choices % POSITION_STEP
-
-
-def stretches(sizes: Array, most: int) -> Index:
-    """Join periods of these sizes into at most `most` stretches, and give each period's.
-
-    Stretches are short at the start, when traffic moves quickly between the arms, and at the end, which says
-    how things stand now.
-    """
-    if len(sizes) <= most:
-        return np.arange(len(sizes))
-    before, least = sizes.cumsum() - sizes, np.median(sizes) * most / 8 + 1
-    position = np.log((least + before) / (least + sizes.sum() - before))
-    return group_numbers(np.interp(position, position[[0, -1]], [0, most - 1]).round().astype(np.int64))
-
-
-def comparable(cells: Cells) -> PeriodSums[Array]:
+def comparable(cells: Cells) -> Sums[Array]:
     """The strata in which arms can be compared, oldest first, with the axes (..., stratum, arm)."""
     # While anything is pending, a period favours the arm whose rewards arrive sooner.
-    settled = sum_by(cells.period, cells.sums.pending, len(cells.ends)) == 0
-    cells = replace(cells, table=only_if(settled[..., cells.period], cells.table))
-    stratum = group_numbers(cells.period, cells.choices)
-    drawn = (cells.count_by(stratum, cells.sums.weights) > 0)[stratum] & (cells.choices != MIXED)
-    return PeriodSums(*_thick_strata(cells.where(drawn)))
+    is_settled = sum_by(cells.period, cells.sums.pending, len(cells.ends)) == 0
+    cells = replace(cells, table=only_if(is_settled[..., cells.period], cells.table))
+    stratum = group_numbers(cells.period, cells.visitor_kind)
+    had_rivals = cells.total_by(stratum, cells.sums.weights) > 0
+    cells = cells.where(had_rivals[stratum] & (cells.offer != UNKNOWN_OFFER))
 
-
-def _thick_strata(cells: Cells) -> Array:
-    """Each set of choices has its thin periods joined, until the arms in it have had a chance to meet."""
-    kind = group_numbers(cells.choices)
-    thin = group_numbers(kind, cells.period)
-    kind_of, period_of = max_by(thin, kind), max_by(thin, cells.period)
-    size = cells.count_by(thin, cells.sums.credits)
-    before = size.cumsum() - size
-    before -= before[kind_of.searchsorted(kind_of)]
-    arms_of_kind = np.bincount(max_by(group_numbers(kind, cells.arm), kind))
-    thick = group_numbers(kind_of, (before // (CREDITS_PER_ARM * arms_of_kind[kind_of])).astype(np.int64))
-
-    largest = np.bincount(thick, size).argsort(kind="stable")[::-1][: GRID_CELLS // cells.arms]
-    in_order = largest[max_by(thick, period_of)[largest].argsort(kind="stable")]
-    row_of = np.full(len(thick), -1)
-    row_of[in_order] = np.arange(len(in_order))
-    rows = row_of[thick[thin]]
+    rows = _rows_of_largest(cells, _joined_strata(cells))
     kept = cells.where(rows >= 0)
-    return kept.grid(rows[rows >= 0], kept.table)
+    return Sums(*kept.grid(rows[rows >= 0], kept.table))
+
+
+def _joined_strata(cells: Cells) -> Index:
+    """Each cell's stratum. A kind of visitor's periods are joined until its arms have had time to meet."""
+    kind = cells.visitor_kind
+    single = group_numbers(kind, cells.period)  # the strata of a single period, in order of kind
+    kind_of_single = max_by(single, kind)
+    credits = cells.total_by(single, cells.sums.credits)
+    credits_before = credits.cumsum() - credits
+    credits_before -= credits_before[kind_of_single.searchsorted(kind_of_single)]  # within the kind
+
+    arms_of_kind = np.bincount(max_by(group_numbers(kind, cells.arm), kind))
+    enough = CREDITS_PER_ARM * arms_of_kind[kind_of_single]
+    joined = group_numbers(kind_of_single, (credits_before // enough).astype(np.int64))
+    return joined[single]
+
+
+def _rows_of_largest(cells: Cells, stratum: Index) -> Index:
+    """Each cell's row in a grid of the largest strata, oldest first; or -1 if there is no room for it."""
+    credits = cells.total_by(stratum, cells.sums.credits)
+    largest = credits.argsort(kind="stable")[::-1][: GRID_CELLS // cells.arms]
+    last_period = max_by(stratum, cells.period)
+    oldest_first = largest[last_period[largest].argsort(kind="stable")]
+    row_of = np.full(len(credits), -1)
+    row_of[oldest_first] = np.arange(len(oldest_first))
+    return row_of[stratum]

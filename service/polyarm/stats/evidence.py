@@ -1,126 +1,167 @@
 """What a policy is told about the arms. In every array the last axis is the arm."""
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array, Flags, only_if, ratio
-from polyarm.stats.drift import Correction
+from polyarm.stats.arrays import Array, Flags, V, only_if, ratio
+from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 
 NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
-LEAD = 1e-6  # in deviations: how far a leader's prediction is kept above the bottom of the range
+LEAST_LEAD = 1e-6  # in deviations: how far a leader's prediction is kept above the bottom of the range
 
 
 @dataclass(slots=True)
 class Analysis:
-    """What is too slow to work out for each batch, as of a moment in seconds. See `analysis.analyse`."""
+    """What is too slow to work out for each batch. It comes from `analysis.analyse`."""
 
-    as_of: Array
-    correction: Correction[Array]
-    beaten: Flags  # by the report's standard
+    as_of: Array  # in seconds
+    adjustment: DriftAdjustment[Array]
+    beaten: Flags  # whether the report has found the arm to be worse than another
 
 
 @dataclass(slots=True)
-class Evidence:
-    """Each arm's estimate, and what lies behind it. That is worked out only if a policy asks."""
+class Snapshot:
+    """All of an experiment's arms at one moment."""
 
-    estimate: Array
+    stats: ArmStats[Array]
     rules: CountingRules
-    overdue: Array  # of all arms, like the rest below
-    _stats: ArmStats[Array]
-    _now: Array | float
-    _analysis: Analysis | None
-    _arms: list[int] | slice
+    now: Array | float
+    mean_delay: Array | float
+    overdue: Array
+    analysis: Analysis | None
+
+
+class Evidence:
+    """Some arms' estimates, and what lies behind them. That is worked out only if a policy asks for it."""
+
+    def __init__(self, estimate: Array, snapshot: Snapshot) -> None:
+        self.estimate = estimate
+        self.snapshot = snapshot
+        self.rules = snapshot.rules
+        self.columns: list[int] | slice = slice(None)  # which of the snapshot's arms this is about
 
     @property
     def count(self) -> Array:
-        """The weight behind the estimate: credited rewards and overdue decisions, less what is confounded."""
-        count, analysis = self._aged(self.overdue), self._analysis
-        if analysis:
-            count = analysis.correction.useful(count, self.rules.decay(self._now - analysis.as_of))
-        return count[..., self._arms]
+        """The weight behind each estimate: credits and overdue decisions, less what is confounded."""
+        snapshot = self.snapshot
+        count = self._weight_with(snapshot.overdue)
+        if analysis := snapshot.analysis:
+            count = analysis.adjustment.informative(count, self.rules.decay(snapshot.now - analysis.as_of))
+        return count[..., self.columns]
 
     @property
     def exposure(self) -> Array:
-        """The weight of credited rewards and all waiting decisions."""
-        return self._aged(self._stats.waiting)[..., self._arms]
+        """The weight of each arm's credited rewards and of all the decisions that it awaits."""
+        return self._weight_with(self.snapshot.stats.awaited)[..., self.columns]
 
     @property
     def variance(self) -> Array:
         """The variance of one reward, with overdue decisions as the default."""
-        stats, weight = self._stats, self._stats.weight + self.overdue
-        silence = ratio(self.overdue, weight) * stats.weight * ((self.rules.default or 0) - stats.mean) ** 2
-        return ratio(np.maximum(stats.spread + silence, 0.0), weight)[..., self._arms]
+        stats, overdue = self.snapshot.stats, self.snapshot.overdue
+        weight = stats.weight + overdue
+        distance = (self.rules.default or 0) - stats.mean
+        spread = stats.spread + ratio(overdue, weight) * stats.weight * distance**2
+        return ratio(np.maximum(spread, 0.0), weight)[..., self.columns]
 
     @property
     def total_n(self) -> Array:
         """The rewards counted in the whole experiment, with a last axis of length 1."""
-        total: Array = self._stats.n.sum(axis=-1, keepdims=True)
+        total: Array = self.snapshot.stats.n.sum(axis=-1, keepdims=True)
         return total
 
     @property
     def open(self) -> Flags:
         """The arms that could still be the best. If all of these arms are beaten, they are all open."""
-        if self._analysis is None:
+        if self.snapshot.analysis is None:
             return np.full(self.estimate.shape, True)
-        beaten = self._analysis.beaten[..., self._arms]
+        beaten = self.snapshot.analysis.beaten[..., self.columns]
         unbeaten: Flags = ~beaten | beaten.all(axis=-1, keepdims=True)
         return unbeaten
 
-    def among(self, arms: list[int]) -> Self:
-        """The evidence on a whole experiment, narrowed to some of its arms."""
-        return replace(self, estimate=self.estimate[..., arms], _arms=arms)
+    def among(self, columns: list[int]) -> Self:
+        """Narrow the evidence on a whole experiment to some of its arms."""
+        narrowed = copy(self)
+        narrowed.estimate, narrowed.columns = self.estimate[..., columns], columns
+        return narrowed
 
-    def _aged(self, unsettled: Array) -> Array:
-        stats = self._stats
-        weight: Array = (stats.weight + unsettled) * self.rules.decay(self._now - stats.as_of)
+    def _weight_with(self, uncredited: Array) -> Array:
+        stats = self.snapshot.stats
+        weight: Array = (stats.weight + uncredited) * self.rules.decay(self.snapshot.now - stats.as_of)
         return weight
 
 
 class Prediction(Evidence):
-    """What a contextual model expects, with a row for each visitor. The counts are the experiment's.
+    """What a context model expects, with a row for each visitor. The counts are the whole experiment's.
 
-    A score is in deviations of one reward from their mean. Its doubt is its variance.
+    A standard mean is an expected reward, in standard deviations of one reward from the rewards' mean.
     """
 
     def __init__(
-        self, plain: Evidence, score: Array, doubt: Array, usual_doubt: Array, mean: float, deviation: float
+        self,
+        plain: Evidence,
+        standard_mean: Array,
+        standard_variance: Array,
+        usual_variance: Array,
+        mean: float,
+        deviation: float,
     ) -> None:
-        self.rules, self.overdue, self._stats = plain.rules, plain.overdue, plain._stats
-        self._now, self._analysis, self._arms = plain._now, plain._analysis, plain._arms
-        self.score, self.doubt, self._usual_doubt, self._units = score, doubt, usual_doubt, (mean, deviation)
+        self.snapshot, self.rules, self.columns = plain.snapshot, plain.rules, plain.columns
+        self.standard_mean = standard_mean
+        self.standard_variance = standard_variance
+        self._usual_variance = usual_variance  # the variance for an average visitor
+        self._mean, self._deviation = mean, deviation
 
     @cached_property
     def estimate(self) -> Array:  # type: ignore[override]
-        """A score can leave the range. Moving the whole row back into it keeps its leader in the lead."""
-        (mean, deviation), low, top = self._units, self.rules.low, self.rules.max_credit
-        estimate = mean + deviation * self.score
+        """The standard means as rewards.
+
+        A row that leaves the range is moved back whole, so its leader still leads.
+        """
+        low, high = self.rules.low, self.rules.max_credit
+        estimate = self._mean + self._deviation * self.standard_mean
         best = estimate.max(axis=-1, keepdims=True)
-        estimate += np.minimum(np.maximum(best, low + LEAD * deviation), top) - best
-        return np.minimum(np.maximum(estimate, low), top)
+        estimate += np.minimum(np.maximum(best, low + LEAST_LEAD * self._deviation), high) - best
+        return np.minimum(np.maximum(estimate, low), high)
 
     @property
     def exposure(self) -> Array:
-        """Only a part of it bears on an unusual visitor."""
-        return super().exposure * self._usual_doubt / self.doubt
+        """The less usual a visitor, the less of an arm's exposure bears on them."""
+        return super().exposure * self._usual_variance / self.standard_variance
 
-    def among(self, arms: list[int]) -> Self:
-        score, doubt = self.score.take(arms, axis=-1), self.doubt.take(arms, axis=-1)
-        narrowed = type(self)(self, score, doubt, self._usual_doubt.take(arms), *self._units)
-        narrowed._arms = arms
+    def among(self, columns: list[int]) -> Self:
+        arrays = (self.standard_mean, self.standard_variance, self._usual_variance)
+        standard_mean, variance, usual = (array.take(columns, axis=-1) for array in arrays)
+        narrowed = type(self)(self, standard_mean, variance, usual, self._mean, self._deviation)
+        narrowed.columns = columns
         return narrowed
 
     def row(self, visitor: int) -> Self:
-        """One visitor's, still with a first axis."""
+        """The prediction for one visitor, still with a first axis."""
         one = slice(visitor, visitor + 1)
-        return type(self)(self, self.score[one], self.doubt[one], self._usual_doubt, *self._units)
+        standard_mean, variance = self.standard_mean[one], self.standard_variance[one]
+        return type(self)(self, standard_mean, variance, self._usual_variance, self._mean, self._deviation)
 
 
-def weigh(
+def estimate_of(
+    stats: ArmStats[V],
+    rules: CountingRules,
+    now: V | float,
+    overdue: V,
+    adjustment: DriftAdjustment[V] | None,
+    analysed_at: V,
+) -> V:
+    """A tried arm's estimate: its average, less what that owes to the visitors that it met."""
+    average = stats.average(rules, overdue)
+    return average - adjustment.bias(stats, rules, overdue, now, analysed_at) if adjustment else average
+
+
+def evidence_from(
     stats: ArmStats[Array],
     rules: CountingRules,
     now: Array | float,
@@ -129,13 +170,12 @@ def weigh(
 ) -> Evidence:
     """Bring statistics, held as arrays, up to `now`. The evidence is good until they change."""
     overdue = stats.overdue(rules, now, mean_delay)
-    estimate = stats.average(rules, overdue)
-    if analysis:
-        estimate = estimate - analysis.correction.bias(stats, rules, overdue, now, analysis.as_of)
+    adjustment, analysed_at = (analysis.adjustment, analysis.as_of) if analysis else (None, stats.as_of)
+    estimate = estimate_of(stats, rules, now, overdue, adjustment, analysed_at)
     if rules.initial_value is None or rules.half_life:  # otherwise an untried arm's mean is right already
-        faded = stats.n if rules.half_life else 0  # such an arm keeps its last mean
+        faded = stats.n if rules.half_life else 0  # an arm whose weight has faded keeps its last mean
         estimate = _fill_untried(estimate, stats.weight + overdue + faded > 0, rules)
-    return Evidence(estimate, rules, overdue, stats, now, analysis, slice(None))
+    return Evidence(estimate, Snapshot(stats, rules, now, mean_delay, overdue, analysis))
 
 
 def _fill_untried(estimate: Array, tried: Flags, rules: CountingRules) -> Array:
@@ -143,6 +183,6 @@ def _fill_untried(estimate: Array, tried: Flags, rules: CountingRules) -> Array:
         return estimate
     if rules.initial_value is not None:
         return np.where(tried, estimate, rules.initial_value)
-    # Never above a tried arm, or a new arm would lead just because rewards are negative.
+    # An untried arm is never above a tried one, or it would lead just because rewards are negative.
     lowest = only_if(tried, estimate).min(axis=-1, keepdims=True)
     return np.where(tried, estimate, lowest.clip(rules.low, rules.high))

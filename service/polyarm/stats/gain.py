@@ -1,7 +1,10 @@
 """How much more an experiment has earned than an even split, or one arm, would have. See docs/report.md.
 
-A decision's tilt is 1 less the alternative's chance of its arm over the policy's. Its mean is 0, and the sum
-of tilt times reward has the gain as its mean. A draw's divergence is the variance of its tilt.
+A decision's importance weight is the alternative's probability of its arm over the policy's, and the sum of
+the rewards with those weights estimates what the alternative would have earned. So the gain is the sum of the
+rewards weighted by 1 less the importance weight, which is here called the gain weight.
+
+A gain weight is 0 on average. Its variance is the chi-squared divergence of the alternative from the policy.
 """
 
 from collections.abc import Sequence
@@ -10,157 +13,163 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.confidence import boundary
-from polyarm.stats.arrays import Array, Flags, Index, V, group_numbers, ratio, sum_by
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, ratio, sum_by
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.rules import CountingRules
-from polyarm.stats.sums import RESIDUE, PeriodSums
+from polyarm.stats.sums import Moments, Sums, credits_so_far
 from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_ERROR_RATE
 
-LEAST_CHANCE = 1e-15  # stands for none, so that sums stay finite
-MIXTURE_SIZE = 100  # tunes the boundary, in rewards
+LEAST_PROBABILITY = 1e-15  # stands for 0, so that a divergence stays finite
+MIXTURE_SIZE = 100  # the confidence sequence is tightest at some ten times this many rewards
 BASELINE_MEMORY = 200  # rewards
-SUMMABLE = 1_000  # the divergence of a draw whose arms have about 1 in so many as their least chance
+LARGEST_FAIR_DIVERGENCE = 1_000  # that of a draw in which some arm has a probability of about 1 in so many
 
 
-@dataclass(slots=True)
-class TiltedSums(PeriodSums[V]):
-    """A period's sums, with those of its decisions' tilts against an even split."""
-
-    tilts: V
-    tilted_total: V
-    squared_tilts: V
-    squared_tilted_total: V
-    squared_tilted_squares: V
-
-    def move_tilted(self, tilt: float, old: float | None, new: float) -> None:
-        """Count a decision as having earned `new`, in place of `old` if it was counted."""
-        square = tilt * tilt
-        if old is None:
-            self.tilts += tilt
-            self.squared_tilts += square
-            old = 0.0
-        if new != old:
-            self.tilted_total += tilt * (new - old)
-            self.squared_tilted_total += square * (new - old)
-            self.squared_tilted_squares += square * (new * new - old * old * (1 - RESIDUE))
-
-
-def no_tilted_sums() -> TiltedSums[float]:
-    return TiltedSums(0, 0, 0, 0.0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+def gain_weight(probability: float, arms: int) -> float:
+    """The gain weight of a draw among so many arms, against an even split."""
+    return 1 - 1 / (arms * probability)
 
 
 def divergence(probabilities: Array) -> Array:
-    """From an even split, along the last axis."""
+    """The divergence of an even split from these probabilities, along the last axis."""
     arms: int = probabilities.shape[-1]
-    total: Array = (1 / np.maximum(probabilities, LEAST_CHANCE)).sum(axis=-1)
+    total: Array = (1 / np.maximum(probabilities, LEAST_PROBABILITY)).sum(axis=-1)
     return total / (arms * arms) - 1
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class GainSums:
     """One experiment's gain, in terms that add up over experiments."""
 
     gain: float
-    scatter: float  # the variance of `gain`, as the rewards show it
-    divergence: float  # and as the draws promise it, in units of `variance`
-    variance: float  # of one reward
-    count: float
+    observed_variance: float  # the variance of `gain`, as the rewards show it
+    divergence: float  # and as the draws promise it, in units of `reward_variance`
+    reward_variance: float
+    count: float  # of the decisions that it covers
     earned: float
-    shortfall: float = 0.0  # by how many visitors one arm's weights fall short; it is 0 on average
+    shortfall: float = 0.0  # by how many visitors one arm's importance weights fall short; 0 on average
 
     @property
     def is_starved(self) -> bool:
-        """Whether some arm had so little chance that the interval would say nothing."""
+        """Whether some arm had so little probability that an interval would say nothing."""
         return _is_starved(self.divergence, self.count)
 
 
-def summable(tallies: Sequence[Tally]) -> list[Tally]:
-    """Those that a sum can take. To leave out one that is merely small would keep only the lucky ones."""
-    kept = [each for each in tallies if not each.is_starved or each.divergence <= SUMMABLE * each.count]
-    divergence = max(sum(each.divergence for each in kept), _missing(sum(each.shortfall for each in kept)))
+def summable(gains: Sequence[GainSums]) -> list[GainSums]:
+    """The gains that a total can take. Leaving out those that are merely small would keep the lucky ones."""
+    kept = [
+        each
+        for each in gains
+        if not each.is_starved or each.divergence <= LARGEST_FAIR_DIVERGENCE * each.count
+    ]
+    shortfall = sum(each.shortfall for each in kept)
+    divergence = max(sum(each.divergence for each in kept), _divergence_of_shortfall(shortfall))
     return [] if _is_starved(divergence, sum(each.count for each in kept)) else kept
 
 
-def against_even_split(period: Index, sums: TiltedSums[Array], divergence: float, plain: Evidence) -> Tally:
-    """From an experiment's cells, and the divergence of all its draws."""
-    count, total = _counted(sums, plain.rules)
-    usual = _baselines(period, count, total)
-    gain = sums.tilted_total - usual * sums.tilts
-    scatter = (
-        sums.squared_tilted_squares - 2 * usual * sums.squared_tilted_total + usual**2 * sums.squared_tilts
+def against_even_split(period: Index, sums: Sums[Array], plain: Evidence) -> GainSums:
+    """The gain over an even split, from the cells of an experiment's draws."""
+    count, total = credits_so_far(sums, plain.rules.default)
+    baseline = _baselines(period, count, total)
+    gain = sums.gain_total - baseline * sums.gain_weights
+    squared = Moments(sums.squared_gain_weights, sums.squared_gain_total, sums.squared_gain_squares)
+    counted_share = ratio(count.sum(), sums.selections.sum())  # without a default, only some draws count
+    return GainSums(
+        gain=gain.sum(),
+        observed_variance=squared.squares_around(baseline).sum(),
+        divergence=max(sums.divergence.sum() * counted_share, 0.0),
+        reward_variance=_reward_variance(plain),
+        count=count.sum(),
+        earned=total.sum(),
     )
-    divergence *= ratio(count.sum(), sums.selections.sum())  # without a default, only some draws count
-    return Tally(gain.sum(), scatter.sum(), max(divergence, 0.0), _variance(plain), count.sum(), total.sum())
 
 
 def against_one_arm(
-    period: Index, offer: Index, rivals: Index, own: Flags, sums: TiltedSums[Array], plain: Evidence
-) -> Tally:
-    """`own` marks the arm's cells. `rivals` is how many arms a cell was drawn among, or 0 if not that one."""
-    count, total = _counted(sums, plain.rules)
-    usual, offered, arms = _baselines(period, count, total), rivals > 0, rivals * own
-    # Its decisions weigh 1 over their chance, which follows from their tilts against an even split.
-    weights = arms * (count - sums.tilts)
-    squared_weights = arms**2 * (count - 2 * sums.tilts + sums.squared_tilts)
-    gain = (total - usual * count) * offered - arms * (total - sums.tilted_total) + usual * weights
-    squares = sums.weighted_squares - 2 * usual * sums.weighted_total + usual**2 * sums.weights
-    squares += (weights - sums.weights) * ((plain.rules.default or 0) - usual) ** 2  # of the pending
-    scatter = squares * (arms > 0) * (ratio(squared_weights, weights) - 1)
-    # Its chance is known only where it was drawn. If it was starved, its weights fall short of the visitors.
-    short = np.bincount(group_numbers(period, offer), count * offered - weights)
-    divergence = max((squared_weights - weights).sum(), float(short @ short), _missing(short.sum()))
-    visitors, earned = count[offered].sum(), total[offered].sum()
-    return Tally(gain.sum(), scatter.sum(), divergence, _variance(plain), visitors, earned, short.sum())
+    period: Index, offer: Index, offer_size: Index, is_own: Flags, sums: Sums[Array], plain: Evidence
+) -> GainSums:
+    """The gain over always showing one arm, whose cells `is_own` marks.
+
+    `offer_size` is how many arms a cell was drawn among, or 0 if that arm was not one of them.
+    """
+    count, total = credits_so_far(sums, plain.rules.default)
+    baseline, was_offered = _baselines(period, count, total), offer_size > 0
+    # The arm's own decisions weigh 1 over their probability, which is offer_size * (1 - gain weight).
+    own_size = offer_size * is_own
+    weights = own_size * (count - sums.gain_weights)
+    squared_weights = own_size**2 * (count - 2 * sums.gain_weights + sums.squared_gain_weights)
+    weighted_total = own_size * (total - sums.gain_total)
+    gain = (total - baseline * count) * was_offered - (weighted_total - baseline * weights)
+
+    squares = Moments(sums.weights, sums.weighted_total, sums.weighted_squares).squares_around(baseline)
+    pending_weights = weights - sums.weights
+    squares += pending_weights * ((plain.rules.default or 0) - baseline) ** 2
+    observed_variance = squares * (own_size > 0) * (ratio(squared_weights, weights) - 1)
+
+    # The arm's probability is known only where it was drawn. If it was starved, its weights fall short.
+    shortfalls = np.bincount(group_numbers(period, offer), count * was_offered - weights)
+    divergence = max(
+        (squared_weights - weights).sum(),
+        float(shortfalls @ shortfalls),
+        _divergence_of_shortfall(shortfalls.sum()),
+    )
+    return GainSums(
+        gain=gain.sum(),
+        observed_variance=observed_variance.sum(),
+        divergence=divergence,
+        reward_variance=_reward_variance(plain),
+        count=count[was_offered].sum(),
+        earned=total[was_offered].sum(),
+        shortfall=shortfalls.sum(),
+    )
 
 
-def interval(tallies: Sequence[Tally], rules: CountingRules) -> tuple[float, float] | None:
-    """Their gain, and a radius that it ever leaves with a chance of 5%. None with too few rewards."""
-    count = sum(tally.count for tally in tallies)
-    mean = ratio(sum(tally.earned for tally in tallies), count)
-    variance = ratio(sum(tally.count * tally.variance for tally in tallies), count)
-    room = min(mean - rules.low, rules.max_credit - mean)  # near a bound, only the rewards away from it count
+def total_with_margin(gains: Sequence[GainSums], rules: CountingRules) -> tuple[float, float] | None:
+    """The total of these gains, and the margin of its 95% interval. None while there are too few rewards."""
+    count = sum(each.count for each in gains)
+    mean = ratio(sum(each.earned for each in gains), count)
+    variance = ratio(sum(each.count * each.reward_variance for each in gains), count)
+    # Near an end of the range, as with rare clicks, the rewards that count are the few that lie away from it.
+    room = min(mean - rules.low, rules.max_credit - mean)
     if variance <= 0 or count < ENOUGH_REWARDS * (1 + variance / max(room**2, variance * 1e-30)):
         return None
-    scatter = sum(max(tally.scatter, max(tally.variance, variance) * tally.divergence) for tally in tallies)
-    scatter = max(scatter, variance * _missing(sum(tally.shortfall for tally in tallies)))
-    return float(sum(tally.gain for tally in tallies)), _radius(scatter, variance)
+    variance_of_total = max(
+        sum(
+            max(each.observed_variance, max(each.reward_variance, variance) * each.divergence)
+            for each in gains
+        ),
+        variance * _divergence_of_shortfall(sum(each.shortfall for each in gains)),
+    )
+    return float(sum(each.gain for each in gains)), _margin(variance_of_total, variance)
 
 
-def _missing(shortfall: float) -> float:
-    """The divergence of visitors whom no weight stands for. Their errors may all lean one way."""
-    return float(shortfall) ** 2 / 9
+def _divergence_of_shortfall(shortfall: float) -> float:
+    """Visitors whom no weight stands for may all err one way, so count them as three standard deviations."""
+    return (float(shortfall) / 3) ** 2
 
 
 def _is_starved(divergence: float, count: float) -> bool:
-    return _radius(divergence, 1.0) > max(count, MIXTURE_SIZE)
+    return _margin(divergence, 1.0) > max(count, MIXTURE_SIZE)
 
 
-def _radius(scatter: float, variance: float) -> float:
-    """Robbins's normal mixture boundary, for a sum."""
-    return float(boundary(scatter, MIXTURE_SIZE * variance, INTERVAL_ERROR_RATE))
-
-
-def _counted(sums: TiltedSums[Array], rules: CountingRules) -> tuple[Array, Array]:
-    """Each cell's decisions and rewards so far, with the pending ones as the default if there is one."""
-    if rules.default is None:
-        return sums.credits, sums.credit_total
-    return sums.credits + sums.pending, sums.credit_total + sums.pending * rules.default
+def _margin(variance_of_total: float, reward_variance: float) -> float:
+    return float(boundary(variance_of_total, MIXTURE_SIZE * reward_variance, INTERVAL_ERROR_RATE))
 
 
 def _baselines(period: Index, count: Array, total: Array) -> Array:
     """For each cell, the mean reward just before its period. Taking that off lessens noise, with no bias."""
     count, total = sum_by(period, np.array([count, total]), int(period.max(initial=-1)) + 1)
     means = ratio(total, count)
-    baselines, mean, memory = [], means[(count > 0).argmax()] if len(count) else 0.0, 0.0
-    for size, own in zip(count.tolist(), means.tolist(), strict=True):
+    baselines, memory = [], 0.0
+    mean = means[(count > 0).argmax()] if len(count) else 0.0
+    for size, own_mean in zip(count.tolist(), means.tolist(), strict=True):
         baselines.append(mean)
         memory = min(memory, BASELINE_MEMORY) + size
-        mean += ratio(size, memory) * (own - mean)
+        mean += ratio(size, memory) * (own_mean - mean)
     return np.array(baselines)[period]
 
 
-def _variance(plain: Evidence) -> float:
-    """Of one reward, under the policy or under an even split, whichever is larger."""
+def _reward_variance(plain: Evidence) -> float:
+    """The variance of one reward, under the policy or under an even split, whichever is larger."""
     count, mean, variance = plain.count[0], plain.estimate[0], plain.variance[0]
     if not (tried := count > 0).any():
         return 0.0

@@ -1,32 +1,45 @@
 """The statements that create, edit, list and remove experiments."""
 
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from polyarm.storage.rows import ArmRow, DecisionRow, ExperimentRow, Life
+from polyarm.storage import sums
+from polyarm.storage.rows import ArmRow, ExperimentRow, Retention
 from polyarm.storage.session import Session, Upsert
-from polyarm.storage.tables import arms, contexts, decisions, definitions, experiments, period_sums
+from polyarm.storage.tables import arms, contexts, decisions, definitions, experiments, jobs
 
 _NEW_ARMS = Upsert(arms, replace=["name"])
-_ERASED_KEYS = Upsert(decisions, replace=["key", "given_at", "change"])
-_DELETED = select(experiments.c.serial).where(experiments.c.id.is_(None)).limit(1)
+_EXISTS = experiments.c.id.is_not(None)
+
+
+class NewArmRow(NamedTuple):
+    arm: ArmRow
+    payload: str | None
+    features: str | None
+
+
+class TrafficTotals(NamedTuple):
+    id: str
+    decisions: int
+    rewarded: int
+    pinned: bool
 
 
 def insert_experiment(
     session: Session, id: str | None, created_at: int, **definition: Any
 ) -> ExperimentRow | None:
-    """None if the id is taken."""
+    """Returns None if the id is taken."""
     values = asdict(ExperimentRow(0, id, last_event_at=created_at))
     del values["serial"]
     dialect = sqlite if session.connection.dialect.name == "sqlite" else postgresql
     statement = dialect.insert(experiments).on_conflict_do_nothing().returning(*experiments.c)
     if not (row := session.execute(statement, [values]).one_or_none()):
         return None
-    definition |= asdict(Life()) | {"experiment": row.serial, "created_at": created_at}
+    definition |= asdict(Retention()) | {"experiment": row.serial, "created_at": created_at}
     session.execute(insert(definitions), [definition])
     return ExperimentRow(**row._asdict())
 
@@ -35,16 +48,13 @@ def update_definition(session: Session, serial: int, **values: Any) -> None:
     session.execute(update(definitions).where(definitions.c.experiment == serial).values(values))
 
 
-def insert_arms(
-    session: Session, serial: int, first: int, new: list[tuple[ArmRow, str | None, str | None]]
-) -> None:
-    """Add arms, each with its payload and features, numbered from `first`."""
+def insert_arms(session: Session, serial: int, new: dict[int, NewArmRow]) -> None:
     in_column_order = itemgetter(*arms.c.keys())
     rows = [
         in_column_order(
             asdict(arm) | {"experiment": serial, "arm": number, "payload": payload, "features": features}
         )
-        for number, (arm, payload, features) in enumerate(new, first)
+        for number, (arm, payload, features) in new.items()
     ]
     session.upsert({_NEW_ARMS: rows})
 
@@ -57,11 +67,7 @@ def search(
     session: Session, text: str, pinned: bool | None, before: int | None, limit: int | None
 ) -> list[tuple[int, int]]:
     """The serials and versions of the experiments whose id or description contains `text`, newest first."""
-    query = (
-        select(experiments.c.serial, experiments.c.version)
-        .join(definitions)
-        .where(experiments.c.id.is_not(None))
-    )
+    query = select(experiments.c.serial, experiments.c.version).join(definitions).where(_EXISTS)
     query = query.where(definitions.c.searched.contains(text.casefold(), autoescape=True))
     if pinned is not None:
         query = query.where(definitions.c.pinned == pinned)
@@ -70,94 +76,38 @@ def search(
     return list(map(tuple, session.execute(query.order_by(experiments.c.serial.desc()).limit(limit))))
 
 
-def traffic(session: Session) -> list[tuple[str, int, int, bool]]:
-    """Each experiment's id, how many decisions it has made and had rewarded, and whether it is pinned."""
-    query = select(*experiments.c["id", "decisions", "rewards"], definitions.c.pinned).join(definitions)
-    return list(map(tuple, session.execute(query.where(experiments.c.id.is_not(None)))))
+def traffic(session: Session) -> list[TrafficTotals]:
+    query = select(*experiments.c["id", "decisions", "rewarded"], definitions.c.pinned).join(definitions)
+    return list(map(TrafficTotals._make, session.execute(query.where(_EXISTS))))
 
 
-def with_windows_due(session: Session, now: int) -> list[str]:
-    query = select(experiments.c.id).where(experiments.c.closes_at <= now, experiments.c.id.is_not(None))
-    return list(session.execute(query).scalars())
-
-
-def ahead_of(session: Session, moment: int) -> list[str]:
-    """Ids of the experiments that were created before this moment, and have an event after it."""
+def ahead_of(session: Session, moment: int) -> list[int]:
+    """The serials of the experiments that were created before this moment, and have an event after it."""
     # A clock that is behind even the creation has more likely been reset than set right.
-    query = select(experiments.c.id).join(definitions).where(experiments.c.id.is_not(None))
+    query = select(experiments.c.serial).join(definitions).where(_EXISTS)
     query = query.where(definitions.c.created_at <= moment, experiments.c.last_event_at > moment)
     return list(session.execute(query).scalars())
 
 
-def with_keys(session: Session, keys: set[str]) -> dict[str, int]:
-    """Ids of the experiments whose log holds any of the keys, each with how many decisions do."""
-    # A count needs only the key's index, so both planners use it, once for each experiment.
-    logged = select(func.count()).where(
-        decisions.c.experiment == experiments.c.serial, decisions.c.key.in_(keys)
-    )
-    count = logged.scalar_subquery()
-    query = select(experiments.c.id, count).where(experiments.c.id.is_not(None), count > 0)
-    return dict(map(tuple, session.execute(query)))
-
-
-def being_recounted(session: Session) -> list[str]:
-    """The shortest logs first."""
-    query = select(experiments.c.id).where(experiments.c.id.is_not(None), experiments.c.recount.is_not(None))
-    return list(session.execute(query.order_by(experiments.c.decisions)).scalars())
-
-
-def with_analysis_due(session: Session, now: int) -> list[tuple[str, int]]:
-    """The ids and serials of those that no replica is analysing, longest due first."""
-    query = select(experiments.c.id, experiments.c.serial).join(definitions).where(_not_leased(now))
-    query = query.where(experiments.c.id.is_not(None), experiments.c.analyse_at <= now)
-    return list(map(tuple, session.execute(query.order_by(experiments.c.analyse_at))))
-
-
-def lease(session: Session, serial: int, now: int, until: int) -> bool:
-    """Claim an experiment's next analysis, unless another replica has."""
-    free = select(definitions.c.experiment).where(definitions.c.experiment == serial, _not_leased(now))
-    if session.execute(free.with_for_update(skip_locked=True)).first() is None:
-        return False
-    update_definition(session, serial, leased_until=until)
-    return True
-
-
-def _not_leased(now: int) -> ColumnElement[bool]:
-    return func.coalesce(definitions.c.leased_until, 0) <= now
-
-
-def erase_visitor(session: Session, serial: int, rows: list[DecisionRow]) -> None:
-    """Take the keys and contexts off these decisions of a locked experiment."""
-    if (feed := extend_feed(session, serial, len(rows))) is not None:
-        for change, row in enumerate(rows, feed - len(rows) + 1):
-            row.change = change
-    for row in rows:
-        row.key = row.given_at = None
-    session.upsert({_ERASED_KEYS: [astuple(row) for row in rows]})
-    erasure = delete(contexts).where(
-        contexts.c.experiment == serial, contexts.c.number == bindparam("erased")
-    )
-    session.execute(erasure, [{"erased": row.number} for row in rows])
-
-
-def extend_feed(session: Session, serial: int, changes: int) -> int | None:
-    """Make room in an experiment's feed, if it has one, without loading it. Returns the last place."""
-    values = {"feed": experiments.c.feed + changes, "version": experiments.c.version + 1}
-    change = update(experiments).where(experiments.c.serial == serial).values(values)
-    return session.execute(change.returning(experiments.c.feed)).scalar()
+def rebuilds(session: Session) -> list[str]:
+    """The progress of each rebuild that is under way, as JSON."""
+    query = select(experiments.c.rebuild).where(_EXISTS, experiments.c.rebuild.is_not(None))
+    return list(session.execute(query).scalars())
 
 
 def mark_deleted(session: Session, serial: int) -> None:
+    """Free the experiment's id. Its rows stay until they are purged."""
     session.execute(update(experiments).where(experiments.c.serial == serial).values(id=None))
 
 
-def any_deleted(session: Session) -> int | None:
-    return session.execute(_DELETED).scalar()
+def deleted(session: Session) -> list[int]:
+    """The serials of the experiments that wait to be purged."""
+    return list(session.execute(select(experiments.c.serial).where(~_EXISTS)).scalars())
 
 
-def lock_any_deleted(session: Session) -> int | None:
-    """One that nobody else has locked."""
-    return session.execute(_DELETED.with_for_update(skip_locked=True)).scalar()
+def lock_if_free(session: Session, serial: int) -> bool:
+    query = select(experiments.c.serial).where(experiments.c.serial == serial)
+    return session.execute(query.with_for_update(skip_locked=True)).first() is not None
 
 
 def erase_decisions(session: Session, serial: int, after: int, through: int) -> None:
@@ -167,26 +117,17 @@ def erase_decisions(session: Session, serial: int, after: int, through: int) -> 
         )
 
 
-def purge(session: Session, serial: int, chunk: int) -> None:
-    """Remove a locked experiment's newest `chunk` decisions, and with the last of them all the rest."""
-    this = experiments.c.serial == serial
-    shrink = update(experiments).where(this).values(decisions=experiments.c.decisions - chunk)
-    left = session.execute(shrink.returning(experiments.c.decisions)).scalar_one()
-    logged = decisions.c.experiment == serial
-    erase_decisions(session, serial, left, left + chunk)
-    last_period = session.execute(
-        select(decisions.c.period).where(logged, decisions.c.number == left)
+def purge(session: Session, serial: int, chunk: int) -> bool:
+    """Remove up to `chunk` rows of a locked experiment's log or sums, and say whether it has now gone."""
+    newest = session.execute(
+        select(func.max(decisions.c.number)).where(decisions.c.experiment == serial)
     ).scalar()
-    session.execute(
-        delete(period_sums).where(
-            period_sums.c.experiment == serial, period_sums.c.period > (last_period or -1)
-        )
-    )
-    if (
-        left
-        <= session.execute(
-            select(definitions.c.erased).where(definitions.c.experiment == serial)
-        ).scalar_one()
-    ):
-        session.execute(delete(period_sums).where(period_sums.c.experiment == serial))
-        session.execute(delete(experiments).where(this))
+    if newest is not None:
+        erase_decisions(session, serial, newest - chunk, newest)
+    if newest is not None and newest > chunk:
+        return False
+    if not sums.drop_generations(session, serial, sums.CHECKPOINT, sums.LAST_GENERATION, chunk):
+        return False
+    session.execute(delete(jobs).where(jobs.c.experiment == serial))
+    session.execute(delete(experiments).where(experiments.c.serial == serial))  # the other tables follow
+    return True

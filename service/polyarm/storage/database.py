@@ -1,4 +1,4 @@
-"""From a URL to transactions."""
+"""Opening a database by its URL, and running transactions on it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -7,7 +7,7 @@ from sqlalchemy.exc import DBAPIError
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import CommitUnknownError, DatabaseDownError, SchemaVersionError
-from polyarm.storage.session import Backend, Clock, Opening, Session
+from polyarm.storage.session import Backend, Clock, Prefetch, Session
 from polyarm.storage.tables import REVISION
 from polyarm.storage.urls import parse_url, without_secrets
 
@@ -47,11 +47,11 @@ class Database:
             yield session
 
     @contextmanager
-    def writing(self, opening: Opening | None = None) -> Iterator[Session]:
+    def writing(self, prefetch: Prefetch | None = None) -> Iterator[Session]:
         if self._writer is None or self._writer.connection.invalidated:
             self._writer = self._connect(self._backend.connect)
         with self._transaction(self._writer, CommitUnknownError):
-            self._check_schema(self._writer.begin_writing(opening))
+            self._check_schema(self._writer.begin_writing(prefetch))
             yield self._writer
 
     @contextmanager

@@ -3,15 +3,17 @@
 from sqlalchemy import delete, insert, select
 
 from polyarm.storage.session import Lookup, Session
+from polyarm.storage.statements import OFFER_COLUMN
 from polyarm.storage.tables import contexts, models
 
 _CANDIDATES = (
-    "SELECT number, token, probability, decided_at, arm, coalesce(choices, 0) AS choices, reward, credit, "
+    f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, reward, credit, "
     "coalesce((SELECT length(context) FROM contexts "
     "WHERE contexts.experiment = decisions.experiment AND contexts.number = decisions.number), 0) AS size "
     "FROM decisions WHERE experiment = ? AND"
 )
-# With the default reward, and the most that token times probability may be with it and without it.
+# The last three values are the default reward, and two cut-offs for token times probability: one for
+# decisions that have the default, and one for the others. See stats/context/sampling.py.
 _IS_DEFAULT = "credit IS NULL AND coalesce(reward = ?, reward IS NULL)"
 _WITHIN_BOUNDS = f"token * probability <= CASE WHEN {_IS_DEFAULT} THEN ? ELSE ? END"
 _SPAN = ("bigint", "bigint", "bigint", "float8", "float8", "float8")
@@ -30,13 +32,11 @@ def load_sample(session: Session, serial: int) -> bytes | None:
 
 
 def save(session: Session, serial: int, model: str | None, sample: bytes) -> None:
-    """The experiment must be locked."""
+    """Replace the model of a locked experiment."""
     session.execute(delete(models).where(models.c.experiment == serial))
     session.execute(insert(models).values(experiment=serial, model=model, sample=sample))
 
 
 def has_contexts(session: Session, serial: int) -> bool:
-    return (
-        session.execute(select(contexts.c.number).where(contexts.c.experiment == serial).limit(1)).first()
-        is not None
-    )
+    query = select(contexts.c.number).where(contexts.c.experiment == serial).limit(1)
+    return session.execute(query).first() is not None

@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine,
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import DataRefusedError, StatementRefusedError
-from polyarm.storage.session import Backend, Clock, Lookup, Opening, Question, Row, Session, Upsert
+from polyarm.storage.session import Backend, Clock, Lookup, Prefetch, Query, Row, Session, Upsert
 from polyarm.storage.tables import VERSION_TABLE
 
 Statement: TypeAlias = tuple[str, list[str]]  # SQL, and its parameters
@@ -79,7 +79,10 @@ _LOCKS = {None: "", "wait": "FOR NO KEY UPDATE", "if free": "FOR NO KEY UPDATE S
 
 
 class ImpatientConnection(psycopg.Connection[Row]):
-    """Gives up on a silent server. TCP cannot: a stopped backend or a stalled proxy still acknowledges."""
+    """A connection that gives up on a silent server.
+
+    TCP's own timeouts cannot do that, since a stopped backend or a stalled proxy still acknowledges packets.
+    """
 
     patient = False
 
@@ -129,26 +132,25 @@ def _fields(types: Iterable[str]) -> list[str]:
 
 
 @cache
-def _lookup_sql(query: Lookup) -> str:
-    sql = query.sql.replace("?", "{}").format(*_fields(query.types))
+def _lookup_sql(lookup: Lookup) -> str:
+    sql = lookup.sql.replace("?", "{}").format(*_fields(lookup.types))
     # OFFSET 0 keeps the planner from trading the index look-ups for a scan.
-    ending = f"OFFSET 0 {_LOCKS[query.lock]}"
+    ending = f"OFFSET 0 {_LOCKS[lookup.lock]}"
     return f"SELECT found.* FROM jsonb_array_elements(%s) given, LATERAL ({sql} {ending}) found"
 
 
 @cache
-def _if_free(query: Lookup) -> Lookup:
-    return replace(query, lock=query.lock and "if free")
+def _without_waiting(lookup: Lookup) -> Lookup:
+    return replace(lookup, lock=lookup.lock and "if free")
 
 
-def _asking(question: Question) -> Statement:
-    query, wanted = question
-    return _lookup_sql(query), [to_json(wanted).decode()]
+def _statement(lookup: Lookup, wanted: Sequence[Row]) -> Statement:
+    return _lookup_sql(lookup), [to_json(wanted).decode()]
 
 
 @cache
 def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
-    """A name that follows from the statement, and the statement."""
+    """One statement for all these upserts, with a name to prepare it under that follows from its text."""
     steps = []
     for position, upsert in enumerate(upserts, 1):
         types = [str(column.type).replace("DOUBLE", "float8") for column in upsert.table.c]
@@ -159,31 +161,33 @@ def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
 
 
 class PostgresSession(Session):
-    """Rows travel as one JSON parameter, which is much quicker to write than an array for each column."""
+    """A session that sends rows as one JSON parameter, much quicker than an array for each column."""
 
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         super().__init__(connection, clock)
         self._unsent: list[Statement] = []
-        self._answered: dict[Lookup, tuple[Sequence[Row], list[Row]]] = {}  # ahead of being asked
+        self._prefetched: dict[Lookup, tuple[Sequence[Row], list[Row]]] = {}  # what was wanted, and found
 
     def execute(self, statement: Executable, rows: list[dict[str, Any]] | None = None) -> CursorResult[Any]:
-        self._answered.clear()
+        self._prefetched.clear()
         self._send()
         return super().execute(statement, rows)
 
-    def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        return self.lookup_together((query, wanted))[0]
+    def lookup(self, lookup: Lookup, wanted: Sequence[Row]) -> list[Row]:
+        return self.lookup_together(Query(lookup, wanted))[0]
 
-    def lookup_together(self, *questions: Question) -> list[list[Row]]:
-        asked = [question for question in questions if question[1]]
-        ready = [self._answered.pop(query, ((), [])) for query, _ in asked]
-        was_foreseen = [wanted for wanted, _ in ready] == [wanted for _, wanted in asked]
-        answers = iter([rows for _, rows in ready] if was_foreseen else self._send(*map(_asking, asked)))
-        return [next(answers) if wanted else [] for _, wanted in questions]
+    def lookup_together(self, *queries: Query) -> list[list[Row]]:
+        asked = [query for query in queries if query.wanted]
+        prefetched = [self._prefetched.pop(query.lookup, ((), [])) for query in asked]
+        if [wanted for wanted, _ in prefetched] == [query.wanted for query in asked]:
+            answers = iter([rows for _, rows in prefetched])
+        else:
+            answers = iter(self._send(*(_statement(*query) for query in asked)))
+        return [next(answers) if query.wanted else [] for query in queries]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
         if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
-            self._answered.clear()
+            self._prefetched.clear()
             # Planning this costs more than running it, and it has only one plan however the tables grow.
             name, sql = _upsert_sql(tuple(given))
             if name not in self._prepared:
@@ -195,11 +199,12 @@ class PostgresSession(Session):
         revision: str | None = self._begin(BEGIN_READING)[0][0]
         return revision
 
-    def begin_writing(self, opening: Opening | None = None) -> str | None:
+    def begin_writing(self, prefetch: Prefetch | None = None) -> str | None:
         # Only locks that are free go with the start, as a wait there could not be told from a silent server.
-        asked = [question for question in opening() if question[1]] if opening else []
+        asked = [query for query in prefetch() if query.wanted] if prefetch else []
+        statements = [_statement(_without_waiting(query.lookup), query.wanted) for query in asked]
         try:
-            began, *found = self._begin(BEGIN_WRITING, *(_asking((_if_free(q), sets)) for q, sets in asked))
+            began, *found = self._begin(BEGIN_WRITING, *statements)
         except psycopg.ProgrammingError:  # the look-ups may not fit another revision's tables
             if not asked:
                 raise
@@ -208,9 +213,10 @@ class PostgresSession(Session):
         self._prepared: list[str] = began[2].split()
         if not asked:
             return revision
-        (_, to_lock), locked = asked[0], found[0]
-        if len(locked) == len(to_lock):  # the others were read under the locks
-            self._answered = {query: (sets, rows) for (query, sets), rows in zip(asked, found, strict=True)}
+        to_lock, locked = asked[0].wanted, found[0]
+        if len(locked) == len(to_lock):  # so the other queries were read under the locks
+            for query, rows in zip(asked, found, strict=True):
+                self._prefetched[query.lookup] = query.wanted, rows
         elif locked:  # to wait for the rest while holding these could deadlock
             return self._begin_without_lock()
         return revision
@@ -244,8 +250,11 @@ class PostgresSession(Session):
         return self.begin_writing()
 
     def _begin(self, statements: str, *queries: Statement) -> list[Any]:
-        """The row that the statements end with, and then the rows of each query."""
-        self._unsent, self._answered = [], {}
+        """Begin a transaction.
+
+        Returns the row that `statements` end with, and then the rows of each query.
+        """
+        self._unsent, self._prefetched = [], {}
         [began], *found = self._send((statements, []), *queries)
         self._clock_offset: int = began[1] - time.monotonic_ns() // 1000
         return [began, *found]

@@ -7,7 +7,7 @@ from polyarm.storage.tables import revisions
 
 
 def add(session: Session, serial: int, made_at: int, author: str, from_decision: int, change: str) -> None:
-    """The experiment must be locked."""
+    """Record an edit of a locked experiment."""
     last = session.execute(
         select(func.max(revisions.c.number)).where(revisions.c.experiment == serial)
     ).scalar()
@@ -17,7 +17,7 @@ def add(session: Session, serial: int, made_at: int, author: str, from_decision:
 
 
 def newest(session: Session, serial: int, before: int | None, limit: int) -> list[Row]:
-    """Each one's number, time, author, first decision and change."""
+    """The newest revisions. Each row has its number, time, author, first decision and change."""
     query = select(*revisions.c["number", "made_at", "author", "from_decision", "change"])
     query = query.where(revisions.c.experiment == serial)
     if before is not None:

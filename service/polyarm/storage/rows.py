@@ -1,49 +1,52 @@
-"""Stored rows as objects, whose fields `statements` checks against their table's columns."""
+"""Stored rows as objects. `statements` checks their fields against their tables' columns."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from polyarm.schemas.replies import Outcome
 
 TOKEN_BITS = 52
+REWARD_METRIC = 0  # the number of the metric that the policy learns from
+
+CellKey: TypeAlias = tuple[int, int, int, int]  # of a row of sums: its metric, period, offer and arm
 
 
 @dataclass(slots=True)
 class ExperimentRow:
+    """What changes with an experiment's traffic. Every write locks this row."""
+
     serial: int  # never reused, unlike the id
     id: str | None  # None once deleted, until the rest is purged
     version: int = 0  # drawn afresh by every write, so that a restored database cannot match a cache
-    decisions: int = 0
+    decisions: int = 0  # how many there have been, which is also the number of the latest
+    rewarded: int = 0  # how many of them have had a reward
+    changes: int = 0  # how often one has been made, rewarded, credited or closed
     last_event_at: int = 0
-    period: int = 0  # a period is named by the time of its first decision
-    period_end: int = 0  # the number of the last decision that fits in it
     closed_through: int = 0  # no decision up to this number is pending
-    closes_at: int | None = None  # when the window of the one after that ends
-    rewards: int = 0
-    total_delay: float = 0.0  # seconds from decision to first reward, summed over `rewards`
-    changes: int = 0  # decisions and rewards since the arms on offer last changed
-    analyse_after: int = 0  # how many of those make an analysis due
-    edition: int = 0  # of the statistics and sums in use; a recount builds the next
-    period_choices: str = ""  # the sets of choices that the period has had
-    analyse_at: int | None = None
-    recount: str | None = None  # its progress, as JSON
-    divergence: float = 0.0  # of its draws from an even split, summed; see stats/gain.py
-    feed: int | None = None  # how many changes to decisions it has numbered; None while nobody follows them
-    fitted: int | None = None  # stamps the context model in use; 0 if none is, and None if none is called for
 
-    @property
-    def activity(self) -> int:
-        """It differs after any traffic, and after a window has closed."""
-        return self.decisions + self.changes + self.closed_through
+    # The open period; see counting/open_period.py.
+    period: int = 0  # when it started, which is also its name
+    period_full_at: int = 0  # the number of the last decision that fits in it
+    period_offers: str = ""  # the codes of its sets of arms, with spaces between them
+    last_decided_at: int = 0
+    usual_gap: int = 0  # between two decisions, lately
+
+    changes_at_edit: int = 0  # `changes` when the arms on offer last changed
+    analyse_after: int = 0  # the value of `changes` at which an analysis is due
+    generation: int = 0  # of the live aggregates
+    rebuild: str | None = None  # the progress of one that is under way, as JSON
+    feed: int | None = None  # how many changes the change feed has numbered; None while nobody follows it
+    uses_context: bool = False  # whether a context or an arm's features have ever been sent
+    model_stamp: int | None = None  # identifies the context model that serves, if one does
 
 
 @dataclass(slots=True)
-class Life:
-    """What ending and retention have done to an experiment."""
+class Retention:
+    """How far retention has come. See jobs/retain.py."""
 
-    ended_at: int | None = None
     trimmed: int = 0  # the decisions up to this number have left the log, for the checkpoint
-    erased: int = 0  # and up to this one, the disk
-    erased_change: int = 0  # the latest `change` of those
+    erased: int = 0  # and those up to this number have left the disk
+    erased_change: int = 0  # the latest place in the change feed that an erased decision had
 
 
 @dataclass(slots=True)
@@ -56,30 +59,45 @@ class ArmRow:
 
 
 @dataclass(slots=True)
+class PeriodRow:
+    started_at: int  # the time of its first decision
+    ended_at: int  # and of its last
+    merged: bool = False
+    dropped_offers: str | None = None  # a JSON list of the offers' codes that merging had no room for
+
+
+@dataclass(slots=True)
 class DecisionRow:
+    """A row of the log."""
+
     experiment: int
-    number: int
-    token: int
-    decided_at: int
-    period: int
+    token: int  # the random part of its id
     arm: int
-    probability: float | None
-    eligible: str | None  # a JSON list of arms, or None when every active arm was
-    key: str | None
-    given_at: int | None  # when its key was last moved to it
+    probability: float | None  # None for a reward that had no select
+    divergence: float | None = None  # of an even split from its draw; see stats/gain.py
+    eligible: str | None = None  # a JSON list of arms, or None when every active arm was
+    key: str | None = None
+    position: int | None = None  # in a ranked list, from 1
+
+    # `UnitOfWork.add_decision` sets these.
+    number: int = 0
+    decided_at: int = 0
+    period: int = 0
+    offer: int = 0  # its code; see counting/offer.py
+    given_at: int | None = None  # when its visitor was last given it
+
     outcome: Outcome = "pending"
     reward: float | None = None
-    rewarded_at: int | None = None
-    choices: int | None = None  # see engine/choices.py; None until a recount has seen a row of format 0001
     events: str | None = None  # a JSON object of the rewards by name, unless there is only the unnamed one
+    rewarded_at: int | None = None
+    first_rewarded_at: int | None = None  # only if it has been rewarded again since
     credits_to: str | None = None  # a JSON list of the visitor's other decisions that its rewards count for
     credit: str | None = None  # like `events`, with those that came from the visitor's other decisions
-    position: int | None = None  # in a ranked list, from 1
-    change: int | None = None  # the number in the feed of its latest change
+    change: int | None = None  # the place in the change feed of its latest change
 
     @property
     def id(self) -> str:
-        """The token keeps one experiment's ids from matching another's."""
+        """The token keeps an id from being guessed, or from matching another experiment's."""
         return f"{self.number}-{self.token:013x}"
 
 

@@ -1,9 +1,9 @@
-"""What each of the two databases does in its own way."""
+"""The interface to a database, which SQLite and PostgreSQL each implement in their own way."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, Table
 
@@ -15,29 +15,42 @@ Clock: TypeAlias = Callable[[], int]  # whole microseconds since the Unix epoch
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """A query for one set of values, marked `?`, that a session runs for many sets at once."""
+    """A SELECT for one set of values, marked `?`, that a session runs for many sets at once."""
 
     sql: str
     types: tuple[str, ...] = ("bigint",)
     lock: Literal["wait", "if free"] | None = None
 
 
-Question: TypeAlias = tuple[Lookup, Sequence[Row]]
-Opening: TypeAlias = Callable[[], list[Question]]
+class Query(NamedTuple):
+    """A look-up, and the sets of values to run it for."""
+
+    lookup: Lookup
+    wanted: Sequence[Row]
+
+
+Prefetch: TypeAlias = Callable[[], list[Query]]  # see `Session.begin_writing`
 
 
 @dataclass(frozen=True, eq=False)
 class Upsert:
-    """Inserts whole rows. A row that exists has the columns `replace` replaced and `add` added to."""
+    """A statement that inserts whole rows, or changes those that exist.
+
+    In those, the columns `replace` take the new value, `add` the sum of both, and `lower` the lesser.
+    """
 
     table: Table
     replace: Sequence[str] = ()
     add: Sequence[str] = ()
+    lower: Sequence[str] = ()
 
     def sql(self, source: str) -> str:
         table = self.table.name
         changes = [f"{name} = excluded.{name}" for name in self.replace]
         changes += [f"{name} = {table}.{name} + excluded.{name}" for name in self.add]
+        for name in self.lower:
+            old, new = f"{table}.{name}", f"excluded.{name}"
+            changes.append(f"{name} = CASE WHEN {new} < {old} THEN {new} ELSE {old} END")
         key = ", ".join(self.table.primary_key.columns.keys())
         return (
             f"INSERT INTO {table} ({', '.join(self.table.c.keys())}) {source} "
@@ -46,7 +59,11 @@ class Upsert:
 
 
 class Session(ABC):
-    """Rare statements go through SQLAlchemy Core. Those of every batch go straight to its driver's cursor."""
+    """A connection to the database.
+
+    Rare statements go through SQLAlchemy Core, by `execute`. Those that every batch needs go straight to the
+    driver's cursor, by `lookup` and `upsert`, since SQLAlchemy would cost more than they do.
+    """
 
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         self.connection = connection
@@ -60,27 +77,27 @@ class Session(ABC):
         return self.connection.execute(statement, rows)
 
     @abstractmethod
-    def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
-        """The rows that the query finds for each set of values, in the order of the sets."""
+    def lookup(self, lookup: Lookup, wanted: Sequence[Row]) -> list[Row]:
+        """The rows that the look-up finds for each set of values, in the order of the sets."""
 
-    def lookup_together(self, *questions: Question) -> list[list[Row]]:
-        """What `lookup` finds for each, in one round trip."""
-        return [self.lookup(*question) for question in questions]
+    def lookup_together(self, *queries: Query) -> list[list[Row]]:
+        """Run several look-ups, in one round trip where there are any."""
+        return [self.lookup(*query) for query in queries]
 
     @abstractmethod
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
-        """It may wait to go with the next statement, or the commit, and so fail there."""
+        """Write rows. They may wait to be sent with the next statement or the commit, and so fail there."""
 
     @abstractmethod
     def begin_reading(self) -> str | None:
         """Begin a transaction that sees one snapshot, and return the schema's revision."""
 
     @abstractmethod
-    def begin_writing(self, opening: Opening | None = None) -> str | None:
+    def begin_writing(self, prefetch: Prefetch | None = None) -> str | None:
         """Begin a transaction whose commit is synced to disk, and return the schema's revision.
 
-        `opening` gives the look-ups that are likely to come first, which may be sent along. The first of them
-        locks a row for each set of values.
+        `prefetch` gives the queries that are likely to come first, which may be sent along to save a round
+        trip. The first of them must lock a row for each set of values.
         """
 
     @abstractmethod

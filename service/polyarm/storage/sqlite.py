@@ -15,7 +15,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 
 from polyarm.errors import PolyarmError
 from polyarm.storage.failures import DataRefusedError, StatementRefusedError
-from polyarm.storage.session import Backend, Clock, Lookup, Opening, Row, Session, Upsert
+from polyarm.storage.session import Backend, Clock, Lookup, Prefetch, Row, Session, Upsert
 from polyarm.storage.sqlite_files import WatchedFiles
 from polyarm.storage.tables import VERSION_TABLE
 
@@ -85,15 +85,15 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _in_groups(rows: Sequence[Row], size: int) -> Iterator[tuple[int, list[Any]]]:
-    """How many rows each statement takes, and their values end to end."""
+    """Split rows among statements. Yields how many rows each takes, and their values end to end."""
     for start in range(0, len(rows), size):
         some = rows[start : start + size]
         yield len(some), [*chain.from_iterable(some)]
 
 
 @cache
-def _lookup_sql(query: Lookup, sets: int) -> str:
-    return " UNION ALL ".join([query.sql] * sets)
+def _lookup_sql(lookup: Lookup, sets: int) -> str:
+    return " UNION ALL ".join([lookup.sql] * sets)
 
 
 @cache
@@ -103,18 +103,18 @@ def _upsert_sql(upsert: Upsert, rows: int) -> str:
 
 
 class SqliteSession(Session):
-    """Each statement takes several rows or sets of values, since a call costs more than a row does."""
+    """A session whose statements each take several rows, since a call costs more than a row does."""
 
     def __init__(self, connection: Connection, clock: Clock | None, files: WatchedFiles | None) -> None:
         super().__init__(connection, clock)
         self._files = files
-        self._turns: int | None = None  # the file whose lock writers queue for
+        self._lock_file: int | None = None  # writers queue for its lock
 
-    def lookup(self, query: Lookup, wanted: Sequence[Row]) -> list[Row]:
+    def lookup(self, lookup: Lookup, wanted: Sequence[Row]) -> list[Row]:
         found: list[Row] = []
         # A union need not keep the order within its parts.
-        for count, values in _in_groups(wanted, 1 if "ORDER BY" in query.sql else ROWS_PER_STATEMENT):
-            found += self.cursor.execute(_lookup_sql(query, count), values)
+        for count, values in _in_groups(wanted, 1 if "ORDER BY" in lookup.sql else ROWS_PER_STATEMENT):
+            found += self.cursor.execute(_lookup_sql(lookup, count), values)
         return found
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
@@ -126,7 +126,7 @@ class SqliteSession(Session):
         self.cursor.execute("BEGIN")
         return self._revision()
 
-    def begin_writing(self, opening: Opening | None = None) -> str | None:
+    def begin_writing(self, prefetch: Prefetch | None = None) -> str | None:
         self._wait_for_turn()
         self.cursor.execute("BEGIN IMMEDIATE")
         return self._revision()
@@ -137,18 +137,18 @@ class SqliteSession(Session):
         self.cursor.execute("BEGIN IMMEDIATE")
 
     def exclude_replicas(self) -> None:
-        """There is only ever one writer."""
+        """Nothing is needed, as SQLite has only one writer at a time."""
 
     def lock_aliases(self) -> None:
-        """There is only ever one writer."""
+        """Nothing is needed, as SQLite has only one writer at a time."""
 
     def allow_slow_statements(self) -> None:
-        """There is no connection that could be stuck."""
+        """Nothing is needed, as there is no connection that could be stuck."""
 
     def end(self, statement: Literal["COMMIT", "ROLLBACK"]) -> None:
         super().end(statement)
-        if self._turns is not None:
-            fcntl.flock(self._turns, fcntl.LOCK_UN)
+        if self._lock_file is not None:
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
         if self._files:  # only a check after the commit can vouch for it
             self._files.check()
 
@@ -162,9 +162,9 @@ class SqliteSession(Session):
         self._leave_queue()
 
     def _leave_queue(self) -> None:
-        if self._turns is not None:
-            os.close(self._turns)
-            self._turns = None
+        if self._lock_file is not None:
+            os.close(self._lock_file)
+            self._lock_file = None
 
     def _database_time(self) -> int:
         return time.time_ns() // 1000
@@ -175,7 +175,7 @@ class SqliteSession(Session):
 
     def _wait_for_turn(self) -> None:
         # SQLite's own lock makes writers poll for it, and one busy process then starves the others.
-        if self._turns is None:
+        if self._lock_file is None:
             path = f"{self.connection.engine.url.database}-lock"
-            self._turns = os.open(path, os.O_CREAT | os.O_RDONLY, 0o644)
-        fcntl.flock(self._turns, fcntl.LOCK_EX)
+            self._lock_file = os.open(path, os.O_CREAT | os.O_RDONLY, 0o644)
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)

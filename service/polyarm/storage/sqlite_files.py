@@ -1,4 +1,7 @@
-"""SQLite goes on writing to a file that has lost its name, and all of that is gone after a restart."""
+"""Noticing that a SQLite file has been deleted, moved or replaced.
+
+SQLite would go on writing to the file that it has open, and all of that would be gone after a restart.
+"""
 
 import sqlite3
 from pathlib import Path

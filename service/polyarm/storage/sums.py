@@ -1,86 +1,84 @@
-"""The statements that read and rearrange an experiment's period sums."""
+"""The statements that read, move and remove an experiment's sums and arm statistics."""
 
-from sqlalchemy import ColumnElement, delete, func, insert, literal, select, tuple_
+from sqlalchemy import ColumnElement, Delete, delete, func, insert, literal, select, tuple_
 
 from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.sums import Sums
+from polyarm.storage.rows import CellKey
 from polyarm.storage.session import Lookup, Row, Session
-from polyarm.storage.statements import ADD_SUMS, SUMS
+from polyarm.storage.statements import SUMS
 from polyarm.storage.tables import arm_stats, period_sums
 
-CHECKPOINT = -1  # the edition that holds what has left the log
+CHECKPOINT = -1  # the generation that holds what has left the log
+LAST_GENERATION = 2**62
 
-_CELL = period_sums.c[("period", "choices", "arm", *SUMS)]
 _ALL = Lookup(
-    f"SELECT {', '.join(_CELL.keys())} FROM period_sums WHERE experiment = ? AND edition = ?",
-    ("bigint", "bigint"),
-)
-_LAST_ARM = Lookup(
-    "SELECT period, max(arm) FROM period_sums WHERE experiment = ? AND period = ? GROUP BY period",
-    ("bigint", "bigint"),
+    f"SELECT period, offer, arm, {', '.join(SUMS)} FROM period_sums "
+    "WHERE experiment = ? AND generation = ? AND metric = ?",
+    ("bigint", "bigint", "int"),
 )
 
 
-def load(session: Session, serial: int, edition: int) -> list[Row]:
-    """Each cell's period, choices, arm and sums."""
-    return session.lookup(_ALL, [(serial, edition)])
+def load(session: Session, serial: int, generation: int, metric: int) -> list[Row]:
+    """Each cell's period, offer and arm, and then its sums."""
+    return session.lookup(_ALL, [(serial, generation, metric)])
 
 
-def sizes(session: Session, serial: int, edition: int) -> list[Row]:
-    """Each period, oldest first, with how many selections and cells it has."""
-    period = period_sums.c.period
-    query = select(period, func.sum(period_sums.c.selections), func.count())
-    query = query.where(period_sums.c.experiment == serial, period_sums.c.edition == edition)
-    return list(map(tuple, session.execute(query.group_by(period).order_by(period))))
+def load_keys(session: Session, serial: int, generation: int) -> list[CellKey]:
+    query = select(*period_sums.c["metric", "period", "offer", "arm"]).where(_of(serial, generation))
+    return list(map(tuple, session.execute(query)))
 
 
-def last_arms(session: Session, serial: int, periods: set[int]) -> dict[int, int]:
-    """The highest arm that each of these periods has."""
-    return dict(session.lookup(_LAST_ARM, [(serial, period) for period in periods]))
+def count_cells(session: Session, serial: int, generation: int, metric: int) -> int:
+    query = select(func.count()).where(_of(serial, generation), period_sums.c.metric == metric)
+    return int(session.execute(query).scalar_one())
 
 
-def take(session: Session, serial: int, edition: int, first: int, last: int, most: int | None) -> list[Row]:
-    """Remove cells of the periods from `first` to `last`, and return them as `load` does."""
-    return _take(
-        session, serial, most, period_sums.c.edition == edition, period_sums.c.period.between(first, last)
+def take(
+    session: Session, serial: int, generation: int, metric: int, first: int, last: int, most: int | None
+) -> dict[CellKey, Sums[float]]:
+    """Remove up to `most` cells of the periods named from `first` to `last`, and return them."""
+    in_range = (period_sums.c.metric == metric) & period_sums.c.period.between(first, last)
+    returned = period_sums.c[("period", "offer", "arm", *SUMS)]
+    rows = session.execute(_removal(session, _of(serial, generation) & in_range, most).returning(*returned))
+    return {(metric, period, offer, arm): Sums(*sums) for period, offer, arm, *sums in map(tuple, rows)}
+
+
+def drop_generations(session: Session, serial: int, first: int, last: int, most: int | None) -> bool:
+    """Remove up to `most` cells of the generations from `first` to `last`, and say whether that was all."""
+    session.execute(
+        delete(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.generation.between(first, last))
     )
-
-
-def add(session: Session, serial: int, edition: int, cells: list[Row]) -> None:
-    """Each cell at most once."""
-    session.upsert({ADD_SUMS: [(serial, period, edition, *rest) for period, *rest in cells]})
-
-
-def any_before(session: Session, serial: int, edition: int) -> bool:
-    earlier = period_sums.c.experiment == serial, period_sums.c.edition.between(0, edition - 1)
-    return session.execute(select(period_sums.c.arm).where(*earlier).limit(1)).first() is not None
-
-
-def drop_editions(session: Session, serial: int, before: int, most: int | None) -> None:
-    """Remove some of what earlier editions have left."""
-    earlier = arm_stats.c.edition.between(0, before - 1)
-    session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, earlier))
-    _take(session, serial, most, period_sums.c.edition.between(0, before - 1))
+    doomed = (period_sums.c.experiment == serial) & period_sums.c.generation.between(first, last)
+    removed = session.execute(_removal(session, doomed, most)).rowcount
+    return most is None or removed < most
 
 
 def drop_arm(session: Session, serial: int, arm: int) -> None:
-    """Its cells stay, since what it earned is part of the experiment's gain."""
+    """Remove an arm's statistics. Its cells stay, since its traffic is part of the timeline and the gain."""
     session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.arm == arm))
 
 
 def checkpoint_stats(session: Session, serial: int) -> dict[int, ArmStats[float]]:
-    query = select(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.edition == CHECKPOINT)
+    query = select(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.generation == CHECKPOINT)
     return {arm: ArmStats(*values) for _, _, arm, *values in map(tuple, session.execute(query))}
 
 
-def copy_checkpoint(session: Session, serial: int, edition: int) -> None:
-    """Start an edition that has no cells yet from those of the checkpoint."""
-    values = [literal(edition) if column.name == "edition" else column for column in period_sums.c]
-    cells = select(*values).where(period_sums.c.experiment == serial, period_sums.c.edition == CHECKPOINT)
+def copy_checkpoint(session: Session, serial: int, generation: int) -> None:
+    """Start a generation that has no cells yet from those of the checkpoint."""
+    values = [literal(generation) if column.name == "generation" else column for column in period_sums.c]
+    cells = select(*values).where(_of(serial, CHECKPOINT))
     session.execute(insert(period_sums).from_select(period_sums.c.keys(), cells))
 
 
-def _take(session: Session, serial: int, most: int | None, *conditions: ColumnElement[bool]) -> list[Row]:
-    key = period_sums.primary_key.columns
-    some = select(*key).where(period_sums.c.experiment == serial, *conditions).limit(most)
-    removal = delete(period_sums).where(tuple_(*key).in_(some.correlate(None)))
-    return list(map(tuple, session.execute(removal.returning(*_CELL))))
+def _of(serial: int, generation: int) -> ColumnElement[bool]:
+    return (period_sums.c.experiment == serial) & (period_sums.c.generation == generation)
+
+
+def _removal(session: Session, condition: ColumnElement[bool], most: int | None) -> Delete:
+    """Neither database can put a limit on a DELETE, so it is bounded by the key of the first row to stay."""
+    key, removal = period_sums.primary_key.columns, delete(period_sums).where(condition)
+    if most is None:
+        return removal
+    first_kept = session.execute(select(*key).where(condition).order_by(*key).offset(most).limit(1)).first()
+    return removal if first_kept is None else removal.where(tuple_(*key) < tuple(first_kept))

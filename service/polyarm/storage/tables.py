@@ -1,4 +1,7 @@
-"""The schema. Keys start with the experiment, and times are microseconds since the Unix epoch."""
+"""The schema. Keys start with the experiment, and times are microseconds since the Unix epoch.
+
+Most columns are explained by the class that holds a row of their table, which the comments here name.
+"""
 
 from typing import Any
 
@@ -18,8 +21,8 @@ from sqlalchemy import (
 )
 
 # The migration that leads to these tables. Revisions are numbered, so that a newer one can be told as such.
-REVISION = "0002"
-# Its own table, so that Polyarm can share a database with an application that also uses Alembic.
+REVISION = "0003"
+# Alembic's table has a name of our own, so that the database can be shared with an application that uses it.
 VERSION_TABLE = "polyarm_version"
 
 metadata = MetaData(
@@ -35,109 +38,104 @@ def _required(kind: Any, names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names.split()]
 
 
+def _optional(kind: Any, names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names.split()]
+
+
+def _key(kind: Any, names: str) -> list[Column[Any]]:
+    return [Column(name, kind, primary_key=True) for name in names.split()]
+
+
 def _owner() -> Column[int]:
     return Column(
         "experiment", BigInteger, ForeignKey("experiments.serial", ondelete="CASCADE"), primary_key=True
     )
 
 
-# The narrow row that every write locks. Its columns are explained in rows.ExperimentRow.
+# rows.ExperimentRow
 experiments = Table(
     "experiments",
     metadata,
     Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("id", Text, unique=True),
-    *_required(BigInteger, "version decisions last_event_at period period_end closed_through"),
-    Column("closes_at", BigInteger),
-    Column("rewards", BigInteger, nullable=False),
-    Column("total_delay", Double, nullable=False),
-    *_required(BigInteger, "changes analyse_after edition"),
-    Column("period_choices", Text, nullable=False),
-    Column("analyse_at", BigInteger),
-    Column("recount", Text),
-    Column("divergence", Double, nullable=False),
-    Column("feed", BigInteger),
-    Column("fitted", BigInteger),
+    *_required(BigInteger, "version decisions rewarded changes last_event_at closed_through"),
+    *_required(BigInteger, "period period_full_at"),
+    *_required(Text, "period_offers"),
+    *_required(BigInteger, "last_decided_at usual_gap changes_at_edit analyse_after generation"),
+    *_optional(Text, "rebuild"),
+    *_optional(BigInteger, "feed"),
+    *_required(Boolean, "uses_context"),
+    *_optional(BigInteger, "model_stamp"),
     sqlite_autoincrement=True,
 )
 
-# JSON is kept as text, since JSON columns reorder keys and change numbers.
+# What seldom changes about an experiment. JSON is kept as text, as JSON columns reorder keys and alter
+# numbers.
 definitions = Table(
     "definitions",
     metadata,
     _owner(),
-    Column("created_at", BigInteger, nullable=False),
-    Column("definition", Text, nullable=False),
-    Column("analysis", Text),
-    Column("leased_until", BigInteger),  # while a replica works on the next analysis
-    # Copies from the definition, for lists: the id and description in lower case, and the pin.
-    Column("searched", Text, nullable=False),
-    Column("pinned", Boolean, nullable=False),
-    # These are explained in rows.Life.
-    Column("ended_at", BigInteger),
+    *_required(BigInteger, "created_at"),
+    *_required(Text, "definition"),
+    *_optional(Text, "analysis"),
+    *_optional(BigInteger, "ended_at"),
+    # Copies from the definition, for filtering lists: the id and description in lower case, and the pin.
+    *_required(Text, "searched"),
+    *_required(Boolean, "pinned"),
+    # rows.Retention
     *_required(BigInteger, "trimmed erased erased_change"),
 )
 
+# rows.ArmRow. A removed arm keeps its row, which names it in the log.
 arms = Table(
     "arms",
     metadata,
     _owner(),
-    Column("arm", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("active", Boolean, nullable=False),
-    Column("history", Text),
-    Column("payload", Text),
-    Column("added_at", BigInteger, nullable=False),
-    Column("features", Text),
+    *_key(Integer, "arm"),
+    *_required(Text, "name"),
+    *_required(Boolean, "active"),
+    *_optional(Text, "history payload features"),
+    *_required(BigInteger, "added_at"),
 )
 
-# A removed arm has no row here. It keeps its row above, which names it in the log.
+# stats.arm_stats.ArmStats. A removed arm has no row here.
 arm_stats = Table(
     "arm_stats",
     metadata,
     _owner(),
-    Column("edition", BigInteger, primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    Column("n", BigInteger, nullable=False),
-    Column("q", Double, nullable=False),
+    *_key(BigInteger, "generation"),
+    *_key(Integer, "arm"),
+    *_required(BigInteger, "n"),
+    *_required(Double, "q"),
     *_required(BigInteger, "selections pending"),
-    *_required(Double, "weight mean spread waiting not_due as_of delay"),
-    Column("offered", BigInteger, nullable=False),
+    *_required(Double, "weight mean spread awaited not_due as_of assumed_delay"),
+    *_required(BigInteger, "delays"),
+    *_required(Double, "total_delay"),
+    *_required(BigInteger, "last_offered"),
     sqlite_with_rowid=False,
 )
 
-# The large tables have no foreign key: it would cost a look-up for each row, and they are purged in
-# chunks before their experiment goes. On SQLite, decisions keep their rowid: rows then lie in the order of
-# arrival, and a batch over many experiments changes few pages.
+# rows.DecisionRow. The large tables have no foreign key: it would cost a look-up for each row, and they are
+# purged in chunks before their experiment goes. On SQLite, decisions keep their rowid: rows then lie in the
+# order of arrival, and a batch over many experiments changes few pages.
 decisions = Table(
     "decisions",
     metadata,
-    Column("experiment", BigInteger, primary_key=True),
-    Column("number", BigInteger, primary_key=True),
-    *_required(BigInteger, "token decided_at period"),
-    Column("arm", Integer, nullable=False),
-    Column("probability", Double),
-    Column("eligible", Text),
-    Column("key", Text),
-    Column("given_at", BigInteger),
-    Column("outcome", Text, nullable=False),
-    Column("reward", Double),
-    Column("rewarded_at", BigInteger),
-    Column("choices", BigInteger),
-    Column("events", Text),
-    Column("credits_to", Text),
-    Column("credit", Text),
-    Column("position", Integer),
-    Column("change", BigInteger),
-)
-
-# Apart from the decisions, so that a reward neither reads nor rewrites one.
-contexts = Table(
-    "contexts",
-    metadata,
-    Column("experiment", BigInteger, primary_key=True),
-    Column("number", BigInteger, primary_key=True),
-    Column("context", Text, nullable=False),
+    *_key(BigInteger, "experiment"),
+    *_required(BigInteger, "token"),
+    *_required(Integer, "arm"),
+    *_optional(Double, "probability divergence"),
+    *_optional(Text, "eligible key"),
+    *_optional(Integer, "position"),
+    *_key(BigInteger, "number"),
+    *_required(BigInteger, "decided_at period"),
+    *_optional(BigInteger, "offer given_at"),
+    *_required(Text, "outcome"),
+    *_optional(Double, "reward"),
+    *_optional(Text, "events"),
+    *_optional(BigInteger, "rewarded_at first_rewarded_at"),
+    *_optional(Text, "credits_to credit"),
+    *_optional(BigInteger, "change"),
 )
 
 
@@ -146,23 +144,42 @@ def _partial_index(name: str, columns: str, condition: str) -> Index:
     return Index(name, *decisions.c[tuple(columns.split())], sqlite_where=where, postgresql_where=where)
 
 
-_partial_index("ix_decisions_key", "experiment key", "key IS NOT NULL")
+# The key comes first, so that a visitor's decisions are found without a look-up in every experiment.
+_partial_index("ix_decisions_key", "key experiment", "key IS NOT NULL")
 _partial_index("ix_decisions_pending", "experiment arm number", "outcome = 'pending'")
 _partial_index("ix_decisions_change", "experiment change", "change IS NOT NULL")
 
+# A decision's context is kept apart from it, so that a reward neither reads nor rewrites it.
+contexts = Table("contexts", metadata, *_key(BigInteger, "experiment number"), *_required(Text, "context"))
+
+# rows.PeriodRow, for each period but the open one.
+periods = Table(
+    "periods",
+    metadata,
+    _owner(),
+    *_key(BigInteger, "started_at"),
+    *_required(BigInteger, "ended_at"),
+    *_required(Boolean, "merged"),
+    *_optional(Text, "dropped_offers"),
+    sqlite_with_rowid=False,
+)
+
+# stats.sums.Sums
 period_sums = Table(
     "period_sums",
     metadata,
-    Column("experiment", BigInteger, primary_key=True),
-    Column("period", BigInteger, primary_key=True),
-    Column("edition", BigInteger, primary_key=True),
-    Column("choices", BigInteger, primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    *_required(BigInteger, "selections pending n"),
-    Column("total", Double, nullable=False),
-    Column("credits", BigInteger, nullable=False),
+    *_key(BigInteger, "experiment generation"),
+    *_key(Integer, "metric"),
+    *_key(BigInteger, "period offer"),
+    *_key(Integer, "arm"),
+    *_required(BigInteger, "selections pending rewards"),
+    *_required(Double, "reward_total"),
+    *_required(BigInteger, "awaited credits"),
     *_required(Double, "credit_total weights squared_weights weighted_total weighted_squares"),
-    *_required(Double, "tilts tilted_total squared_tilts squared_tilted_total squared_tilted_squares"),
+    *_required(
+        Double, "gain_weights gain_total squared_gain_weights squared_gain_total squared_gain_squares"
+    ),
+    *_required(Double, "divergence"),
     sqlite_with_rowid=False,
 )
 
@@ -170,46 +187,38 @@ revisions = Table(
     "revisions",
     metadata,
     _owner(),
-    Column("number", BigInteger, primary_key=True),
+    *_key(BigInteger, "number"),
     *_required(BigInteger, "made_at from_decision"),
     *_required(Text, "author change"),
 )
 
 # The context model, and the sample of the log that it was fitted on.
-models = Table(
-    "models",
+models = Table("models", metadata, _owner(), *_optional(Text, "model"), *_required(LargeBinary, "sample"))
+
+# jobs.Schedule, and the lease of the replica that is running the job. There is no foreign key, so that
+# scheduling a job never waits for an experiment's lock.
+jobs = Table(
+    "jobs",
     metadata,
-    _owner(),
-    Column("model", Text),
-    Column("sample", LargeBinary, nullable=False),
+    *_key(BigInteger, "experiment"),
+    *_key(Text, "job"),
+    *_required(BigInteger, "at after_decisions after_changes if_changed_at changes_seen"),
+    *_optional(Text, "note"),
+    *_optional(BigInteger, "lease leased_until"),
+    sqlite_with_rowid=False,
 )
 
-# When a job is next due for an experiment. Its columns are explained in alarms.Alarm.
-alarms = Table(
-    "alarms",
-    metadata,
-    _owner(),
-    Column("job", Text, primary_key=True),
-    *(Column(name, BigInteger) for name in ("due_at", "decisions", "if_active_at", "activity")),
-    Column("note", Text),
-    Column("leased_until", BigInteger),
-)
-
-# While an export runs, the decisions after `position` are not erased.
-holds = Table(
-    "holds",
-    metadata,
-    _owner(),
-    Column("token", BigInteger, primary_key=True),
-    *_required(BigInteger, "position held_until"),
+# While an export is under way, the decisions after its `position` are not erased.
+exports = Table(
+    "exports", metadata, _owner(), *_key(BigInteger, "token"), *_required(BigInteger, "position expires_at")
 )
 
 # Aliases hold in every experiment. A visitor goes by one of its keys.
 visitor_keys = Table(
     "visitor_keys",
     metadata,
-    Column("key", Text, primary_key=True),
-    Column("visitor", Text, nullable=False),
+    *_key(Text, "key"),
+    *_required(Text, "visitor"),
     Index("ix_visitor_keys_visitor", "visitor"),
     sqlite_with_rowid=False,
 )

@@ -36,7 +36,7 @@ def without_secrets(url: URL) -> str:
 
 
 def _read(text: str) -> URL:
-    """SQLAlchemy takes libpq's list of hosts only as options, so move it there."""
+    """Parse a URL. SQLAlchemy takes libpq's list of hosts only as options, so such a list is moved there."""
     if not (match := _SEVERAL_HOSTS.fullmatch(text)):
         return make_url(text)
     start, hosts, end = match.groups()

@@ -84,10 +84,16 @@ class Design:
         """
         if not (np.isfinite(rows.reward).all() and np.isfinite(rows.weight).all()):
             raise FloatingPointError("a reward or its weight is not finite")
-        used = np.flatnonzero((rows.weight > MIN_WEIGHT) & np.isin(rows.arm, arms))
-        used = used[np.lexsort((rows.number[used], rows.arm[used]))]
+        weighty = np.flatnonzero(rows.weight > MIN_WEIGHT)
+        weighty = weighty[np.lexsort((rows.number[weighty], rows.arm[weighty]))]
+        used = weighty[np.isin(rows.arm[weighty], arms)]
         if len(used) < MIN_ROWS or not np.ptp(rows.reward[used]):
             return None
+        # The sample favours unlikely draws. This weight undoes that, so it is in proportion to the traffic.
+        traffic_weight = rows.weight * np.maximum(rows.probability, min(rows.bound, 1))
+        # The visitors of removed arms teach nothing about the others, but they are visitors all the same.
+        typical = table.take(_resample(weighty[~table.blank[weighty]], traffic_weight))
+
         table, arm = table.take(used), np.searchsorted(arms, rows.arm[used])
         number, position = rows.number[used], rows.position[used]
         reward, weight = rows.reward[used], rows.weight[used]
@@ -108,8 +114,6 @@ class Design:
         steps = _time_steps(number, arm, STEP_QUANTILES if has_room_for_all_steps else STEP_QUANTILES[::2])
         offsets = _offsets(categories, min(max_baselines - len(steps), MAX_OFFSETS))
 
-        # The sample favours unlikely draws. This weight undoes that, so it is in proportion to the traffic.
-        traffic_weight = weight * np.maximum(rows.probability[used], min(rows.bound, 1))
         is_recent = number >= np.quantile(number, RECENT_QUANTILE)
         return cls(
             table=table,
@@ -121,8 +125,8 @@ class Design:
             reward_deviation=deviation,
             steps=steps,
             offsets=offsets,
-            typical=table.take(_resample(np.flatnonzero(~table.blank), traffic_weight)),
-            busiest_arm=int(np.bincount(arm, traffic_weight * is_recent).argmax()),
+            typical=typical,
+            busiest_arm=int(np.bincount(arm, traffic_weight[used] * is_recent).argmax()),
         )
 
     def blocks(self, values_per_row: int) -> Iterator[tuple[slice, ContextTable, ArmSlices]]:

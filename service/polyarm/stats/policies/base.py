@@ -12,7 +12,8 @@ from polyarm.stats.evidence import Evidence
 
 # Equal averages that were reached in different orders differ in their last bits.
 TIE_TOLERANCE = 1e-14
-PROVING_FLOOR, PROVING_SHARE = 0.1, 0.5  # for each open arm, and for all of them together
+# Under `prove`, each open arm gets this floor, or less if together they would take more than this share.
+PROVING_FLOOR, PROVING_SHARE = 0.1, 0.5
 
 
 class Policy(Input):
@@ -27,7 +28,7 @@ class Policy(Input):
 
     @property
     def seeks_verdict(self) -> bool:
-        """Whether it has to be told which arms the report has beaten."""
+        """Whether the policy needs to know which arms the report has found to be beaten."""
         return self.prove
 
     @property
@@ -40,7 +41,7 @@ class Policy(Input):
         """The policy's own rule: probabilities that sum to 1 along the last axis."""
 
     def probabilities(self, evidence: Evidence) -> Array:
-        """The chances that arms are really drawn with: the preferences, lifted to the floors."""
+        """The probabilities that arms are really drawn with: the preferences, lifted to the floors."""
         preferences = self.preferences(evidence)
         if self.prove:
             is_open = evidence.open
@@ -66,6 +67,6 @@ class ValuePolicy(Policy):
 
 
 def share_among_leaders(scores: Array) -> Array:
-    """All the probability, split equally among the highest of some finite scores."""
+    """Split all the probability equally among the arms with the highest of these finite scores."""
     best = scores.max(axis=-1, keepdims=True)
     return as_shares((scores >= best - TIE_TOLERANCE * np.abs(best)).astype(float))

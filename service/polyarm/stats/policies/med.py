@@ -8,15 +8,15 @@ import numpy as np
 from polyarm.stats.arrays import Array, as_shares
 from polyarm.stats.evidence import NEGLIGIBLE_COUNT, Evidence, Prediction
 from polyarm.stats.policies.base import Policy
-from polyarm.stats.policies.pooling import pool
+from polyarm.stats.policies.pooling import standardise
 
-LEAST_WEIGHT = math.exp(-27)
+LEAST_WEIGHT = math.exp(-27)  # keeps every probability above 0
 
 
 class Med(Policy):
     """Draw each arm by how likely its rewards would be if it were as good as the leader.
 
-    Means are first pulled towards the pooled mean, the more so the more alike the arms look. It has no
+    Means are first shrunk towards the pooled mean, the more so the more alike the arms look. It has no
     settings of its own, and is blind to the shift and scale of rewards.
     """
 
@@ -25,9 +25,9 @@ class Med(Policy):
     name: Literal["med"] = "med"
 
     def preferences(self, evidence: Evidence) -> Array:
-        if isinstance(evidence, Prediction):  # a model has done the pulling already
-            gap = evidence.score.max(axis=-1, keepdims=True) - evidence.score
-            divergence = gap * gap / (2 * evidence.doubt)
+        if isinstance(evidence, Prediction):  # a context model's means are shrunk already
+            gap = evidence.standard_mean.max(axis=-1, keepdims=True) - evidence.standard_mean
+            divergence = gap * gap / (2 * evidence.standard_variance)
         else:
             divergence = _divergence(evidence)
         arms = divergence.shape[-1]
@@ -36,7 +36,8 @@ class Med(Policy):
 
 
 def _divergence(evidence: Evidence) -> Array:
-    count, mean, variance = pool(evidence)
+    """The log-likelihood ratio against each arm's being as good as the leader."""
+    count, mean, variance = standardise(evidence)
     strength = count + _prior_count(count, mean)
     mean = count * mean / strength
     best = mean.max(axis=-1, keepdims=True)

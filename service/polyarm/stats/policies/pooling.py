@@ -8,13 +8,13 @@ from polyarm.stats.arrays import Array, only_if, ratio
 from polyarm.stats.evidence import NEGLIGIBLE_COUNT, Evidence
 
 
-def pool(evidence: Evidence, *, wary: bool = False) -> tuple[Array, Array, Array]:
+def standardise(evidence: Evidence, *, allow_for_unseen: bool = False) -> tuple[Array, Array, Array]:
     """Each arm's count, mean and variance, in units where all rewards have mean 0 and variance 1.
 
     Variances are shrunk towards 1, so an arm that has seen only zeros is not taken as certain. Until two
     rewards differ there is no scale to judge by, and every arm comes back as untried.
 
-    Where rewards are rare and large, a `wary` policy allows each arm one more of them than it has seen.
+    Where rewards are rare and large, `allow_for_unseen` gives each arm the variance of one more of them.
     """
     count, variance = evidence.count, evidence.variance
     tried = count >= NEGLIGIBLE_COUNT
@@ -23,10 +23,13 @@ def pool(evidence: Evidence, *, wary: bool = False) -> tuple[Array, Array, Array
     # Taking out the shift first keeps equal estimates exactly equal, however large they are.
     mean = evidence.estimate - evidence.estimate.max(axis=-1, keepdims=True)
     mean = only_if(tried, mean - (share * mean).sum(axis=-1, keepdims=True))
-    scale = (share * (variance + mean * mean)).sum(axis=-1, keepdims=True)
-    count = only_if(scale > 0, count)
-    unseen: Array | float = 1.0
-    if wary and math.isfinite(evidence.rules.low):
+    pooled_variance = (share * (variance + mean * mean)).sum(axis=-1, keepdims=True)
+    count = only_if(pooled_variance > 0, count)
+    prior_variance: Array | float = 1.0
+    if allow_for_unseen and math.isfinite(evidence.rules.low):
         above_least = (share * (evidence.estimate - evidence.rules.low)).sum(axis=-1, keepdims=True)
-        unseen = ratio(scale, np.maximum(above_least**2, scale * 1e-12)).clip(min=1)
-    return count, ratio(mean, np.sqrt(scale)), (ratio(count * variance, scale) + unseen) / (count + 1)
+        prior_variance = ratio(pooled_variance, np.maximum(above_least**2, pooled_variance * 1e-12)).clip(
+            min=1
+        )
+    shrunk_variance = (ratio(count * variance, pooled_variance) + prior_variance) / (count + 1)
+    return count, ratio(mean, np.sqrt(pooled_variance)), shrunk_variance

@@ -10,7 +10,7 @@ from polyarm.fields import Number
 from polyarm.stats.arrays import Array
 from polyarm.stats.evidence import Evidence, Prediction
 from polyarm.stats.policies.base import Policy
-from polyarm.stats.policies.pooling import pool
+from polyarm.stats.policies.pooling import standardise
 from polyarm.stats.posteriors import Beta, Normal, chance_of_highest
 
 PriorCount = Annotated[Number, Field(ge=0.1, le=limits.HISTORY_COUNT)]
@@ -20,7 +20,7 @@ class Thompson(Policy):
     """Draw each arm with the posterior chance that it is the best.
 
     On the range 0..1 the posterior is Beta, starting from `prior` successes and failures. On any other
-    it is Normal, and an untried arm is as uncertain as one reward from the pool of all arms. A contextual
+    it is Normal, and an untried arm is as uncertain as one reward from the pool of all arms. A context
     model brings a Normal posterior of its own.
     """
 
@@ -31,11 +31,11 @@ class Thompson(Policy):
 
     def preferences(self, evidence: Evidence) -> Array:
         if isinstance(evidence, Prediction):
-            return chance_of_highest(Normal, evidence.score, np.sqrt(evidence.doubt))
+            return chance_of_highest(Normal, evidence.standard_mean, np.sqrt(evidence.standard_variance))
         if (evidence.rules.low, evidence.rules.high) == (0, 1):
             count = evidence.count
             successes = count * np.minimum(np.maximum(evidence.estimate, 0), 1)
             return chance_of_highest(Beta, self.prior[0] + successes, self.prior[1] + (count - successes))
-        count, mean, variance = pool(evidence, wary=True)
+        count, mean, variance = standardise(evidence, allow_for_unseen=True)
         deviation = np.sqrt(variance / np.maximum(count, 1))
         return chance_of_highest(Normal, mean * np.minimum(count, 1), deviation)

@@ -26,7 +26,7 @@ class Ucb1(ValuePolicy):
         count, span = evidence.exposure, evidence.rules.high - evidence.rules.low
         # A half-life can shrink the total below 1, where the logarithm would end all exploring.
         log_total = np.log(np.maximum(count.sum(axis=-1, keepdims=True), math.e))
-        doubt = np.sqrt(log_total / np.maximum(count, NEGLIGIBLE_COUNT))
-        bounds = evidence.estimate + self.c * (span if span < math.inf else 1.0) * doubt
+        width = np.sqrt(log_total / np.maximum(count, NEGLIGIBLE_COUNT))
+        bounds = evidence.estimate + self.c * (span if span < math.inf else 1.0) * width
         untried = count < NEGLIGIBLE_COUNT
         return share_among_leaders(np.where(untried.any(axis=-1, keepdims=True), untried, bounds))

@@ -32,21 +32,26 @@ export function historyCards() {
         time: Date.parse(at),
         text: `${dateTime(at)}: ${changeInWords(change, label)}`,
       }));
+    const current = periods.map((period) => period.arms.filter((arm) => !arm.removed));
     const seriesOf = (valuesOf) =>
       palette.names.map((name) => ({
         name,
         label: label(name),
         colour: palette.variable(name),
-        values: valuesOf(periods.map((period) => period.arms.find((arm) => arm.name === name) ?? ABSENT)),
+        values: valuesOf(current.map((arms) => arms.find((arm) => arm.name === name) ?? ABSENT)),
       }));
 
     const totals = periods.map((period) => sum(period.arms, (arm) => arm.selections));
     const shareOf = (entry, index) => entry.selections / (totals[index] || 1);
     const shares = seriesOf((byPeriod) => byPeriod.map(shareOf));
+    const sharesOfAll = (isCounted) =>
+      periods.map((period, index) => sum(period.arms.filter(isCounted), (arm) => shareOf(arm, index)));
     if (experiment.arms.length > shares.length) {
-      const rest = (total, index) => (total ? Math.max(1 - sum(shares, (arm) => arm.values[index]), 0) : 0);
-      shares.push({ label: "All other arms", colour: "--arm-other", values: totals.map(rest) });
+      const isOther = (arm) => !arm.removed && !palette.names.includes(arm.name);
+      shares.push({ label: "All other arms", colour: "--arm-other", values: sharesOfAll(isOther) });
     }
+    const removed = sharesOfAll((arm) => arm.removed);
+    if (removed.some(Boolean)) shares.push({ label: "Removed arms", colour: "--arm-removed", values: removed });
     traffic.show({ spans, marks, series: shares, format: { value: share, tick: share } });
 
     const means = seriesOf(

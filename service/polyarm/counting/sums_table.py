@@ -1,0 +1,67 @@
+"""An experiment's live sums, read into arrays."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polyarm.clock import SECOND
+from polyarm.counting.offer import for_each
+from polyarm.counting.periods import Periods
+from polyarm.counting.state import ExperimentState
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, sum_by
+from polyarm.stats.cells import Cells
+from polyarm.stats.sums import Sums
+from polyarm.storage import sums
+from polyarm.storage.rows import REWARD_METRIC
+from polyarm.storage.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class SumsTable:
+    """One metric's cells, those of removed arms too. `table` has the axes (field of Sums, cell)."""
+
+    periods: Periods
+    period: Index  # its index in `periods`
+    offer: Index  # its code
+    arm: Index  # its number
+    table: Array
+
+    @classmethod
+    def load(cls, session: Session, state: ExperimentState, metric: int = REWARD_METRIC) -> Self:
+        rows = sums.load(session, state.row.serial, state.row.generation, metric)
+        columns = np.array(rows, dtype=float).reshape(len(rows), 3 + len(Sums.__slots__)).T
+        made_in, offer, arm = columns[:3].astype(np.int64)
+        return cls.placed(Periods.load(session, state), made_in, offer, arm, columns[3:])
+
+    @classmethod
+    def placed(cls, periods: Periods, made_in: Index, offer: Index, arm: Index, table: Array) -> Self:
+        """The table that these stored cells add up to, given the periods as they are now."""
+        keys = periods.place(made_in, offer, arm)
+        cell = group_numbers(*keys)
+        first = np.unique(cell, return_index=True)[1]
+        period, offer, arm = (key[first] for key in keys)
+        return cls(periods, period, offer, arm, sum_by(cell, table, len(first)))
+
+    @property
+    def sums(self) -> Sums[Array]:
+        return Sums(*self.table)
+
+    def where(self, kept: Flags) -> Self:
+        return type(self)(
+            self.periods, self.period[kept], self.offer[kept], self.arm[kept], self.table[:, kept]
+        )
+
+    def cells(self, arms: list[int]) -> Cells:
+        """The cells of these arms, whose numbers are in order, with a column for each."""
+        own = self.where(np.isin(self.arm, arms))
+        return Cells(
+            period=own.period,
+            offer=for_each(own.offer, lambda offer: offer.at(1).code),
+            position=for_each(own.offer, lambda offer: offer.position),
+            arm=np.searchsorted(arms, own.arm),
+            table=own.table,
+            arms=len(arms),
+            starts=self.periods.starts / SECOND,
+            ends=self.periods.ends / SECOND,
+        )

@@ -1,0 +1,4 @@
+"""The one scheduler of background work.
+
+It owns leases, retries, pacing and logging; the jobs are in `jobs`.
+"""

@@ -1,0 +1,103 @@
+"""What the service would store about many runs, held as arrays, with its analysis of each."""
+
+from collections.abc import Iterable
+from dataclasses import astuple
+from operator import attrgetter
+
+import numpy as np
+
+from polyarm.stats import analysis
+from polyarm.stats.apply import apply
+from polyarm.stats.arm_stats import ArmStats, new_stats
+from polyarm.stats.arrays import Array, Index
+from polyarm.stats.cells import Cells
+from polyarm.stats.contribution import Contribution
+from polyarm.stats.drift import DriftAdjustment
+from polyarm.stats.evidence import Analysis, Evidence, evidence_from
+from polyarm.stats.periods import period_length
+from polyarm.stats.rules import CountingRules
+from polyarm.stats.sums import Sums
+
+ALL_ARMS = 1  # the one offer that there is
+
+_stats_values, _sums_values = attrgetter(*ArmStats.__slots__), attrgetter(*Sums.__slots__)
+
+
+def period_starts(arms: int, batches: Iterable[int]) -> list[int]:
+    """How many decisions come before each period. Here a period never splits a batch."""
+    starts, done, end = [], 0, 0
+    for decisions in batches:
+        if done >= end:
+            starts.append(done)
+            end = done + period_length(arms, done)
+        done += decisions
+    return starts
+
+
+class SimulatedAggregates:
+    """The statistics and sums of many runs. A slot is one arm of one run, numbered by arm and then by run.
+
+    With runs as the last axis in memory, sums and maxima over the arms are many times quicker. A simulation
+    that is too short to be analysed has no periods, and so no sums.
+    """
+
+    def __init__(self, rules: CountingRules, runs: int, arms: int, periods: int, seeks_verdict: bool) -> None:
+        self.rules, self._runs, self._arms, self._seeks_verdict = rules, runs, arms, seeks_verdict
+        self._stats = np.multiply.outer(astuple(new_stats(rules, now=0.0)), np.ones(arms * runs))
+        self.stats = ArmStats(*self._by_run(self._stats))  # a view, with the axes (run, arm)
+        self.mean_delay = rules.mean_delay(*np.zeros((2, runs, 1)))
+        self._sums = np.zeros((len(Sums.__slots__), periods, arms * runs))
+
+        self._changes = np.zeros(runs)
+        self._analyse_after = np.full(runs, analysis.first_due(arms, seeks_verdict=seeks_verdict), float)
+        self._adjustments = np.zeros((len(DriftAdjustment.__slots__), runs, arms))
+        self._beaten = np.zeros((runs, arms), bool)
+        self._analysed_at = np.zeros((runs, 1))
+        self._analysis: Analysis | None = None
+
+    def apply(
+        self, slots: Index, period: Index | int, old: Contribution[Array] | None, new: Contribution[Array]
+    ) -> None:
+        """Count a change to decisions in some distinct slots."""
+        runs, has_sums = slots % self._runs, self._sums.size > 0
+        stats = ArmStats(*self._stats.take(slots, axis=1))
+        sums = Sums(*self._sums[:, period, slots]) if has_sums else None
+        apply(old, new, stats, sums, self.rules, self.mean_delay[runs, 0])
+        self._stats[:, slots] = _stats_values(stats)
+        if new.delay is not None:
+            totals = self.stats.total_delay, self.stats.delays
+            self.mean_delay = self.rules.mean_delay(*(total.sum(axis=-1, keepdims=True) for total in totals))
+        if sums is not None:
+            self._sums[:, period, slots] = _sums_values(sums)
+            is_made_and_settled = old is None and not new.pending  # to the service, that is two changes
+            np.add.at(self._changes, runs, new.count * (2.0 if is_made_and_settled else 1.0))
+
+    def evidence(self, now: float) -> Evidence:
+        return evidence_from(self.stats, self.rules, now, self.mean_delay, self._analysis)
+
+    def cells(self, ends: Array, runs: Index | slice = slice(None)) -> Cells:
+        """The sums of some runs, over as many periods as have `ends`."""
+        table = self._sums[:, : len(ends)].reshape(len(self._sums), -1, self._runs)[..., runs]
+        period, arm = np.divmod(np.arange(table.shape[1]), self._arms)
+        offer, position, starts = np.full_like(arm, ALL_ARMS), np.ones_like(arm), np.append(0, ends[:-1])
+        return Cells(period, offer, position, arm, table.mT, self._arms, starts, ends)
+
+    def analyse_due(self, ends: Array) -> None:
+        """Analyse the runs that are due. The last of the periods' `ends` is now."""
+        if not len(due := (self._changes >= self._analyse_after).nonzero()[0]):
+            return
+        now, stats = ends[-1], ArmStats(*self._by_run(self._stats)[:, due])
+        plain = evidence_from(stats, self.rules, now, self.mean_delay[due])
+        no_histories = analysis.Histories(*np.zeros((2, self._arms)))
+        contending = np.full(self._arms, True) if self._seeks_verdict else None
+        found = analysis.analyse(self.cells(ends, due), plain, no_histories, now, contending)
+
+        self._adjustments[:, due], self._beaten[due] = astuple(found.adjustment), found.beaten
+        self._analysed_at[due] = now
+        self._analysis = Analysis(self._analysed_at, DriftAdjustment(*self._adjustments), self._beaten)
+        for run, in_use in zip(due, analysis.adjusts_anything(found) | self._seeks_verdict, strict=True):
+            changes = int(self._changes[run])
+            self._analyse_after[run] = changes + analysis.next_gap(changes, self._arms, in_use=in_use)
+
+    def _by_run(self, table: Array) -> Array:
+        return table.reshape(-1, self._arms, self._runs).mT

@@ -1,0 +1,32 @@
+"""The one way to count.
+
+Selects, rewards, closing windows, rebuilds, checkpoints and the simulator all change statistics by `apply`.
+"""
+
+from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.arrays import V
+from polyarm.stats.contribution import Contribution
+from polyarm.stats.rules import CountingRules
+from polyarm.stats.sums import Sums
+
+
+def apply(
+    old: Contribution[V] | None,
+    new: Contribution[V] | None,
+    stats: ArmStats[V] | None,
+    sums: Sums[V] | None,
+    rules: CountingRules,
+    mean_delay: V,
+) -> None:
+    """Replace what a decision used to add by what it adds now, in its arm's statistics and its cell's sums.
+
+    With no `old` the decision is counted for the first time, and with no `new` it is taken out. A removed arm
+    has no `stats`, and a simulation too short to be analysed has no `sums`.
+    """
+    if stats is not None:
+        stats.update(old, new, rules, mean_delay)
+    if sums is not None:
+        if old is not None:
+            sums.add(old, -1, rules.default)
+        if new is not None:
+            sums.add(new, +1, rules.default)

@@ -1,0 +1,32 @@
+"""The statements that read and merge an experiment's closed periods."""
+
+from sqlalchemy import delete
+
+from polyarm.storage.rows import PeriodRow
+from polyarm.storage.session import Lookup, Session
+from polyarm.storage.statements import Changes
+from polyarm.storage.tables import periods
+
+_ALL = Lookup(
+    "SELECT started_at, ended_at, merged, dropped_offers FROM periods "
+    "WHERE experiment = ? ORDER BY started_at"
+)
+
+
+def load(session: Session, serial: int) -> list[PeriodRow]:
+    """Oldest first."""
+    rows = session.lookup(_ALL, [(serial,)])
+    return [
+        PeriodRow(started_at, ended_at, bool(merged), dropped)
+        for started_at, ended_at, merged, dropped in rows
+    ]
+
+
+def replace(session: Session, serial: int, first: int, last: int, new: list[PeriodRow]) -> None:
+    """Put `new` in the place of the periods that start from the time `first` to the time `last`."""
+    session.execute(
+        delete(periods).where(periods.c.experiment == serial, periods.c.started_at.between(first, last))
+    )
+    changes = Changes()
+    changes.add_periods(serial, new)
+    changes.save(session)

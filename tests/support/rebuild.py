@@ -1,0 +1,67 @@
+"""Checks all of an experiment's stored statistics against a fresh count of its checkpoint and its log."""
+
+from contextlib import closing
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from polyarm.counting.aggregates import Aggregates
+from polyarm.counting.contribution import contribution_of
+from polyarm.counting.periods import Periods
+from polyarm.counting.state import find_state
+from polyarm.stats.sums import Sums, no_sums
+from polyarm.storage import statements, sums
+from polyarm.storage.database import Database
+from polyarm.storage.rows import REWARD_METRIC
+from tests.support.programs import wait_until
+
+# These follow the order and the timing of the rewards, which the log does not repeat.
+NOT_IN_THE_LOG = {"not_due", "assumed_delay", "last_offered"}
+
+
+def assert_rebuild_changes_nothing(database_url, id):
+    def settled():
+        with database.reading() as session:
+            state = find_state(session, id)
+            return not state.rebuild and (state, stored(session, state), counted_afresh(session, state))
+
+    with closing(Database(database_url)) as database:
+        state, live, fresh = wait_until(settled, "a rebuild to finish")
+    for arm in state.arms:
+        ignored = NOT_IN_THE_LOG | ({"q", "mean", "spread"} if state.rules.step_size else set())
+        assert_close(asdict(live.stats[arm]), asdict(fresh.stats[arm]), ignored, f"arm {arm}")
+    for cell in live.unsaved_sums.keys() | fresh.unsaved_sums.keys():
+        kept, counted = (asdict(each.unsaved_sums.get(cell, no_sums())) for each in (live, fresh))
+        assert_close(kept, counted, set(), f"cell {cell}")
+
+
+def assert_close(live, fresh, ignored, place):
+    size = max(map(abs, (value for name, value in live.items() if name not in {"as_of", *ignored})))
+    for name in live.keys() - ignored:
+        assert live[name] == pytest.approx(fresh[name], rel=1e-9, abs=1e-9 * (1 + size)), f"{name} of {place}"
+        assert np.isfinite(live[name])
+
+
+def stored(session, state):
+    return with_stored_cells(session, state, state.row.generation, state.live.stats)
+
+
+def counted_afresh(session, state):
+    serial = state.row.serial
+    fresh = with_stored_cells(session, state, sums.CHECKPOINT, sums.checkpoint_stats(session, serial))
+    state.add_missing_arms(fresh)
+    for decision in statements.decisions_between(
+        session, serial, state.retention.trimmed, state.row.decisions
+    ):
+        fresh.apply(decision, None, contribution_of(decision, state.rules), state.rules)
+    fresh.unsaved_sums = Periods.load(session, state).compact(fresh.unsaved_sums)
+    return fresh
+
+
+def with_stored_cells(session, state, generation, stats):
+    rows = sums.load(session, state.row.serial, generation, REWARD_METRIC)
+    aggregates = Aggregates(generation, stats, state.rules)
+    cells = {(REWARD_METRIC, *row[:3]): Sums(*row[3:]) for row in rows}
+    aggregates.unsaved_sums = Periods.load(session, state).compact(cells)
+    return aggregates
