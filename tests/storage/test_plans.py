@@ -56,9 +56,9 @@ def filled(request, new_database):
             changes = statements.Changes()
             for row in rows:
                 row.change = row.number
-            changes.add_log(
-                statements.experiment_values(experiment), rows, [(1, row.number, "{}") for row in rows]
-            )
+            changes.add_experiment(statements.experiment_values(experiment))
+            changes.add_decisions(rows, last_stored=0)
+            changes.add_contexts([(1, row.number, "{}") for row in rows])
             changes.save(session)
     return url
 

@@ -32,6 +32,6 @@ def fill_hours(url, id, hours, arms_each_hour):
         changes = statements.Changes()
         row.version, row.decisions = changes.version, hours * arms_each_hour
         row.closed_through = row.decisions
-        changes.add_log(statements.experiment_values(row), [], [])
+        changes.add_experiment(statements.experiment_values(row))
         changes.save(session)
         jobs.make_all_due(session, [row.serial])

@@ -9,6 +9,7 @@ from functools import partial
 from inspect import signature
 from typing import Any, TypeVar, get_type_hints
 
+import orjson
 from pydantic import TypeAdapter
 
 from polyarm.api.http.parser import HttpRequest
@@ -24,9 +25,9 @@ _HEADERS = b"content-type: application/json\r\ncache-control: no-store\r\nconten
 def fast(endpoint: Endpoint) -> Endpoint:
     """Put an endpoint on the fast path.
 
-    Its parameters must be `engine`, the path's parameters and `body`, in that order. Its annotations say how
-    the body is parsed and the reply is serialised. It runs outside any task, so it may await the engine but
-    may not use `asyncio.timeout` or a task group.
+    Its parameters must be `engine`, the path's parameters and `body`, in that order. The annotation of
+    `body` says how it is parsed, and the reply must be a dataclass. It runs outside any task, so it may await
+    the engine but may not use `asyncio.timeout` or a task group.
     """
     vars(endpoint)["is_fast"] = True
     return endpoint
@@ -37,7 +38,7 @@ def is_fast(endpoint: object) -> bool:
 
 
 class FastRoute:
-    """An endpoint on the fast path, with a parser and a serialiser for the types that it declares."""
+    """An endpoint on the fast path, with a parser for the body that it declares."""
 
     def __init__(self, endpoint: AsyncFunction, path_names: list[str], status: int, engine: Engine) -> None:
         if list(signature(endpoint).parameters) != (expected := ["engine", *path_names, "body"]):
@@ -46,14 +47,13 @@ class FastRoute:
         self._endpoint = partial(endpoint, engine)
         self._status = status
         self._parse = TypeAdapter(types["body"]).validator.validate_json
-        self._render = TypeAdapter(types["return"]).serializer.to_json
 
     def answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
         _run(self._answer(path_values, request, sender))
 
     async def _answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
         try:
-            reply = self._render(await self._endpoint(*path_values, self._parse(request.body or b"{}")))
+            reply = orjson.dumps(await self._endpoint(*path_values, self._parse(request.body or b"{}")))
         except Exception as error:
             sender.refuse(request, error)
         else:

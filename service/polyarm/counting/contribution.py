@@ -8,7 +8,8 @@ from pydantic_core import from_json
 
 from polyarm.clock import SECOND
 from polyarm.counting.events import credited_events_of, total
-from polyarm.counting.offer import Offer, Reason, decode
+from polyarm.counting.offer import decode
+from polyarm.stats.cells import UNKNOWN_OFFER
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.gain import gain_weight
 from polyarm.stats.rules import CountingRules
@@ -16,37 +17,33 @@ from polyarm.storage.rows import DecisionRow
 
 
 def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution[float]:
-    offer = decode(decision.offer)
-    pending = decision.outcome == "pending"
-    contribution = Contribution(decision.decided_at / SECOND, pending, decision.reward)
+    offer, probability = decode(decision.offer), decision.probability
+    pending, reward = decision.outcome == "pending", decision.reward
 
+    awaited, credit = False, None
     if not offer.is_substitute:
-        credit = decision.reward if decision.credit is None else total(credited_events_of(decision))
+        credit = reward if decision.credit is None else total(credited_events_of(decision))
         if credit is None:
-            contribution.awaited = pending
-        else:
-            contribution.credit = credit if credit < rules.cap else rules.cap
+            awaited = pending
+        elif credit > rules.cap:
+            credit = rules.cap
 
+    delay = None
     if decision.rewarded_at is not None:
         delay = ((decision.first_rewarded_at or decision.rewarded_at) - decision.decided_at) / SECOND
-        contribution.delay = delay if delay < rules.window else rules.window
+        if delay > rules.window:
+            delay = rules.window
 
     # A lower position depends on those above it, so it neither compares arms nor counts towards the gain.
-    if offer.had_rivals and offer.position == 1 and decision.probability:
-        arms = offer.size or _eligible_count(decision)
-        contribution.weight = _visitors_stood_for(decision, offer, arms) / decision.probability
-        contribution.gain_weight = gain_weight(decision.probability, arms) if arms else 0.0
-        contribution.divergence = decision.divergence or 0.0
-    return contribution
+    weight = gain = divergence = 0.0
+    if offer.had_rivals and offer.position == 1 and probability:
+        arms = offer.size or (len(from_json(decision.eligible)) if decision.eligible else 0)
+        if offer.anchor == decision.arm:  # it went to just one of the anchor's pairs, and stands for them all
+            weight = (arms - 1) / probability
+        elif offer.code != UNKNOWN_OFFER:
+            weight = 1 / probability
+        if arms:
+            gain, divergence = gain_weight(probability, arms), decision.divergence or 0.0
 
-
-def _eligible_count(decision: DecisionRow) -> int:
-    return len(from_json(decision.eligible)) if decision.eligible else 0
-
-
-def _visitors_stood_for(decision: DecisionRow, offer: Offer, arms: int) -> int:
-    """How many like draws this one stands for when arms are compared."""
-    if offer.reason is Reason.UNKNOWN:
-        return 0
-    # A draw of a pair's anchor went to just one of the anchor's pairs, chosen at random.
-    return arms - 1 if offer.anchor == decision.arm else 1
+    decided_at = decision.decided_at / SECOND
+    return Contribution(decided_at, pending, reward, awaited, credit, delay, weight, gain, divergence)

@@ -27,6 +27,7 @@ class UnitOfWork:
     __slots__ = (
         "_closed_periods",
         "_decisions",
+        "_last_stored",
         "contexts",
         "jobs_may_be_due",
         "late_rewards",
@@ -42,6 +43,7 @@ class UnitOfWork:
         self.now = now
         # What has yet to be saved, beside the experiment's row and its aggregates.
         self._decisions: dict[int, DecisionRow] = {}
+        self._last_stored = state.row.decisions
         self._closed_periods: list[PeriodRow] = []
         self.contexts: list[Row] = []
         # What the transaction acts on before it commits.
@@ -175,9 +177,13 @@ class UnitOfWork:
             return
         row.version = changes.version
         state.saved_row = statements.experiment_values(row)
-        changes.add_log(state.saved_row, self._decisions.values(), self.contexts)
+        changes.add_experiment(state.saved_row)
+        changes.add_decisions(self._decisions.values(), self._last_stored)
         self._decisions.clear()
-        self.contexts.clear()
+        self._last_stored = row.decisions
+        if self.contexts:
+            changes.add_contexts(self.contexts)
+            self.contexts.clear()
         if self._closed_periods:
             changes.add_periods(row.serial, self._closed_periods)
             self._closed_periods.clear()

@@ -73,9 +73,9 @@ def as_shown(state: ExperimentState, estimate: float) -> float:
     The policy needs that, but people do not.
     """
     rules = state.rules
-    if state.analysis and estimate != rules.initial_value:
-        return min(max(estimate, rules.low), rules.max_credit)
-    return estimate
+    if state.analysis is None or rules.low <= estimate <= rules.max_credit or estimate == rules.initial_value:
+        return estimate
+    return min(max(estimate, rules.low), rules.max_credit)
 
 
 def contending(state: ExperimentState) -> Flags:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from random import Random
 from typing import NamedTuple, TypeAlias
 
-from pydantic_core import from_json
+import orjson
 
 from polyarm.counting.state import ExperimentState, no_such_experiment
 from polyarm.counting.unit_of_work import UnitOfWork
@@ -158,6 +158,6 @@ def _attach_payloads(
                 if state.arms[arm := state.numbers[decision.arm]].has_payload:
                     wanted.setdefault((state.row.serial, arm), []).append(decision)
     for place, text in statements.load_payloads(session, list(wanted)).items():
-        payload = from_json(text)
+        payload = orjson.Fragment(text.encode())  # it goes into the reply as it is stored
         for decision in wanted[place]:
             decision.payload = payload

@@ -19,6 +19,7 @@ class DecisionCache:
     def __init__(self, unit: UnitOfWork, model: ContextModel | None = None) -> None:
         self.unit, self.state, self.model = unit, unit.state, model
         self.by_number: dict[int, DecisionRow] = {}
+        self.by_id: dict[str, DecisionRow] = {}  # those that were loaded because a reward names their id
         self.visitors: dict[str, str] = {}  # for each key that has an alias, the key that its visitor goes by
         self._first_positions: dict[str, list[DecisionRow]] = {}  # by visitor; a select's is a first position
         self._lower_positions: dict[str, list[DecisionRow]] = {}

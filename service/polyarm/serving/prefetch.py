@@ -61,7 +61,10 @@ def fill_caches(
     links, by_number, by_key = session.lookup_together(*queries)
     if links:
         by_key += _follow_links(session, by_serial.values(), links, queries.by_key.wanted)
-    add(by_number + by_key)
+    add(by_number)
+    for cache in by_serial.values():
+        cache.by_id = {decision.id: decision for decision in cache.by_number.values()}
+    add(by_key)
     add(session.lookup(NEWEST_PENDING, _wanted_by_arm(rewards)))
     missing = [(serial, number) for serial, number in credited if number not in by_serial[serial].by_number]
     add(session.lookup(BY_NUMBER, missing))

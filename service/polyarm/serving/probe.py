@@ -66,7 +66,8 @@ class Probe:
             assert row is not None
             decision = DecisionRow(row.serial, token=0, arm=0, probability=None, number=1)
             changes = statements.Changes()
-            changes.add_log(statements.experiment_values(row), [decision], [])
+            changes.add_experiment(statements.experiment_values(row))
+            changes.add_decisions([decision], last_stored=0)
             changes.add_periods(row.serial, [PeriodRow(0, 0)])
             changes.add_stats(row.serial, 0, {0: new_stats(CountingRules(), 0)}, [0])
             changes.add_sums(row.serial, 0, {(REWARD_METRIC, 0, 0, 0): no_sums()})

@@ -62,7 +62,8 @@ def _lower_positions(
         if (decision := kept.get(position)) is None:
             decision = selector.draw(request, tuple(left), eligible, offer.at(position))
             decision.position = position
-            selector.keep_context(request, decision, context_holder)
+            if request.context:
+                selector.keep_context(request, decision, context_holder)
             context_holder = context_holder or decision.number
             cache.add(decision)
             left.remove(decision.arm)

@@ -95,8 +95,7 @@ def _out_of_range(rules: CountingRules, instead: str) -> ApiError:
 def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> DecisionRow:
     """The decision that the request names."""
     if request.decision_id is not None:
-        decision = cache.by_number.get(number_in(request.decision_id))
-        if decision and decision.id == request.decision_id:
+        if decision := cache.by_id.get(request.decision_id):
             return decision
         detail = "This experiment has no such decision_id; use one from its select."
         if 0 < number_in(request.decision_id) <= cache.state.retention.trimmed:

@@ -66,9 +66,12 @@ class Selector:
 
         is_usual = arms is state.candidates and state.definition.pinned_arm is None
         eligible, offer = (None, state.usual_offer) if is_usual else self._describe(arms)
-        decision = self.draw(visit, arms, eligible, returning.as_counted(offer, credits_to))
+        decision = self.draw(
+            visit, arms, eligible, returning.as_counted(offer, credits_to) if credits_to else offer
+        )
         decision.credits_to = credits_to
-        self.keep_context(visit, decision)
+        if visit.context:
+            self.keep_context(visit, decision)
         self.cache.add(decision)
         return decision, False
 
@@ -89,9 +92,8 @@ class Selector:
 
     def keep_context(self, visit: Visit, decision: DecisionRow, holder: int | None = None) -> None:
         """Store the visit's context, or the number of the list's decision that has it already."""
-        if visit.context:
-            text = to_json(holder or visit.context, inf_nan_mode="null").decode()
-            self.cache.unit.contexts.append((decision.experiment, decision.number, text))
+        text = to_json(holder or visit.context, inf_nan_mode="null").decode()
+        self.cache.unit.contexts.append((decision.experiment, decision.number, text))
 
     def _describe(self, arms: tuple[int, ...]) -> tuple[str, Offer]:
         """These arms as the log shows them, and as an offer."""

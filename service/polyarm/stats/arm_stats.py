@@ -58,7 +58,7 @@ class ArmStats(Generic[V]):
             self.selections -= count
             new = _NOTHING
         age = self.as_of - decision.decided_at
-        decay = rules.decay(age)
+        decay = rules.decay(age) if rules.half_life else 1.0
 
         self.pending += count * (new.pending - old.pending)
         if new.awaited != old.awaited:
@@ -85,8 +85,8 @@ class ArmStats(Generic[V]):
             return self.awaited * 0
         not_due: V = self.not_due * math.e ** ((self.as_of - now) / mean_delay)
         # While the mean delay is being learned, `not_due` can stray out of its bounds.
-        overdue: V = self.awaited - only_if(not_due > 0, not_due)
-        return only_if(overdue > 0, overdue)
+        overdue: V = self.awaited - not_due * (not_due > 0)
+        return overdue * (overdue > 0)
 
     def average(self, rules: CountingRules, overdue: V) -> V:
         """The mean of the arm's credited rewards, with the overdue decisions as the default."""
@@ -95,19 +95,21 @@ class ArmStats(Generic[V]):
         return self.mean + ratio(overdue, self.weight + overdue) * (rules.default - self.mean)
 
     def _age_to(self, now: V, rules: CountingRules, mean_delay: V) -> None:
-        age = only_if(now > self.as_of, now - self.as_of)
-        decay = rules.decay(age)
-        self.weight *= decay
-        self.spread *= decay
-        self.awaited *= decay
-        self.not_due *= decay * math.e ** (-age / mean_delay)
+        age = (now - self.as_of) * (now > self.as_of)
+        if rules.half_life:
+            decay = rules.decay(age)
+            self.weight *= decay
+            self.spread *= decay
+            self.awaited *= decay
+            self.not_due *= decay
+        self.not_due *= math.e ** (-age / mean_delay)
         self.as_of += age
         self.assumed_delay = mean_delay
 
     def _add_awaited(self, weight: V | float, age: V) -> None:
         any_left = self.pending > 0  # so that rounding errors end with the last pending decision
-        self.awaited = only_if(any_left, self.awaited + weight)
-        self.not_due = only_if(any_left, self.not_due + weight * math.e ** (-age / self.assumed_delay))
+        self.awaited = (self.awaited + weight) * any_left
+        self.not_due = (self.not_due + weight * math.e ** (-age / self.assumed_delay)) * any_left
 
     def _replace_reward(
         self, old: V | float | None, new: V | float | None, count: V | float, rules: CountingRules

@@ -39,11 +39,15 @@ class DriftAdjustment(Generic[V]):
 
     def bias(self, stats: ArmStats[V], rules: CountingRules, overdue: V, now: V | float, analysed_at: V) -> V:
         """How much of the arm's average is baseline. Rewards since the analysis have met the current one."""
-        weight = (stats.weight + overdue) * rules.decay(now - stats.as_of)
-        newer = weight - self.analysed_weight * rules.decay(now - analysed_at)
-        newer_share = ratio(only_if(newer > 0, newer), weight)
+        weight, analysed = stats.weight + overdue, self.analysed_weight
+        if rules.half_life:
+            weight, analysed = (
+                weight * rules.decay(now - stats.as_of),
+                analysed * rules.decay(now - analysed_at),
+            )
+        newer_share = ratio((weight - analysed) * (weight > analysed), weight)
         baseline = self.past_baseline + newer_share * (self.current_baseline - self.past_baseline)
-        return only_if(weight > 0, baseline)
+        return baseline * (weight > 0)
 
     def informative(self, weight: V, decay: V | float) -> V:
         """The part of an arm's weight that tells it from its rivals, after `decay` since the analysis.

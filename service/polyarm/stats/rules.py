@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from polyarm.stats.arrays import V, only_if, ratio
+from polyarm.stats.arrays import V
 
 SHORTEST_DELAY = 1e-6  # seconds; keeps a division by the mean delay finite
 
@@ -32,4 +32,6 @@ class CountingRules:
 
     def mean_delay(self, total_delay: V, rewards: V) -> V:
         """How long a reward takes to arrive. Until the first one does, assume a twelfth of the window."""
-        return ratio(total_delay, rewards) + only_if(rewards == 0, self.window / 12) + SHORTEST_DELAY
+        has_none = rewards == 0
+        mean: V = (total_delay + has_none * self.window / 12) / (rewards + has_none)
+        return mean + SHORTEST_DELAY

@@ -72,12 +72,13 @@ class Sums(Generic[V]):
             weight = count * contribution.weight
             self.weights += weight
             self.squared_weights += weight * contribution.weight
-            self.weighted_total += weight * credit
-            self.weighted_squares += weight * credit * credit * share_of_square
-            self.weighted_squares += sign * contribution.weight * contribution.spread
+            total = weight * credit
+            self.weighted_total += total
+            self.weighted_squares += (
+                total * credit * share_of_square + sign * contribution.weight * contribution.spread
+            )
 
-        if contribution.divergence:  # otherwise the draw was an even split, or has no part in the gain
-            self.divergence += count * contribution.divergence
+        self.divergence += count * contribution.divergence
         # In the gain a pending decision counts as the default, or rewards that come sooner would be favoured.
         earned = default if credit is None else credit
         if contribution.gain_weight and earned is not None:
@@ -85,9 +86,10 @@ class Sums(Generic[V]):
             squared_weight = weight * contribution.gain_weight
             self.gain_weights += weight
             self.squared_gain_weights += squared_weight
-            self.gain_total += weight * earned
-            self.squared_gain_total += squared_weight * earned
-            self.squared_gain_squares += squared_weight * earned * earned * share_of_square
+            if earned:
+                self.gain_total += weight * earned
+                self.squared_gain_total += squared_weight * earned
+                self.squared_gain_squares += squared_weight * earned * earned * share_of_square
 
 
 def no_sums() -> Sums[float]:

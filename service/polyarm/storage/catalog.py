@@ -12,7 +12,7 @@ from polyarm.storage.rows import ArmRow, ExperimentRow, Retention
 from polyarm.storage.session import Session, Upsert
 from polyarm.storage.tables import arms, contexts, decisions, definitions, experiments, jobs
 
-_NEW_ARMS = Upsert(arms, replace=["name"])
+_NEW_ARMS = Upsert(arms)
 _EXISTS = experiments.c.id.is_not(None)
 
 

@@ -7,10 +7,10 @@ from functools import cache
 from hashlib import blake2b
 from typing import Any, Literal, TypeAlias
 
+import orjson
 import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.pq import TransactionStatus
-from pydantic_core import to_json
 from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine, event
 
 from polyarm.errors import PolyarmError
@@ -127,6 +127,10 @@ def _open_connection(_: object, __: object, arguments: list[str], options: dict[
     return ImpatientConnection.connect(*arguments, **options)
 
 
+def _as_json(rows: Sequence[Row]) -> str:
+    return orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
 def _fields(types: Iterable[str]) -> list[str]:
     return [f"(given ->> {position})::{kind}" for position, kind in enumerate(types)]
 
@@ -145,7 +149,7 @@ def _without_waiting(lookup: Lookup) -> Lookup:
 
 
 def _statement(lookup: Lookup, wanted: Sequence[Row]) -> Statement:
-    return _lookup_sql(lookup), [to_json(wanted).decode()]
+    return _lookup_sql(lookup), [_as_json(wanted)]
 
 
 @cache
@@ -153,9 +157,9 @@ def _upsert_sql(upserts: tuple[Upsert, ...]) -> tuple[str, str]:
     """One statement for all these upserts, with a name to prepare it under that follows from its text."""
     steps = []
     for position, upsert in enumerate(upserts, 1):
-        types = [str(column.type).replace("DOUBLE", "float8") for column in upsert.table.c]
+        types = [str(column.type).replace("DOUBLE", "float8") for column in upsert.columns]
         source = f"SELECT {', '.join(_fields(types))} FROM jsonb_array_elements(${position}) given"
-        steps.append(f"new_{upsert.table.name} AS ({upsert.sql(source)})")
+        steps.append(f"step_{position} AS ({upsert.sql(source)})")
     sql = f"WITH {', '.join(steps)} SELECT"
     return f"polyarm_{blake2b(sql.encode(), digest_size=8).hexdigest()}", sql
 
@@ -186,7 +190,7 @@ class PostgresSession(Session):
         return [next(answers) if query.wanted else [] for query in queries]
 
     def upsert(self, changes: dict[Upsert, list[Row]]) -> None:
-        if given := {upsert: to_json(rows).decode() for upsert, rows in changes.items() if rows}:
+        if given := {upsert: _as_json(rows) for upsert, rows in changes.items() if rows}:
             self._prefetched.clear()
             # Planning this costs more than running it, and it has only one plan however the tables grow.
             name, sql = _upsert_sql(tuple(given))

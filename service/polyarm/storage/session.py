@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, Table
+from sqlalchemy import URL, Column, Connection, CursorResult, Engine, Executable, Table
 
 from polyarm.errors import PolyarmError
 
@@ -34,15 +35,21 @@ Prefetch: TypeAlias = Callable[[], list[Query]]  # see `Session.begin_writing`
 
 @dataclass(frozen=True, eq=False)
 class Upsert:
-    """A statement that inserts whole rows, or changes those that exist.
+    """A statement that inserts rows, or changes those that exist.
 
-    In those, the columns `replace` take the new value, `add` the sum of both, and `lower` the lesser.
+    In those, the columns `replace` take the new value, `add` the sum of both, and `lower` the lesser. With
+    none of those, the rows must be new.
     """
 
     table: Table
     replace: Sequence[str] = ()
     add: Sequence[str] = ()
     lower: Sequence[str] = ()
+    only: Sequence[str] = ()  # the columns that a row gives, if it leaves the others empty
+
+    @cached_property
+    def columns(self) -> list[Column[Any]]:
+        return [self.table.c[name] for name in self.only] or list(self.table.c)
 
     def sql(self, source: str) -> str:
         table = self.table.name
@@ -51,11 +58,9 @@ class Upsert:
         for name in self.lower:
             old, new = f"{table}.{name}", f"excluded.{name}"
             changes.append(f"{name} = CASE WHEN {new} < {old} THEN {new} ELSE {old} END")
+        insert = f"INSERT INTO {table} ({', '.join(column.name for column in self.columns)}) {source}"
         key = ", ".join(self.table.primary_key.columns.keys())
-        return (
-            f"INSERT INTO {table} ({', '.join(self.table.c.keys())}) {source} "
-            f"ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}"
-        )
+        return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}" if changes else insert
 
 
 class Session(ABC):

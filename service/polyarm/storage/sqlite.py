@@ -98,7 +98,7 @@ def _lookup_sql(lookup: Lookup, sets: int) -> str:
 
 @cache
 def _upsert_sql(upsert: Upsert, rows: int) -> str:
-    row = f"({', '.join('?' * len(upsert.table.c))})"
+    row = f"({', '.join('?' * len(upsert.columns))})"
     return upsert.sql(f"VALUES {', '.join([row] * rows)}")
 
 

@@ -76,14 +76,40 @@ NEWEST_PENDING = Lookup(
     f"{_DECISIONS} AND arm = ? AND outcome = 'pending' ORDER BY number DESC LIMIT ?", ("bigint", "int", "int")
 )
 
-# Only the columns that can change are replaced, since both databases rewrite the indexes of those.
-_CHANGEABLE = "given_at outcome reward events rewarded_at first_rewarded_at credits_to credit change"
-_SAVE_DECISIONS = Upsert(tables.decisions, replace=_CHANGEABLE.split())
+# Each column takes time to send, even if it is empty. So a decision's row is written in two halves: what its
+# select gave it, and what has become of it. A row that is new and has an outcome already is written whole.
+_REQUIRED = ["experiment", "number", "token", "arm", "decided_at", "period", "outcome"]
+_OF_SELECT = ["probability", "divergence", "eligible", "key", "position", "offer", "given_at", "credits_to"]
+_CHANGEABLE = [
+    "given_at",
+    "credits_to",
+    "reward",
+    "events",
+    "rewarded_at",
+    "first_rewarded_at",
+    "credit",
+    "change",
+]
+_ADD_PENDING = Upsert(tables.decisions, only=_REQUIRED + _OF_SELECT)
+_ADD_WHOLE = Upsert(tables.decisions)
+_CHANGE_DECISIONS = Upsert(tables.decisions, only=_REQUIRED + _CHANGEABLE, replace=["outcome", *_CHANGEABLE])
+_pending_values, _changed_values = attrgetter(*_ADD_PENDING.only), attrgetter(*_CHANGE_DECISIONS.only)
+
 _SAVE_EXPERIMENTS = Upsert(tables.experiments, replace=[n for n in _EXPERIMENT if n not in ("serial", "id")])
-_SAVE_CONTEXTS = Upsert(tables.contexts, replace=["context"])
+_SAVE_CONTEXTS = Upsert(tables.contexts)
 _SAVE_PERIODS = Upsert(tables.periods, replace=_PERIOD[1:])
 _SAVE_STATS = Upsert(tables.arm_stats, replace=_STATS)
 _ADD_SUMS = Upsert(tables.period_sums, add=SUMS)
+_UPSERTS = (
+    _SAVE_EXPERIMENTS,
+    _SAVE_STATS,
+    _ADD_PENDING,
+    _ADD_WHOLE,
+    _CHANGE_DECISIONS,
+    _SAVE_CONTEXTS,
+    _SAVE_PERIODS,
+    _ADD_SUMS,
+)
 
 
 class StoredExperiment(NamedTuple):
@@ -170,12 +196,23 @@ class Changes:
 
     def __init__(self) -> None:
         self.version = secrets.randbits(62)  # for the experiments that have changed
-        upserts = (_SAVE_EXPERIMENTS, _SAVE_STATS, _SAVE_DECISIONS, _SAVE_CONTEXTS, _SAVE_PERIODS, _ADD_SUMS)
-        self._rows: dict[Upsert, list[Row]] = {upsert: [] for upsert in upserts}
+        self._rows: dict[Upsert, list[Row]] = {upsert: [] for upsert in _UPSERTS}
 
-    def add_log(self, experiment: Row, decisions: Iterable[DecisionRow], contexts: list[Row]) -> None:
-        self._rows[_SAVE_EXPERIMENTS].append(experiment)
-        self._rows[_SAVE_DECISIONS] += map(_decision_values, decisions)
+    def add_experiment(self, values: Row) -> None:
+        self._rows[_SAVE_EXPERIMENTS].append(values)
+
+    def add_decisions(self, decisions: Iterable[DecisionRow], last_stored: int) -> None:
+        """Those whose numbers are above `last_stored` are new."""
+        changed, pending = self._rows[_CHANGE_DECISIONS], self._rows[_ADD_PENDING]
+        for decision in decisions:
+            if decision.number <= last_stored:
+                changed.append(_changed_values(decision))
+            elif decision.outcome == "pending" and decision.credit is None:
+                pending.append(_pending_values(decision))
+            else:
+                self._rows[_ADD_WHOLE].append(_decision_values(decision))
+
+    def add_contexts(self, contexts: list[Row]) -> None:
         self._rows[_SAVE_CONTEXTS] += contexts
 
     def add_periods(self, serial: int, periods: Iterable[PeriodRow]) -> None:
