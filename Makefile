@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NODE_BIN := node_modules/.bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
-.PHONY: run test lint lint-javascript client settings-types bench bench-background bench-scaling soak
+.PHONY: run test test-all lint lint-javascript client settings-types bench bench-background bench-scaling soak
 
 run: .venv/installed
 	$(BIN)/polyarm serve
 
 # Without npm, the tests of JavaScript skip.
 test: .venv/installed-test $(if $(shell command -v npm),node_modules/installed)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
+	$(PYTEST) -m "not thorough"
+
+test-all: test
+	$(PYTEST) -m thorough
 
 lint: .venv/installed-lint lint-javascript
 	$(BIN)/ruff check .

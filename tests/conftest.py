@@ -14,6 +14,22 @@ from tests.support.service import Service
 pytest.register_assert_rewrite("tests.api.driver", "tests.support.rebuild", "tests.support.recount")
 
 DATABASES = ["sqlite", "postgres"]
+# `make test` leaves these out, with every case that runs on PostgreSQL and any test marked as thorough.
+THOROUGH_FOLDERS = {"dashboard", "deployment", "guarantees", "upgrade"}
+THOROUGH_FIXTURES = {"browser", "postgres", "postgres_service"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        is_on_postgres = any(isinstance(value, str) and value == "postgres" for value in parameters)
+        if (
+            is_on_postgres
+            or item.path.parent.name in THOROUGH_FOLDERS
+            or THOROUGH_FIXTURES & {*item.fixturenames}
+        ):
+            item.add_marker(pytest.mark.thorough)
 
 
 @pytest.hookimpl(wrapper=True)

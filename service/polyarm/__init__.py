@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from polyarm.client import AsyncClient, Client, PartialBatchError

@@ -146,13 +146,10 @@ class Engine:
 
 
 @asynccontextmanager
-async def run_engine(
-    database_url: str, clock: Clock | None, random: Random, *, run_jobs: bool = True
-) -> AsyncIterator[Engine]:
+async def run_engine(database_url: str, clock: Clock | None, random: Random) -> AsyncIterator[Engine]:
     """Run an engine. Without a `clock` it follows the database's, so that all replicas agree.
 
-    A simulation turns `run_jobs` off and calls `scheduler.catch_up` when it chooses, so that its results
-    repeat.
+    Whoever gives a clock also says when the jobs run, by `scheduler.catch_up`, so that results repeat.
     """
     database, fitting_process = Database(database_url, clock), FittingProcess(database_url)
     jobs = all_jobs(fitting_process, upgrade=decisions_of_0001.complete)
@@ -161,7 +158,7 @@ async def run_engine(
     scheduler, scheduling = Scheduler(jobs, reader, writer), None
     try:
         await _finish_short_rebuilds(reader, scheduler)
-        scheduling = asyncio.create_task(scheduler.run_forever()) if run_jobs else None
+        scheduling = asyncio.create_task(scheduler.run_forever()) if clock is None else None
         yield Engine(writer, reader, scheduler, probe, fitting_process)
     finally:
         if scheduling:

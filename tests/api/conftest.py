@@ -16,10 +16,11 @@ def clocked(request, new_database):
 
 @pytest.fixture
 def api(clocked):
+    clocked.random.seed(0)  # so that a test draws the same arms, whichever tests came before it
     return clocked.http
 
 
 @pytest.fixture
 def create(api):
-    """Makes a seeded experiment with a fresh id, and by default the arms `a` and `b`."""
+    """Makes an experiment with a fresh id, and by default the arms `a` and `b`."""
     return partial(Experiment.create, api)

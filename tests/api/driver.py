@@ -86,7 +86,7 @@ class Experiment:
 
     @classmethod
     def create(cls, http, arms=("a", "b"), **fields):
-        body = {"id": fresh_name(), "arms": list(arms), "seed": 1} | fields
+        body = {"id": fresh_name(), "arms": list(arms)} | fields
         return cls(http, ok(http.post("/experiments", json=body), 201)["id"])
 
     def read(self, part=""):

@@ -8,6 +8,8 @@ import pytest
 from tests.api.driver import REVENUE, UNCOUNTED, greedy
 from tests.support.clocked import ClockedService
 
+pytestmark = pytest.mark.thorough
+
 DEVICES = ("ios", "android")
 DAY = 86_400
 either_policy = pytest.mark.parametrize("policy", [greedy(0.1), {"name": "med"}], ids=["epsilon", "med"])

@@ -141,7 +141,9 @@ class Site:
         self.random.choice(traffic + edits)()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(4, 10))]
+)
 def test_any_history_leaves_what_a_rebuild_gives(clocked, monkeypatch, seed):
     if seed % 3 == 0:  # limits so low that periods are merged and offers dropped, and rebuilds take a job
         for name, limit in {

@@ -13,7 +13,7 @@ from tests.support.recount import assert_recount
 
 @pytest.fixture
 def shop(create):
-    return create(policy=greedy(1), reward=REVENUE)
+    return create(policy=greedy(1), reward=REVENUE, seed=1)
 
 
 def test_two_orders_of_the_same_size_both_count_and_a_repeat_does_not(api, shop):
@@ -143,20 +143,22 @@ def test_refunding_an_arms_only_sale_needs_no_recount(shop):
     assert "recounted" not in shop.read("/report")["summary"]
 
 
-def test_a_correction_does_not_outlive_the_typo_that_it_rested_on(shop):
+def test_an_adjustment_does_not_outlive_the_typo_that_it_rested_on(clocked, shop):
     made = shop.select_many(3_000)
     shop.reward_many(made, [100_000 if n == 2_999 else n % 3 + (d["arm"] == "b") for n, d in enumerate(made)])
     shop.add_arm("c")
     shop.reward_many(later := shop.select_many(300), [1 + (d["arm"] == "b") for d in later])
+    clocked.wait()
     assert shop.column("estimate") != pytest.approx(shop.column("q"), abs=1)
     shop.reward(1, made[2_999], replace=True)
+    clocked.wait()
     assert shop.column("estimate") == pytest.approx([1, 2, 1], abs=0.05)
 
 
 @pytest.mark.parametrize("decisions", [600, 6_000], ids=["at once", "by a job"])
 @pytest.mark.parametrize("half_life", [None, 86_400])
 def test_a_typo_that_is_replaced_leaves_no_trace(clocked, create, decisions, half_life):
-    twins = [create(policy=greedy(1, half_life_seconds=half_life), reward=REVENUE) for _ in range(2)]
+    twins = [create(policy=greedy(1, half_life_seconds=half_life), reward=REVENUE, seed=1) for _ in range(2)]
     for experiment, first in zip(twins, (1.8e12, 7), strict=True):
         typo = experiment.select()
         experiment.reward(first, typo)

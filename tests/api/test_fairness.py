@@ -44,7 +44,7 @@ class Shop:
 
     def __init__(self, service):
         self.service, self.inactive, self.pinned = service, set(), None
-        self.experiment = Experiment.create(service.http, "abc", policy=greedy(1), reward=REVENUE)
+        self.experiment = Experiment.create(service.http, "abc", policy=greedy(1), reward=REVENUE, seed=1)
         self.sent = {}  # the values that each event has been sent with
         self.keys = [f"{self.experiment.id}-{number}" for number in range(12)]
         self.first = self.shown = self.experiment.batch("select", [{"key": key} for key in self.keys])

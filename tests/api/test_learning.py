@@ -11,7 +11,7 @@ MED = {"name": "med"}
 either_policy = pytest.mark.parametrize("policy", [greedy(0.1), MED], ids=["epsilon", "med"])
 
 
-@pytest.fixture(params=[1, None], ids=["seeded", "by a job"])
+@pytest.fixture(params=[pytest.param(1, marks=pytest.mark.thorough), None], ids=["seeded", "by a job"])
 def seed(request):
     """A seeded experiment is analysed by the writer, and any other in the background."""
     return request.param
@@ -133,11 +133,12 @@ def test_an_arm_that_is_offered_but_never_drawn_still_contends(create):
     assert "too few results" in report_of(experiment)[1]
 
 
-def test_a_verdict_says_when_its_rival_has_long_gone_untried(create):
+def test_a_verdict_says_when_its_rival_has_long_gone_untried(clocked, create):
     experiment = create(policy={"name": "race"})
     for size in 100, 100, 3000:
         assert "early traffic" not in report_of(experiment)[1]
         experiment.run(size, {"a": 0.9, "b": 0.1})
+        clocked.wait()
     assert 'That rests on early traffic: "b"' in report_of(experiment)[1]
 
 
@@ -223,7 +224,7 @@ def test_a_seed_gives_the_same_arms_although_analyses_steer_them(service, create
         assert experiment.column("estimate") != experiment.column("q")
         return experiment.log("arm")
 
-    fields = {"policy": MED | {"prove": True}, "reward": {"default": None}}
+    fields = {"policy": MED | {"prove": True}, "reward": {"default": None}, "seed": 1}
     assert arms_shown(create(**fields)) == arms_shown(Experiment.create(service.http, **fields))
 
 

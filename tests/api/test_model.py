@@ -136,7 +136,9 @@ class Machine(RuleBasedStateMachine):
     def create(self, default, window):
         id = self.experiment.id if self.experiment else fresh_name()
         reward = {"default": default, "window_seconds": window}
-        self.experiment = Experiment.create(self.service.http, id=id, policy=greedy(EPSILON), reward=reward)
+        self.experiment = Experiment.create(
+            self.service.http, id=id, policy=greedy(EPSILON), reward=reward, seed=1
+        )
         self.model = Model(default, window)
         self.select([{"key": "ann"}, {"key": "bob"}, {}])  # so that there is something to reward
 

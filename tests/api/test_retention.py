@@ -89,7 +89,10 @@ class TestRetention:
     @pytest.mark.parametrize("recent", [100, 5500], ids=["at once", "by a job"])
     def test_a_recount_starts_from_the_checkpoint(self, api, clocked, create, recent):
         reward = REVENUE | {"window_seconds": 60}
-        twins = [create("abc", policy=greedy(0.5), reward=reward, keep_seconds=keep) for keep in (600, None)]
+        twins = [
+            create("abc", policy=greedy(0.5), reward=reward, keep_seconds=keep, seed=1)
+            for keep in (600, None)
+        ]
         for count, pause in (600, 500), (recent, 200):
             for twin in twins:
                 twin.run(count, {"a": 0.1, "b": 0.3})

@@ -111,8 +111,10 @@ def test_one_key_on_several_pages_finds_the_best_of_each(clocked, create):
                 "select", [{"key": f"{turn}-{n}", "eligible": list(page)} for n in range(100)]
             )
             experiment.reward_many(made, [random.random() < rates[decision["arm"]] for decision in made])
+        clocked.wait()
     assert experiment.column("estimate") == pytest.approx(list(rates.values()), abs=0.08)
-    assert [experiment.select(eligible=list(page))["arm"] for page in ("ab", "cd")] == ["b", "c"]
+    previews = (experiment.preview(eligible=list(page)) for page in ("ab", "cd"))
+    assert [max(arms, key=lambda arm: arm["probability"])["name"] for arms in previews] == ["b", "c"]
     assert '"c" and "b" are each ahead' in experiment.read("/report")["summary"]
 
 

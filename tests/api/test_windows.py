@@ -1,6 +1,6 @@
 """What becomes of a decision that gets no reward."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -96,14 +96,14 @@ def test_a_clock_that_steps_back_disorders_nothing(clocked, api, create):
     assert older["decided_at"] < newer["decided_at"] < newer["rewarded_at"]
 
 
-def test_windows_close_by_themselves_after_downtime(database_url):
-    service = ClockedService(database_url)
-    with service:
-        ids = [Experiment.create(service.http, ["a"]).id for _ in range(3)]
+def test_windows_close_by_themselves_after_downtime(database_url, start_service):
+    past = ClockedService(database_url)
+    past.now = datetime.now(UTC) - timedelta(days=7)
+    with past:
+        ids = [Experiment.create(past.http, ["a"]).id for _ in range(3)]
         for id in ids:
-            Experiment(service.http, id).select_many(450)
-    service.now += timedelta(days=7)
-    with service:
-        experiments = [Experiment(service.http, id) for id in ids]
-        wait_until(lambda: all(e.column("pending") == [0] for e in experiments), "the windows to close")
-        assert [experiment.column("n") for experiment in experiments] == [[450]] * 3
+            Experiment(past.http, id).select_many(450)
+    http = start_service(database_url).http
+    experiments = [Experiment(http, id) for id in ids]
+    wait_until(lambda: all(e.column("pending") == [0] for e in experiments), "the windows to close")
+    assert [experiment.column("n") for experiment in experiments] == [[450]] * 3

@@ -14,6 +14,8 @@ from tests.support.manual import ROOT, example
 from tests.support.programs import require
 from tests.support.service import clean_environment
 
+pytestmark = pytest.mark.thorough
+
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 

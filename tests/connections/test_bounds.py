@@ -16,6 +16,8 @@ from tests.connections.wire import Wire, request
 from tests.support import service as services
 from tests.support.programs import wait_until
 
+pytestmark = pytest.mark.thorough
+
 MIB = 2**20
 HEALTH = request("GET", "/healthz")
 

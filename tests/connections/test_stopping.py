@@ -14,6 +14,8 @@ from tests.connections.wire import Wire, request
 from tests.support.programs import accepts_connections, wait_until
 from tests.support.workers import paused, total, workers_of
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sigterm_cuts_off_no_request_on_a_kept_connection(start_service, workers):

@@ -90,12 +90,13 @@ def test_a_pause_is_a_gap_and_a_lone_period_can_be_seen(page, clocked, fresh_id)
 
 def test_the_pointer_reads_the_period_that_it_is_over(page, clocked, fresh_id):
     create(clocked, fresh_id, ["a", "b"], reward=RATINGS)
-    for arm, rating, seconds in ("a", 2, HOUR), ("b", 4, HOUR / 4):
-        send_traffic(clocked, fresh_id, 20, lambda _, rating=rating: rating, eligible=[arm])
-        clocked.wait(seconds)
+    for arm, rating, seconds_apart in ("a", 2, 20), ("b", 4, 5):
+        for _ in range(20):
+            send_traffic(clocked, fresh_id, 1, lambda _, rating=rating: rating, eligible=[arm])
+            clocked.wait(seconds_apart)
     page.goto(f"{clocked.url}/#/experiments/{fresh_id}?mean=period")
     first, second = (["a100%", "b0%"], ["a2", f"b{DASH}"]), (["a0%", "b100%"], [f"a{DASH}", "b4"])
-    for fraction, legends in (0.05, first), (0.82, second), (0.78, first):
+    for fraction, legends in (0.05, first), (0.83, second), (0.78, first):
         for which in TRAFFIC, REWARD:
             hover(page, which, fraction)
             expect(chart(page, which).locator(".legend li")).to_have_text(legends[which])
@@ -122,7 +123,7 @@ def test_revisions_are_listed_and_marked(page, clocked, fresh_id):
     create(clocked, fresh_id, ["a", "b"])
     send_hours(clocked, fresh_id, 1, 1)
     change(clocked, fresh_id, pinned_arm="a")
-    send_hours(clocked, fresh_id, 3, 1)
+    send_hours(clocked, fresh_id, 4, 1)
     visit(page, clocked, fresh_id)
     changes = page.get_by_role("table", name="Changes").locator("tbody tr")
     when = f"Jan 1, {clocked.now.year}, 01:00"

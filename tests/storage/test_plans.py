@@ -72,6 +72,7 @@ def test_a_lookup_does_not_scan(filled, name):
 
 
 @pytest.mark.parametrize("transaction", [Database.reading, Database.writing])
+@pytest.mark.thorough
 def test_postgres_compiles_no_statement(new_database, transaction):
     with closing(Database(new_database("postgres"))) as database:
         migrate(database)

@@ -16,6 +16,8 @@ from tests.support.postgres import PASSWORD
 from tests.support.programs import free_port, python_starting_with
 from tests.support.service import POLYARM, clean_environment
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def refusal(tmp_path):

@@ -20,6 +20,7 @@ UNUSUAL_SETTINGS = {
 }
 
 
+@pytest.mark.thorough
 def test_no_server_setting_changes_a_value(start_service, new_database, connect):
     with connect(url := new_database("postgres")) as connection:
         for name, value in UNUSUAL_SETTINGS.items():

@@ -1,4 +1,7 @@
-"""The service in a thread of the test's own process, on a clock that moves only when told to."""
+"""The service in a thread of the test's own process, on a clock that moves only when told to.
+
+Its background jobs run at each `wait`, so a test always has them at the same points.
+"""
 
 import asyncio
 import socket
@@ -28,8 +31,9 @@ class ClockedService:
         self.database_url = database_url
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.peer = None
+        self.random = Random(0)
         keys = dict.fromkeys(("admin_keys", "app_keys", "read_keys"), "") | keys
-        self.app = create_app(ServiceSettings(database_url=database_url, **keys), self._clock, Random(0))
+        self.app = create_app(ServiceSettings(database_url=database_url, **keys), self._clock, self.random)
         with closing(Database(database_url)) as database:
             migrate(database)
 

@@ -1,6 +1,7 @@
 """The service takes selects and rewards all through the rebuild that follows an upgrade."""
 
 import asyncio
+import time
 from contextlib import closing
 from random import Random
 
@@ -45,7 +46,7 @@ def test_old_decisions_take_rewards_on_both_sides_of_the_rebuild(
         assert [type(result) for result in results] == [Decision, Receipt] * len(visitors)
 
     async def upgrade():
-        async with run_engine(database_url, None, Random(0), run_jobs=False) as engine:
+        async with run_engine(database_url, lambda: time.time_ns() // 1000, Random(0)) as engine:
             newest = RewardRequest(decision_id=made[-1]["decision_id"], reward=1)
             [receipt] = await engine.writer.serve([(experiment.id, newest)])
             assert (receipt.arm, receipt.n, receipt.q) == (made[-1]["arm"], 1, 1)

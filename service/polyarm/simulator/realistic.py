@@ -168,7 +168,7 @@ async def private_engine(clock: Clock, seed: int) -> AsyncIterator[Engine]:
     with TemporaryDirectory(prefix="polyarm-") as folder:
         with closing(Database(url := f"sqlite:///{folder}/story.db")) as database:
             migrate(database)
-        async with run_engine(url, clock, Random(seed), run_jobs=False) as engine:
+        async with run_engine(url, clock, Random(seed)) as engine:
             yield engine
 
 

@@ -47,8 +47,8 @@ export function timeChart(description, shape) {
   function slotInView() {
     const at = pointer();
     if (!at) return chart.slots.length - 1;
-    const distances = chart.slots.map(({ start, end, isGap }) =>
-      isGap ? Infinity : Math.max(start - at.time, at.time - end, 0),
+    const distances = chart.slots.map(({ start, drawnTo, isGap }) =>
+      isGap ? Infinity : Math.max(start - at.time, at.time - drawnTo, 0),
     );
     const least = Math.min(...distances);
     return least <= at.reach ? distances.lastIndexOf(least) : -1;
@@ -132,15 +132,20 @@ export function timeChart(description, shape) {
   return { element: h("div.chart", {}, drawing, empty), show, close };
 }
 
-/** Add the time axis's `range` and `slots` to a chart. A slot is a period, or a long pause between two. */
+/**
+ * Add the time axis's `range` and `slots` to a chart. A slot is a period, or a long pause between two.
+ * A period that only a short pause follows is drawn up to the next.
+ */
 function laidOut({ spans, series, marks, ...rest }) {
   const from = spans[0].start;
   const to = Math.max(spans.at(-1).end, from + SHORTEST_AXIS_MS);
   const slots = spans.flatMap((span, index) => {
-    const pause = { start: spans[index - 1]?.end ?? from, end: span.start, isGap: true };
-    const period = { ...span, index };
-    const isLongPause = pause.end - pause.start > SHORTEST_GAP * (to - from);
-    return isLongPause ? [pause, period] : [period];
+    const next = spans[index + 1]?.start ?? span.end;
+    if (next - span.end <= SHORTEST_GAP * (to - from)) return [{ ...span, index, drawnTo: next }];
+    return [
+      { ...span, index, drawnTo: span.end },
+      { start: span.end, end: next, isGap: true },
+    ];
   });
   return {
     ...rest,

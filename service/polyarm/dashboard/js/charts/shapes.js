@@ -25,11 +25,11 @@ export const bands = {
 function blocks(plot, { slots, series }, number) {
   const path = new Path2D();
   const pixel = (value, scale) => Math.round(plot.valToPos(value, scale, true));
-  slots.forEach(({ start, end, isGap }, index) => {
+  slots.forEach(({ start, drawnTo, isGap }, index) => {
     if (isGap) return;
     const below = sum(series.slice(0, number), ({ values }) => values[index]);
     const [top, bottom] = [pixel(below + series[number].values[index], "y"), pixel(below, "y")];
-    const [left, right] = [pixel(start, "x"), pixel(end, "x")];
+    const [left, right] = [pixel(start, "x"), pixel(drawnTo, "x")];
     const isAlone = [index - 1, index + 1].every((beside) => !slots[beside] || slots[beside].isGap);
     const spare = isAlone ? Math.max(THINNEST_BAND * uPlot.pxRatio - (right - left), 0) : 0;
     path.rect(left - spare / 2, top, right - left + spare, bottom - top);
