@@ -167,7 +167,9 @@ def test_late_rewards_reach_the_model_with_no_more_selects(clocked, create):
     contexts = [{"device": device} for device in BEST] * 300
     decisions = experiment.batch("select", [{"context": context} for context in contexts])
     clocked.wait(7200)
-    experiment.reward_many(decisions, map(by_device, contexts, (decision["arm"] for decision in decisions)))
+    experiment.reward_many(
+        decisions, map(by_device, contexts, (decision["arm"] for decision in decisions), strict=True)
+    )
     clocked.wait(60)
     assert [arm["estimate"] for arm in experiment.preview(context={"device": "ios"})] == pytest.approx(
         [0.6, 0.2], abs=0.02

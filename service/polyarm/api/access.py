@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2s, scrypt
 from ipaddress import ip_address
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from polyarm.api import origins, tickets
@@ -16,8 +16,6 @@ from polyarm.api.http.parser import HttpRequest
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
 from polyarm.settings import ServiceSettings
-
-Endpoint = TypeVar("Endpoint")
 
 # Any of these shows that a request came through a proxy, even if it comes from this machine.
 FORWARDING_HEADERS = (
@@ -46,7 +44,7 @@ LOCAL_PAGE = Caller("app", "local")
 TICKET_HOLDER = Caller("read", "ticket")
 
 
-def allow(*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
+def allow[Endpoint](*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
     """Let these roles call a route, as well as admins. Public keys are let in only by routes/public.py."""
 
     def declare(endpoint: Endpoint) -> Endpoint:
@@ -56,7 +54,7 @@ def allow(*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
     return declare
 
 
-def keyless(endpoint: Endpoint) -> Endpoint:
+def keyless[Endpoint](endpoint: Endpoint) -> Endpoint:
     """Let anyone call a route without a key. Its body is ignored, and its query is not checked."""
     vars(endpoint)["roles"] = None
     return endpoint

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from functools import partial
 from inspect import signature
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import orjson
 from pydantic import TypeAdapter
@@ -17,12 +17,11 @@ from polyarm.api.http.sender import Sender
 from polyarm.engine import Engine
 
 AsyncFunction = Callable[..., Coroutine[Any, Any, object]]
-Endpoint = TypeVar("Endpoint", bound=AsyncFunction)
 
 _HEADERS = b"content-type: application/json\r\ncache-control: no-store\r\ncontent-length: %d\r\n"
 
 
-def fast(endpoint: Endpoint) -> Endpoint:
+def fast[Endpoint: AsyncFunction](endpoint: Endpoint) -> Endpoint:
     """Put an endpoint on the fast path.
 
     Its parameters must be `engine`, the path's parameters and `body`, in that order. The annotation of

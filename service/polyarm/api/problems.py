@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,7 +16,6 @@ from polyarm.fields import ID_PATTERN, NO_CONTROL_CHARACTERS, NO_NUL
 from polyarm.schemas.replies import Problem
 from polyarm.schemas.tickets import EXPORT_PATH
 
-Endpoint = TypeVar("Endpoint")
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
@@ -113,7 +112,7 @@ def failure_response(body: bytes, status: int, media_type: str) -> Response:
     return Response(body, status, {"Cache-Control": "no-store", **_HEADERS.get(status, {})}, media_type)
 
 
-def failing_as(describe: Callable[..., Response]) -> Callable[[Endpoint], Endpoint]:
+def failing_as[Endpoint](describe: Callable[..., Response]) -> Callable[[Endpoint], Endpoint]:
     """Give a fast route its own format for errors, as OpenFeature's protocol needs.
 
     `describe` is called with the exception, and with the path's parameters as keywords.

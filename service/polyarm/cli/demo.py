@@ -93,7 +93,7 @@ def _rate(visit: dict[str, Any], arm: str) -> float:
     return RATES[visit["experiment"]].get(arm, ADDED_ARM_RATE)
 
 
-def _send_visitors(client: "Client") -> None:
+def _send_visitors(client: Client) -> None:
     """Show an arm to some visitors of each experiment and, like a real site, report only their clicks."""
     from polyarm.schemas.replies import Decision
     from polyarm.simulator import SlotArm

@@ -127,7 +127,7 @@ def preview(shown: Preview) -> None:
     _print(_table(rows))
 
 
-def evaluation(policy: str, shown: "Evaluation") -> None:
+def evaluation(policy: str, shown: Evaluation) -> None:
     lines = [
         f"{policy} would have earned {_number(shown.value)} per decision "
         f"({_number(shown.low)} to {_number(shown.high)}).",
@@ -138,7 +138,7 @@ def evaluation(policy: str, shown: "Evaluation") -> None:
     _print(*map(_escaped, lines))
 
 
-def refusal(row: "Refusal") -> None:
+def refusal(row: Refusal) -> None:
     print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich is too slow for thousands of rows
 
 

@@ -60,7 +60,7 @@ def evaluate(
         display.evaluation("These rules" if always is None else f"Always showing {always!r}", evaluation)
 
 
-def _policy(always: str | None, file: Path | None) -> "Rules":
+def _policy(always: str | None, file: Path | None) -> Rules:
     """Build the policy that --always or --rules gives."""
     from polyarm.evaluation.rules import Rules
 
@@ -77,7 +77,7 @@ def _policy(always: str | None, file: Path | None) -> "Rules":
 
 
 @contextmanager
-def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"], "Default"]]:
+def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable[Logged], Default]]:
     """Yield the decisions of a file or an experiment, and its `reward.default`, which for a file is `...`."""
     from polyarm.fields import ID_PATTERN
     from polyarm.files.log import read_log
@@ -94,9 +94,7 @@ def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable["Logged"]
             yield decisions, experiment.reward.default
 
 
-def _between(
-    decisions: Iterable["Logged"], since: datetime | None, until: datetime | None
-) -> Iterator["Logged"]:
+def _between(decisions: Iterable[Logged], since: datetime | None, until: datetime | None) -> Iterator[Logged]:
     """Yield the decisions from `since` up to, but not including, `until`."""
     for decision in decisions:
         if (time := decision.decided_at) is None:

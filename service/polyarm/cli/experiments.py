@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,7 +17,6 @@ from polyarm.errors import PolyarmError
 if TYPE_CHECKING:
     from polyarm.schemas.replies import ExperimentPage, RevisionPage
 
-Page = TypeVar("Page", "ExperimentPage", "RevisionPage")
 
 app = typer.Typer(help="Create, change and read the experiments of a running service.", no_args_is_help=True)
 
@@ -177,7 +176,7 @@ def delete(
         typer.echo(f"Deleted {id}.")
 
 
-def _pages(read: Callable[..., Page]) -> Iterator[Page]:
+def _pages[Page: (ExperimentPage, RevisionPage)](read: Callable[..., Page]) -> Iterator[Page]:
     """Yield every page of a listing. `read` is the client's call for one page."""
     page = read(limit=limits.PAGE_ITEMS)
     yield page

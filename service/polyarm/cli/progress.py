@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from polyarm.files.table import Opener
 
 
-def progress_bar(*, of_bytes: bool = False) -> "Progress":
+def progress_bar(*, of_bytes: bool = False) -> Progress:
     from rich.console import Console
     from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 
@@ -27,7 +27,7 @@ def progress_bar(*, of_bytes: bool = False) -> "Progress":
 
 
 @contextmanager
-def file_progress(description: str) -> Iterator["Opener"]:
+def file_progress(description: str) -> Iterator[Opener]:
     """Yield a function that opens a file, with a bar that shows how much of it has been read."""
     with progress_bar(of_bytes=True) as bar:
 

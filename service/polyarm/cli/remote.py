@@ -24,7 +24,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API giv
 
 
 @contextmanager
-def connect(url: str | None) -> Iterator["Client"]:
+def connect(url: str | None) -> Iterator[Client]:
     """Yield a client, once the service has answered a health check.
 
     The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history.
@@ -46,7 +46,7 @@ def print_json(value: object) -> None:
     typer.echo(to_json(value, indent=2, ensure_ascii=True))
 
 
-def print_experiment(experiment: "Experiment", as_json: bool) -> None:
+def print_experiment(experiment: Experiment, as_json: bool) -> None:
     from polyarm.cli import display
 
     (print_json if as_json else display.experiment)(experiment)

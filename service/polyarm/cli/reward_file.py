@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -28,8 +28,8 @@ NAME_FIELDS = "decision_id", "key", "arm", "event", "experiment"
 # These are not the row's fault, so they stop the whole load.
 FATAL_ERROR_CODES = "experiment_not_found", "unavailable", "internal_error"
 
-Item: TypeAlias = dict[str, Any]
-Batch: TypeAlias = list[tuple[int, Item | ValueError]]  # each with the number of its line
+type Item = dict[str, Any]
+type Batch = list[tuple[int, Item | ValueError]]  # each with the number of its line
 
 
 @dataclass(frozen=True, slots=True)

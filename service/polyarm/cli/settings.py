@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,7 @@ from polyarm.cli.parsing import format_fields, parse_fields, parse_number_or_nul
 if TYPE_CHECKING:
     from polyarm import EndDefinition, Experiment, RewardDefinition
 
-Command: TypeAlias = Callable[..., None]
+type Command = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ def _show_policy(policy: dict[str, Any]) -> str:
     return f"{policy['name']}:{format_fields(fields)}"
 
 
-def _show_reward(reward: "RewardDefinition") -> str:
+def _show_reward(reward: RewardDefinition) -> str:
     fields = asdict(reward)
     if reward.cap is None:
         del fields["cap"]
     return format_fields(fields)
 
 
-def _show_end(end: "EndDefinition") -> str:
+def _show_end(end: EndDefinition) -> str:
     return format_fields({name: value for name, value in asdict(end).items() if value})
 
 
@@ -125,7 +125,7 @@ def parse_settings(options: Mapping[str, object]) -> dict[str, Any]:
     return {name: SETTINGS[name].parse(value) for name, value in options.items() if value is not None}
 
 
-def show_settings(experiment: "Experiment") -> dict[str, str]:
+def show_settings(experiment: Experiment) -> dict[str, str]:
     """Return the text of each setting that is not null, by its label."""
     return {
         setting.label: setting.show(value)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, nullcontext
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import httpx
 
@@ -18,17 +18,14 @@ from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 # This many requests can be in flight, and further tasks wait.
 LANES = 64
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _awaitable(
+def _awaitable[**P, T](
     call: Callable[Concatenate[Calls, P], Steps[T]],
-) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
     """Turn a method of `Calls` into a coroutine method of `AsyncClient` with the same signature."""
 
     @wraps(call)
-    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def method(self: AsyncClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run(call(self._calls, *args, **kwargs))
 
     return method
@@ -118,13 +115,13 @@ class AsyncClient:
                 async for chunk in response.aiter_bytes():
                     yield chunk
 
-    async def _rows(self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> AsyncIterator[T]:
+    async def _rows[T](self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> AsyncIterator[T]:
         decoder = LineDecoder(reply_type)
         async for chunk in self._chunks(open_stream):
             for row in decoder.feed(chunk):
                 yield row
 
-    async def _run(self, steps: Steps[T], lane: httpx.AsyncBaseTransport | None = None) -> T:
+    async def _run[T](self, steps: Steps[T], lane: httpx.AsyncBaseTransport | None = None) -> T:
         """Drive a call to its end, and return its result. A caller that streams passes its own `lane`."""
         try:
             attempt = next(steps)

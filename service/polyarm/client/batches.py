@@ -1,7 +1,7 @@
 """A batch of any length, sent as requests that each keep within the service's limits."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from polyarm import limits
 from polyarm.client.exchange import Service, Steps
@@ -10,8 +10,6 @@ from polyarm.errors import PolyarmError
 
 ENVELOPE = b'{"items":[%b]}'
 ROOM_BYTES = limits.BODY_BYTES - len(ENVELOPE % b"")
-
-T = TypeVar("T")
 
 
 class PartialBatchError(PolyarmError):
@@ -35,11 +33,11 @@ class PartialBatchError(PolyarmError):
         return f"{type(self).__name__}({str(self)!r})"
 
 
-class BatchReply(Protocol[T]):
+class BatchReply[T](Protocol):
     results: list[T]
 
 
-def send_batch(
+def send_batch[T](
     service: Service,
     reply_type: type[BatchReply[T]],
     path: str,

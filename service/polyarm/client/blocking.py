@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial, wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Self
 
 import httpx
 
@@ -15,15 +15,12 @@ from polyarm.client.helper_threads import HelperThreads
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate["Client", P], T]:
+def _blocking[**P, T](call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
     """Turn a method of `Calls` into a method of `Client` with the same signature."""
 
     @wraps(call)
-    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def method(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._run(call(self._calls, *args, **kwargs))
 
     return method
@@ -117,12 +114,12 @@ class Client:
         with closing(self._run(open_stream)) as response, self._service.reading_stream():
             yield from response.iter_bytes()
 
-    def _rows(self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> Iterator[T]:
+    def _rows[T](self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> Iterator[T]:
         decoder = LineDecoder(reply_type)
         for chunk in self._chunks(open_stream):
             yield from decoder.feed(chunk)
 
-    def _run(self, steps: Steps[T]) -> T:
+    def _run[T](self, steps: Steps[T]) -> T:
         """Drive a call to its end: send each attempt that it yields, and return its result."""
         if self._process != os.getpid():
             self._open()  # Forked workers that shared a connection would read each other's replies.

@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsFloat, TypeAlias, TypeVar, Unpack
+from typing import Any, Literal, SupportsFloat, Unpack
 
 import httpx
 
@@ -41,9 +41,8 @@ from polyarm.schemas.settings_types import ChangedSettings, NewSettings
 TIMEOUT_SECONDS = 10.0
 SELECT_TIMEOUT_SECONDS = 1.0
 
-T = TypeVar("T")
-Fields: TypeAlias = Mapping[str, Any]
-LogFormat: TypeAlias = Literal["jsonl", "csv"]
+type Fields = Mapping[str, Any]
+type LogFormat = Literal["jsonl", "csv"]
 
 logger = logging.getLogger("polyarm.client")
 
@@ -351,7 +350,7 @@ class Calls:
         """The service's metrics, in Prometheus's text format."""
         return (yield from self._service.request("GET", "/metrics", idempotent=True)).text
 
-    def _choose(self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
+    def _choose[T](self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
         """Send a select or a rank."""
         # Without a key a retry would make a second decision, so make one up unless the caller gave one.
         body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
@@ -364,7 +363,7 @@ class Calls:
         )
         return decode(reply_type, response.content)
 
-    def _choose_batch(
+    def _choose_batch[T](
         self, reply_type: type[BatchReply[T]], path: str, items: Iterable[Fields]
     ) -> Steps[list[T]]:
         items = [{**item, **_without_none(context=with_plain_numbers(item.get("context")))} for item in items]
@@ -377,11 +376,11 @@ class Calls:
         response = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
         decode(Health, response.content)
 
-    def _get(self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
+    def _get[T](self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
         response = yield from self._service.request("GET", path, query=query, idempotent=True)
         return decode(reply_type, response.content)
 
-    def _send(
+    def _send[T](
         self, reply_type: type[T], method: str, path: str, body: Fields | None, *, idempotent: bool
     ) -> Steps[T]:
         response = yield from self._service.request(method, path, body, idempotent=idempotent)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 import httpx
 
@@ -41,10 +40,9 @@ class Attempt:
     stream: bool
 
 
-T = TypeVar("T")
-AttemptResult: TypeAlias = httpx.Response | httpx.RequestError | TimeoutError
+type AttemptResult = httpx.Response | httpx.RequestError | TimeoutError
 # A call in progress: it yields attempts, is sent the result of each, and returns a T.
-Steps: TypeAlias = Generator[Attempt, AttemptResult, T]
+type Steps[T] = Generator[Attempt, AttemptResult, T]
 
 
 class Service:

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Inbox: TypeAlias = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+type Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
 
 
 class HelperThreads:
@@ -21,7 +20,7 @@ class HelperThreads:
     def __init__(self) -> None:
         self._idle: list[_Helper] = []
 
-    def run(self, work: Callable[[], T], timeout: float) -> T:
+    def run[T](self, work: Callable[[], T], timeout: float) -> T:
         """Return the result of `work`, or raise TimeoutError and leave it to finish in the background."""
         try:
             helper = self._idle.pop()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -15,8 +15,6 @@ from pydantic_core import PydanticSerializationError, to_json
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN
 from polyarm.schemas.replies import Problem, Receipt
-
-T = TypeVar("T")
 
 
 def experiment_path(experiment: str) -> str:
@@ -69,7 +67,7 @@ def _adapter(reply_type: Any) -> TypeAdapter[Any]:
     return TypeAdapter(reply_type)
 
 
-def decode(reply_type: type[T], content: bytes) -> T:
+def decode[T](reply_type: type[T], content: bytes) -> T:
     """Parse a reply as `reply_type`. Unknown fields are ignored, so a later service can add some."""
     try:
         value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
@@ -104,7 +102,7 @@ def api_error(response: httpx.Response) -> ApiError:
     return ApiError(problem.code, problem.detail, response.status_code)
 
 
-class LineDecoder(Generic[T]):
+class LineDecoder[T]:
     """Parses rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
     def __init__(self, reply_type: type[T]) -> None:

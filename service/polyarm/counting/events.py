@@ -1,13 +1,12 @@
 """A decision's reward is the sum of its events, such as orders and refunds, each of which has a name."""
 
 from decimal import Decimal
-from typing import TypeAlias
 
 from pydantic_core import from_json, to_json
 
 from polyarm.storage.rows import DecisionRow
 
-Events: TypeAlias = dict[str, float]
+type Events = dict[str, float]
 
 UNNAMED = ""  # the name of a reward that was sent without one
 

@@ -50,7 +50,7 @@ class Offer:
     is_substitute: bool
 
     @staticmethod
-    def drawn_among(arms: tuple[int, ...]) -> "Offer":
+    def drawn_among(arms: tuple[int, ...]) -> Offer:
         if max(arms, default=0) < _LISTED_ARMS:
             members = sum(1 << arm for arm in arms)
         else:
@@ -59,29 +59,29 @@ class Offer:
         return decode(_DRAWN + members * _SIZES + len(arms))
 
     @staticmethod
-    def pair(anchor: int, other: int) -> "Offer":
+    def pair(anchor: int, other: int) -> Offer:
         return decode(_PAIRED + (anchor << _ANCHOR_SHIFT) + other)
 
     @staticmethod
-    def only(arm: int) -> "Offer":
+    def only(arm: int) -> Offer:
         return decode(_ONLY_ARM + arm)
 
     @staticmethod
-    def pinned(arm: int) -> "Offer":
+    def pinned(arm: int) -> Offer:
         return decode(_PINNED + arm)
 
     @property
     def is_pinned(self) -> bool:
         return self.reason is Reason.PINNED and not self.had_rivals
 
-    def at(self, position: int) -> "Offer":
+    def at(self, position: int) -> Offer:
         """The same arms, at another position of the list."""
         return decode(self.code % _POSITION_STEP + (position - 1) * _POSITION_STEP)
 
-    def without_arms(self) -> "Offer":
+    def without_arms(self) -> Offer:
         return UNKNOWN.at(self.position)
 
-    def as_substitute(self) -> "Offer":
+    def as_substitute(self) -> Offer:
         return decode(self.code | _SUBSTITUTE)
 
     def includes(self, arm: int) -> bool | None:

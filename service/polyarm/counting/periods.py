@@ -65,6 +65,6 @@ class Periods:
         compacted: dict[CellKey, Sums[float]] = defaultdict(no_sums)
         for key, sums in zip(keys, cells.values(), strict=True):
             compacted[key] = Sums(
-                *map(add, statements.sums_values(compacted[key]), statements.sums_values(sums))
+                *map(add, statements.sums_values(compacted[key]), statements.sums_values(sums), strict=True)
             )
         return compacted

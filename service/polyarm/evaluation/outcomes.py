@@ -5,7 +5,6 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from types import EllipsisType
-from typing import TypeAlias
 
 from polyarm.errors import PolyarmError
 from polyarm.evaluation.weighing import WeightedSums
@@ -15,7 +14,7 @@ LEAST_EFFECTIVE_REWARDS = 10
 FEW_PENDING = 0.01  # as a share of all decisions
 
 # What a decision with no reward is worth. None leaves it uncounted, and `...` means that nobody has said.
-Default: TypeAlias = float | EllipsisType | None
+type Default = float | EllipsisType | None
 
 
 class CannotTellError(PolyarmError):

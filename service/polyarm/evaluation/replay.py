@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 from polyarm.errors import PolyarmError
 from polyarm.evaluation.outcomes import CannotTellError, CoverageError, Default, Evaluation, Outcomes
@@ -14,9 +14,9 @@ from polyarm.schemas.replies import LoggedDecision
 # If an arm would have been drawn this many times before its first draw, it must have been added later.
 SURELY_ABSENT_DRAWS = 10
 
-Choice: TypeAlias = str | Iterable[str] | Mapping[str, float] | None
-Policy: TypeAlias = Callable[[dict[str, Any]], Choice]
-Logged: TypeAlias = LoggedDecision | LogRow
+type Choice = str | Iterable[str] | Mapping[str, float] | None
+type Policy = Callable[[dict[str, Any]], Choice]
+type Logged = LoggedDecision | LogRow
 
 
 def evaluate(decisions: Iterable[Logged], policy: Policy, *, default: Default = ...) -> Evaluation:

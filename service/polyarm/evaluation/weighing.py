@@ -40,12 +40,12 @@ class WeightedSums:
             self.twice_weighted_rewards += weight * weighted
             self.twice_weighted_squares += weighted * weighted
 
-    def __add__(self, other: "WeightedSums") -> "WeightedSums":
+    def __add__(self, other: WeightedSums) -> WeightedSums:
         return WeightedSums(
             *(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True))
         )
 
-    def with_reward(self, reward: float) -> "WeightedSums":
+    def with_reward(self, reward: float) -> WeightedSums:
         """Return the sums that the same decisions would have if each had this reward."""
         return WeightedSums(
             decisions=self.decisions,

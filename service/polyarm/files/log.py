@@ -76,7 +76,7 @@ def _parse_row(row: Row, delimiter: str | None) -> LogRow:
 def _from_json(text: str, name: str) -> object:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError(f"{name} must be JSON, not {text[:40]!r}") from None
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from polyarm import limits
 from polyarm.errors import PolyarmError
@@ -26,8 +26,8 @@ MOST_NAMES_LISTED = 40
 
 # A row's values by field, or the error that says what is wrong with it. CSV gives text, None past the end of
 # a short row, and an extra "first_cell", where reports label their totals.
-Row: TypeAlias = dict[str, Any] | ValueError
-Opener: TypeAlias = Callable[[Path], Any]
+type Row = dict[str, Any] | ValueError
+type Opener = Callable[[Path], Any]
 
 
 @dataclass(frozen=True)
@@ -208,6 +208,6 @@ def _json_rows(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]
 def _json_object(text: str) -> dict[str, Any] | None:
     try:
         fields = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return fields if isinstance(fields, dict) else None

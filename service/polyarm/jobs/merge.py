@@ -88,7 +88,7 @@ def _merged(parts: list[PeriodRow], table: SumsTable, state: ExperimentState) ->
     room = CELLS_PER_PERIOD
     for index in (-traffic).argsort(kind="stable").tolist():
         if (code := int(codes[index])) not in dropped:
-            room -= cells[index]
+            room -= int(cells[index])
             if room < 0 and decode(code).reason is not Reason.UNKNOWN:
                 dropped.add(code)
     as_text = to_json(sorted(dropped)).decode() if dropped else None

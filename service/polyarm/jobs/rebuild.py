@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 from polyarm.counting import rebuild
 from polyarm.counting.state import ExperimentState
@@ -12,7 +11,7 @@ from polyarm.scheduling.job import Job, Run
 from polyarm.storage.jobs import AT_ONCE, Schedule
 
 # Fills in what the decisions after one number and through another lack, if an earlier version stored them.
-Upgrade: TypeAlias = Callable[[UnitOfWork, int, int], None]
+type Upgrade = Callable[[UnitOfWork, int, int], None]
 
 LOG_EVERY = 100_000  # decisions
 

@@ -71,7 +71,7 @@ def _load(session: Session, state: ExperimentState) -> ContextModel | None:
     try:
         predictor = Model.from_json(text or "").for_arms(features)
         average = predictor.evidence([None], evidence_on([state], session.now()))
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         log_now_and_then(logging.ERROR, f"The model of {state.row.id!r} cannot be read; serving without it")
         return None
     return ContextModel(predictor, average.estimate[0].tolist())

@@ -85,7 +85,7 @@ def contending(state: ExperimentState) -> Flags:
     """
     last_offered = np.array([state.live.stats[arm].last_offered for arm in state.arms])
     active = np.array([arm.active for arm in state.arms.values()])
-    latest = last_offered[active].max()
+    latest = int(last_offered[active].max())
     longest_absence = max(ABSENT_DECISIONS, 2 * period_length(len(state.active), latest))
     on_offer: Flags = active & (latest - last_offered <= longest_absence)
     return on_offer

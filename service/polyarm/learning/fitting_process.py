@@ -31,7 +31,7 @@ class FittingProcess:
                 reply = await self._exchange(request)
         except TimeoutError:
             failure = f"it took more than {LONGEST_FIT_SECONDS} seconds"
-        except (OSError, ValueError):
+        except OSError, ValueError:
             failure = "its process ended, or could not be started"
         except asyncio.CancelledError:  # its reply would be taken for that of the next request
             await self.stop()

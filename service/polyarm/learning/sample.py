@@ -49,7 +49,7 @@ class Bookmark:
         return zlib.compress(_BOOKMARK.dump_json(self), 1)
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "Bookmark":
+    def unpack(cls, packed: bytes) -> Bookmark:
         return _BOOKMARK.validate_json(zlib.decompress(packed))
 
 

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
 
 from polyarm import limits
 from polyarm.clock import SECOND
@@ -20,14 +19,12 @@ from polyarm.serving.writer import Writer
 from polyarm.storage import exports
 from polyarm.storage.session import Session
 
-T = TypeVar("T")
-
 RENEWAL_SECONDS = 30
 LEASE = (limits.EXPORT_SEND_SECONDS + 2 * RENEWAL_SECONDS) * SECOND  # outlasts the slowest reader
 
 
 @dataclass(frozen=True, slots=True)
-class Span(Generic[T]):
+class Span[T]:
     """A run of rows, and the function that reads a page of it.
 
     Rows are numbered as decisions, or as changes.
@@ -56,7 +53,7 @@ class Pager:
             await self._take_lease(position)
         return self._leased_at is not None
 
-    async def pages(self, *spans: Span[T]) -> AsyncIterator[T]:
+    async def pages[T](self, *spans: Span[T]) -> AsyncIterator[T]:
         """Read the spans a page at a time, and end the lease after the last."""
         try:
             for span in spans:

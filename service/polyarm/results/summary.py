@@ -85,8 +85,8 @@ class Summary:
         )
 
     def _absentees(self) -> str:
-        absent = (np.array(self.active) & ~self.contending).nonzero()[0]
-        if not len(absent):
+        absent = np.flatnonzero(np.array(self.active) & ~self.contending).tolist()
+        if not absent:
             return ""
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
         return f"That leaves out {self._name(absent[0])}{more}, which recent selects have not offered."

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from polyarm.counting.state import ExperimentState, find_state
 from polyarm.counting.unit_of_work import UnitOfWork
@@ -13,8 +12,6 @@ from polyarm.serving.reader import Reader
 from polyarm.serving.transaction import Transaction
 from polyarm.storage.jobs import AT_ONCE, Claim, Schedule
 from polyarm.storage.session import Session
-
-T = TypeVar("T")
 
 TURN_SECONDS = 2  # how long a job works on one experiment before the others get their turn
 
@@ -28,7 +25,7 @@ class Job:
 
     name: str
     # Does the work, and returns when it is next due, or None if it is finished.
-    run: Callable[["Run"], Awaitable[Schedule | None]]
+    run: Callable[[Run], Awaitable[Schedule | None]]
     # When it is due for an experiment that has just been created or changed, or None if it is not needed.
     when: Callable[[ExperimentState], Schedule | None] = lambda state: None
     # For work that no change to an experiment announces: finds the experiments that need it, by serial.
@@ -46,7 +43,7 @@ class Run:
         self._job, self._lease, self._reader, self._steps = job, lease, reader, steps
         self._turn_ends = time.monotonic() + TURN_SECONDS
 
-    async def read(self, query: Callable[[Session, ExperimentState], T]) -> T:
+    async def read[T](self, query: Callable[[Session, ExperimentState], T]) -> T:
         """Look at the experiment beside the writer, which takes no lock and holds up no request."""
         id = self._existing_id()
 
@@ -63,7 +60,7 @@ class Run:
 
         return await self._reader.run(with_state)
 
-    async def write(self, work: Callable[[UnitOfWork, int], T]) -> T:
+    async def write[T](self, work: Callable[[UnitOfWork, int], T]) -> T:
         """Change the experiment under its lock, between two batches of traffic.
 
         `work` is also told its chunk: how many rows it can take without holding requests up for long.
@@ -77,7 +74,7 @@ class Run:
 
         return await self.transact(with_unit)
 
-    async def transact(self, work: Callable[[Transaction, int], T]) -> T:
+    async def transact[T](self, work: Callable[[Transaction, int], T]) -> T:
         """Like `write`, but also for an experiment that has been deleted, and so has no unit of work."""
         return await self._steps.take(Step(self._job.name, self.serial, self.id, self._lease, work))
 

@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from polyarm.errors import ApiError
 from polyarm.serving.transaction import Transaction
 from polyarm.serving.writer import Writer
 from polyarm.storage import jobs
-
-T = TypeVar("T")
 
 IDLE_CHUNK, SMALLEST_CHUNK = 1_000, 40  # rows
 SMALLEST_SHARE = 5  # of a chunk that several experiments share
@@ -32,7 +30,7 @@ class LeaseLostError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Step(Generic[T]):
+class Step[T]:
     job: str
     serial: int
     id: str | None
@@ -58,7 +56,7 @@ class Steps:
         self._waiting: list[tuple[Step[Any], asyncio.Future[Any]]] = []
         self._committing: asyncio.Task[None] | None = None
 
-    async def take(self, step: Step[T]) -> T:
+    async def take[T](self, step: Step[T]) -> T:
         for _ in range(LOCK_TRIES - 1):
             try:
                 return await self._enqueue(step)
@@ -66,7 +64,7 @@ class Steps:
                 await asyncio.sleep(LOCK_PAUSE_SECONDS)
         return await self._enqueue(step)
 
-    def _enqueue(self, step: Step[T]) -> asyncio.Future[T]:
+    def _enqueue[T](self, step: Step[T]) -> asyncio.Future[T]:
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append((step, answer))
         if self._committing is None or self._committing.done():

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from random import Random
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import orjson
 
@@ -24,8 +24,8 @@ from polyarm.serving.transaction import Transaction
 from polyarm.storage import statements
 from polyarm.storage.session import Query, Session
 
-Item: TypeAlias = tuple[str, SelectRequest | RankRequest | RewardRequest]  # with its experiment's id
-Result: TypeAlias = Decision | Ranking | Receipt | ApiError
+type Item = tuple[str, SelectRequest | RankRequest | RewardRequest]  # with its experiment's id
+type Result = Decision | Ranking | Receipt | ApiError
 
 # A commit should not keep others waiting. An arm costs a fraction of an item to load, or to work out a
 # probability for.

@@ -24,7 +24,7 @@ class Distribution(NamedTuple):
 def distributions_of(probabilities: Array) -> list[Distribution]:
     """A distribution for each row of probabilities."""
     columns = probabilities, thresholds(probabilities), divergence(probabilities)
-    return list(map(Distribution, *(column.tolist() for column in columns)))
+    return list(map(Distribution, *(column.tolist() for column in columns), strict=True))
 
 
 class Probabilities:

@@ -3,14 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from polyarm import limits
 from polyarm.outages import DATABASE_FAILURES, OVERLOADED, TIMED_OUT, answer_to, unavailable
 from polyarm.storage.database import READERS, Database
 from polyarm.storage.session import Session
-
-T = TypeVar("T")
 
 
 class Reader:
@@ -20,7 +17,7 @@ class Reader:
         self._free_threads = asyncio.Semaphore(READERS)
         self._waiting = 0
 
-    async def run(self, query: Callable[[Session], T]) -> T:
+    async def run[T](self, query: Callable[[Session], T]) -> T:
         if self._waiting >= limits.WAITING_REQUESTS:
             raise unavailable(OVERLOADED)
         self._waiting += 1
@@ -42,6 +39,6 @@ class Reader:
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def _read(self, query: Callable[[Session], T]) -> T:
+    def _read[T](self, query: Callable[[Session], T]) -> T:
         with self._database.reading() as session:
             return query(session)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from random import Random
-from typing import TypeAlias, TypeVar
 
 from cachetools import FIFOCache
 
@@ -19,11 +18,10 @@ from polyarm.storage.database import Database
 from polyarm.storage.jobs import Due, Schedule
 from polyarm.storage.session import Query, Session
 
-T = TypeVar("T")
 # From the states in memory to the queries that a transaction will begin with. See `Session.begin_writing`.
-Prefetcher: TypeAlias = Callable[[Mapping[str, ExperimentState]], list[Query]]
+type Prefetcher = Callable[[Mapping[str, ExperimentState]], list[Query]]
 # For each job by name, when it is due for an experiment that has just changed.
-Timetable: TypeAlias = Mapping[str, Callable[[ExperimentState], Schedule | None]]
+type Timetable = Mapping[str, Callable[[ExperimentState], Schedule | None]]
 
 CACHED_ARMS = 50_000
 STATE_SIZE_IN_ARMS = 5  # the room that an experiment takes beside its arms
@@ -145,7 +143,7 @@ class Store:
             CACHED_ARMS, getsizeof=lambda state: len(state.arms) + STATE_SIZE_IN_ARMS
         )
 
-    def commit(self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
+    def commit[T](self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
         transaction = None
         try:
             with self._database.writing(prefetcher and partial(prefetcher, self._cache)) as session:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from polyarm import limits, monitoring
 from polyarm.counting.unit_of_work import UnitOfWork
@@ -20,7 +20,6 @@ from polyarm.serving.batch import Item, Result, prefetch, serve_batch, size_of
 from polyarm.serving.transaction import Prefetcher, Store, Transaction
 from polyarm.storage.failures import DatabaseDownError
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 ITEMS_PER_COMMIT = 2_000
@@ -83,7 +82,7 @@ class Writer:
         except ApiError as refusal:
             return [refusal] * len(items)
 
-    def run(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+    def run[T](self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Make any other write, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
         return self._enqueue(self._others, work, 0)
 
@@ -205,7 +204,7 @@ class Writer:
             logger.exception("A select or reward failed")
             return [ApiError("internal_error", FAILED)]
 
-    def _commit(self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
+    def _commit[T](self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
         try:
             try:
                 return self._store.commit(work, prefetcher)

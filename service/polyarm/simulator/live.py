@@ -9,7 +9,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from polyarm.simulator.offline import is_analysed
 from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import Score, World, worlds
-
-T = TypeVar("T")
 
 GROUPS_AT_ONCE = 3  # so that the simulator works on one while the service works on another
 RUNS_IN_A_GROUP = 500
@@ -147,7 +145,7 @@ class LiveSimulation:
         await self._send(self._client.reward_batch, items)
         self._on_progress(len(ids))
 
-    async def _send(
+    async def _send[T](
         self,
         call: Callable[[list[dict[str, Any]]], Awaitable[list[T | Failure]]],
         items: list[dict[str, Any]],
@@ -179,7 +177,7 @@ class LiveSimulation:
                 f"{error}; experiments named {self._prefix}-* may be left to delete"
             ) from error
 
-    async def _each(
+    async def _each[T](
         self,
         act: Callable[[T], Awaitable[None]],
         items: Iterable[T],

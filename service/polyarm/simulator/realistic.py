@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, closing
 from itertools import count
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ ID = "story"  # the experiment's id
 START = 2_000_000_000 * SECOND  # where the simulated clock starts
 
 # Called before each batch of each run, once the engine's background jobs have caught up.
-Watcher: TypeAlias = Callable[[Engine, World], Awaitable[None]]
+type Watcher = Callable[[Engine, World], Awaitable[None]]
 
 
 class SimulatedVisit(NamedTuple):

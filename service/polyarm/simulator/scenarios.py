@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +18,7 @@ from polyarm.stats.policies import Policy
 from polyarm.stats.policies.base import ValuePolicy
 
 # Moves the true values in place after each batch, given the steps done so far and those in the batch.
-Change: TypeAlias = Callable[[Array, int, int, Generator], None]
+type Change = Callable[[Array, int, int, Generator], None]
 
 
 class TrafficPattern(Input):
@@ -62,7 +62,7 @@ class Scenario:
     def sends_context(self) -> bool:
         return bool(self.story and self.story.sends_context)
 
-    def without_context(self) -> "Scenario":
+    def without_context(self) -> Scenario:
         """The same scenario with the same visitors, but their contexts are not sent to the service."""
         return replace(self, story=self.story and replace(self.story, sends_context=False))
 

@@ -121,7 +121,8 @@ def _adjust_for_positions(
     def mean_attention(weights: Array, in_full: Array | float) -> Array:
         """Each arm's attention over its cells with these weights, and over some showings that had it all."""
         whole, part = sum_by(cells.arm, np.array([weights, weights * seen]), cells.arms)
-        return np.where(whole > 0, ratio(part + in_full, whole + in_full), 1)
+        mean: Array = np.where(whole > 0, ratio(part + in_full, whole + in_full), 1)
+        return mean
 
     past_attention = mean_attention(shown * decay, histories.n)
     current_attention = mean_attention(0.5 ** (cells.period.max() - cells.period) * sums.selections, 0.0)

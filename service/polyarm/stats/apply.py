@@ -4,13 +4,13 @@ Selects, rewards, closing windows, rebuilds, checkpoints and the simulator all c
 """
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import V
+from polyarm.stats.arrays import Array
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import Sums
 
 
-def apply(
+def apply[V: (float, Array)](
     old: Contribution[V] | None,
     new: Contribution[V] | None,
     stats: ArmStats[V] | None,

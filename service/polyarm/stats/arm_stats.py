@@ -7,9 +7,9 @@ service, where each value is a float, and thousands of simulated runs at once, w
 
 import math
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
-from polyarm.stats.arrays import Flags, V, only_if, ratio
+from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.rules import CountingRules
 
@@ -17,7 +17,7 @@ ROUNDING = 1e-9  # of a decision's weight; less than this is nothing but roundin
 
 
 @dataclass(slots=True)
-class ArmStats(Generic[V]):
+class ArmStats[V: (float, Array)]:
     """Weights are as of `as_of`, the time of the arm's latest decision.
 
     Only a decision moves `as_of`, so without a step size, rewards give the same result in any order.
@@ -151,7 +151,7 @@ class ArmStats(Generic[V]):
 _NOTHING: Contribution[Any] = Contribution(0.0)
 
 
-def _or_starting_value(any_left: bool | Flags, mean: V, rules: CountingRules) -> V:
+def _or_starting_value[V: (float, Array)](any_left: bool | Flags, mean: V, rules: CountingRules) -> V:
     """A mean whose last value has been taken out goes back to where it started."""
     start = rules.initial_value or 0.0
     return only_if(any_left, mean) + start * (1 - any_left)  # type: ignore[return-value]

@@ -1,25 +1,24 @@
-"""Arithmetic that works alike on one number and on an array of them."""
+"""Arithmetic that works alike on one number and on an array of them.
 
-from typing import Any, TypeAlias, TypeVar
+Throughout this package, the type parameter V is one arm's number in the service, or an array with one for
+each arm, experiment or simulated run.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[np.floating[Any]]
-Flags: TypeAlias = NDArray[np.bool_]
-Index: TypeAlias = NDArray[np.int64]
-
-# One arm's number in the service, or an array with one for each arm, experiment or simulated run.
-V = TypeVar("V", float, Array)
+type Array = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
+type Index = NDArray[np.int64]
 
 
-def ratio(part: V | float, whole: V) -> V:
-    """Return part / whole, where 0 / 0 is 0."""
+def ratio[V: (float, Array)](part: V | float, whole: V) -> V:
+    """Return part / whole. A whole of 0 is taken for 1, so that 0 / 0 is 0."""
     quotient: V = part / (whole + (whole == 0))
     return quotient
 
 
-def only_if(condition: bool | Flags, value: V) -> V:
+def only_if[V: (float, Array)](condition: bool | Flags, value: V) -> V:
     """Return the value where the condition holds, and 0 elsewhere."""
     return value * condition  # type: ignore[return-value]
 

@@ -111,6 +111,6 @@ def _rows_of_largest(cells: Cells, stratum: Index) -> Index:
     largest = credits.argsort(kind="stable")[::-1][: GRID_CELLS // cells.arms]
     last_period = max_by(stratum, cells.period)
     oldest_first = largest[last_period[largest].argsort(kind="stable")]
-    row_of = np.full(len(credits), -1)
+    row_of: Index = np.full(len(credits), -1)
     row_of[oldest_first] = np.arange(len(oldest_first))
     return row_of[stratum]

@@ -1,13 +1,12 @@
 """What one decision adds to the statistics."""
 
 from dataclasses import dataclass
-from typing import Generic
 
-from polyarm.stats.arrays import V
+from polyarm.stats.arrays import Array
 
 
 @dataclass(slots=True)
-class Contribution(Generic[V]):
+class Contribution[V: (float, Array)]:
     """What one decision, as it stands now, adds to the statistics.
 
     `reward` is what the log shows, and `credit` is what the arm learns from. They differ under a cap, and for

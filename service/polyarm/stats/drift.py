@@ -7,12 +7,11 @@ their own. An arm that was shown while the baseline was high has that taken off 
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Generic
 
 import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array, Index, V, have_met, only_if, pick, ratio
+from polyarm.stats.arrays import Array, Index, have_met, only_if, pick, ratio
 from polyarm.stats.rules import CountingRules
 
 # The prior variances to choose from, in units of one reward's variance. The likeliest pair is used.
@@ -26,7 +25,7 @@ DRIFT_PENALTY, DRIFT_PENALTY_WHEN_STEADY = 3.0, 6.0
 
 
 @dataclass(slots=True)
-class DriftAdjustment(Generic[V]):
+class DriftAdjustment[V: (float, Array)]:
     """What an arm's average owes to its visitors. It goes on holding as more rewards come.
 
     Baselines are measured from that of the experiment's average visitor.

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array, Flags, V, only_if, ratio
+from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 
@@ -148,7 +148,7 @@ class Prediction(Evidence):
         return type(self)(self, standard_mean, variance, self._usual_variance, self._mean, self._deviation)
 
 
-def estimate_of(
+def estimate_of[V: (float, Array)](
     stats: ArmStats[V],
     rules: CountingRules,
     now: V | float,

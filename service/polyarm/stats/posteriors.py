@@ -66,7 +66,8 @@ class Beta(Posterior):
     def log_density(self, offset: Array) -> Array:
         # Written about the mode and in terms of the rarer outcome, so that huge counts do not cancel.
         offset = np.minimum(offset * np.copysign(1, -self.mode), MAX_EXPONENT)
-        return self._rarer * offset - self._total * np.log1p(self._rarer / self._total * np.expm1(offset))
+        normaliser: Array = np.log1p(self._rarer / self._total * np.expm1(offset))
+        return self._rarer * offset - self._total * normaliser
 
 
 def chance_of_highest(family: type[Posterior], first: Array, second: Array) -> Array:

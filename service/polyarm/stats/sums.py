@@ -6,9 +6,9 @@ these sums, and never the log.
 """
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
-from polyarm.stats.arrays import Array, V
+from polyarm.stats.arrays import Array
 from polyarm.stats.contribution import Contribution
 
 # A reward that is taken back leaves rounding errors in the sums. So this share of its square is left too. It
@@ -29,7 +29,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sums(Generic[V]):
+class Sums[V: (float, Array)]:
     """Each field is a plain sum over decisions, so cells can be added together and taken apart."""
 
     # The decisions and their rewards, as the log has them.

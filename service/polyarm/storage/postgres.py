@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from hashlib import blake2b
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import orjson
 import psycopg
@@ -18,7 +18,7 @@ from polyarm.storage.failures import DataRefusedError, StatementRefusedError
 from polyarm.storage.session import Backend, Clock, Lookup, Prefetch, Query, Row, Session, Upsert
 from polyarm.storage.tables import VERSION_TABLE
 
-Statement: TypeAlias = tuple[str, list[str]]  # SQL, and its parameters
+type Statement = tuple[str, list[str]]  # SQL, and its parameters
 
 MIGRATION_LOCK = int.from_bytes(b"polyarm")
 ALIAS_LOCK = MIGRATION_LOCK + 1

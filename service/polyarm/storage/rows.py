@@ -1,14 +1,13 @@
 """Stored rows as objects. `statements` checks their fields against their tables' columns."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from polyarm.schemas.replies import Outcome
 
 TOKEN_BITS = 52
 REWARD_METRIC = 0  # the number of the metric that the policy learns from
 
-CellKey: TypeAlias = tuple[int, int, int, int]  # of a row of sums: its metric, period, offer and arm
+type CellKey = tuple[int, int, int, int]  # of a row of sums: its metric, period, offer and arm
 
 
 @dataclass(slots=True)

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import URL, Column, Connection, CursorResult, Engine, Executable, Table
 
 from polyarm.errors import PolyarmError
 
-Row: TypeAlias = tuple[Any, ...]
-Clock: TypeAlias = Callable[[], int]  # whole microseconds since the Unix epoch
+type Row = tuple[Any, ...]
+type Clock = Callable[[], int]  # whole microseconds since the Unix epoch
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Query(NamedTuple):
     wanted: Sequence[Row]
 
 
-Prefetch: TypeAlias = Callable[[], list[Query]]  # see `Session.begin_writing`
+type Prefetch = Callable[[], list[Query]]  # see `Session.begin_writing`
 
 
 @dataclass(frozen=True, eq=False)

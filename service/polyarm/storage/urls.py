@@ -16,7 +16,7 @@ _SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/
 def parse_url(text: str) -> URL:
     try:
         url = _read(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise PolyarmError(f"the database URL cannot be read: {URL_FORMS}") from None
     match url.get_backend_name():
         case "sqlite" if url.host or url.query or url.database in (None, "", ":memory:"):

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from enum import Enum, auto
 from time import monotonic
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, cast
 
 from uvicorn.server import ServerState
 
@@ -28,7 +28,7 @@ LINGER_SECONDS = 2
 CROWDED = "Too many connections are open. This one changed nothing; try again shortly."
 
 # Answers a request that has been read, through the sender. If it starts a task to do so, it returns the task.
-Responder: TypeAlias = Callable[[HttpRequest, Sender], asyncio.Task[None] | None]
+type Responder = Callable[[HttpRequest, Sender], asyncio.Task[None] | None]
 
 
 class RequestHandler(Protocol):

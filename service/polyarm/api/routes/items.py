@@ -1,7 +1,7 @@
 """Helpers for the engine's batch calls, which return a result or an ApiError for each item."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -9,11 +9,8 @@ from polyarm.api.problems import as_api_error, problem
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Failure
 
-T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def single_result(results: Sequence[T | ApiError]) -> T:
+def single_result[T](results: Sequence[T | ApiError]) -> T:
     """Return the result of a batch of one item, or raise its error."""
     [result] = results
     if isinstance(result, ApiError):
@@ -21,7 +18,7 @@ def single_result(results: Sequence[T | ApiError]) -> T:
     return result
 
 
-async def serve_each(
+async def serve_each[Model: BaseModel](
     items: list[Any], model: type[Model], serve: Callable[[list[Model]], Awaitable[Sequence[object]]]
 ) -> list[Any]:
     """Serve a batch request, and return a result or a `Failure` for each item, in order.

@@ -52,7 +52,7 @@ class TreeNode:
     path: tuple[tuple[SplitCondition, bool], ...]
     members: Flags
 
-    def child(self, condition: SplitCondition, outcome: bool) -> "TreeNode":
+    def child(self, condition: SplitCondition, outcome: bool) -> TreeNode:
         return TreeNode((*self.path, (condition, outcome)), self.members & (condition.holds == outcome))
 
     def in_words(self, conditions: list[SplitCondition]) -> str:

@@ -1,9 +1,10 @@
 """Prepares the sampled decisions for the regression: their rewards, weights and baseline features."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -32,7 +33,7 @@ MAX_OFFSETS = 28
 MIN_ROWS_PER_OFFSET = 10
 
 # Each arm that has rows in a block, and which of the block's rows they are.
-ArmSlices: TypeAlias = list[tuple[int, slice]]
+type ArmSlices = list[tuple[int, slice]]
 
 
 @dataclass
@@ -178,10 +179,10 @@ def _correct_position_bias(
     gain = reward - default
     total_gain = weight @ gain
     typical_gain = (weight @ gain**2) / total_gain if total_gain else np.inf  # 1 for clicks
-    shape = (position.max(), arm.max() + 1)
+    shape = (int(position.max()), int(arm.max()) + 1)
     position_and_arm = np.ravel_multi_index((position - 1, arm), shape)
-    views = sum_by_index(position_and_arm, weight, np.prod(shape)).reshape(shape)
-    gains = sum_by_index(position_and_arm, weight * gain, np.prod(shape)).reshape(shape)
+    views = sum_by_index(position_and_arm, weight, math.prod(shape)).reshape(shape)
+    gains = sum_by_index(position_and_arm, weight * gain, math.prod(shape)).reshape(shape)
     seen = np.maximum(attention(views, gains / typical_gain), MIN_ATTENTION)[position - 1]
     return default + gain / seen, weight * seen
 

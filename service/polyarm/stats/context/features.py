@@ -8,7 +8,7 @@ An arm's `features` object has the shape of a context, and is encoded in the sam
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -53,9 +53,9 @@ class BasisFunction(NamedTuple):
         return self.high <= NON_NUMERIC
 
 
-Term: TypeAlias = tuple[BasisFunction, ...]  # one basis function, or two that are multiplied
+type Term = tuple[BasisFunction, ...]  # one basis function, or two that are multiplied
 # For each numeric field, some of its values and their ranks. Other values' ranks are interpolated.
-Knots: TypeAlias = dict[str, tuple[Array, Array]]
+type Knots = dict[str, tuple[Array, Array]]
 
 
 def fields_of(term: Term) -> set[str]:

@@ -46,7 +46,7 @@ class Model:
     fields: list[tuple[str, float]] = field(default_factory=list)
     segments: list[tuple[str, float, int]] = field(default_factory=list)
 
-    def for_arms(self, arms: dict[int, Context | None]) -> "Predictor":
+    def for_arms(self, arms: dict[int, Context | None]) -> Predictor:
         """Make a predictor for the arms that exist now, which may have changed since the fit.
 
         `arms` maps each arm's number to its `features` object. Predictions list the arms in that order.

@@ -78,7 +78,7 @@ def thin(
         common_cut = _cut(sort_key[admitted], size)
         reserved_cut = _cut(other_keys, int(size * REWARDED_SHARE))
         other_cut = min(other_cut, max(common_cut, reserved_cut))
-        room_left = size - (other_keys < other_cut).sum()
+        room_left = size - int((other_keys < other_cut).sum())
         default_cut = min(default_cut, other_cut, _cut(sort_key[admitted & is_default], room_left))
 
     cut = np.where(is_default, default_cut, other_cut)

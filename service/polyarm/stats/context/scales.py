@@ -115,5 +115,4 @@ def niche_variance(marginals: Marginals, scale: Array, dispersion: Array, prior_
 
 def sigmoid(log_odds: Array | float) -> Array:
     """The probability that has these log-odds. Written with tanh, it cannot overflow."""
-    probability: Array = (1 + np.tanh(log_odds / 2)) / 2
-    return probability
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyarm.stats.arrays import Array, ratio
 from polyarm.stats.context.design import Design, sum_by_index
@@ -116,7 +117,9 @@ def _best_first(found: list[tuple[float, Term]]) -> list[tuple[float, Term]]:
     return sorted(found, key=lambda each: -each[0])
 
 
-def _best_products(bases: list[BasisFunction], precision: Array, score: Array) -> list[tuple[float, Term]]:
+def _best_products(
+    bases: list[BasisFunction], precision: NDArray[np.float32], score: NDArray[np.float32]
+) -> list[tuple[float, Term]]:
     """The best products of two different fields' basis functions, with their penalised log Bayes factors.
 
     `precision` and `score` have the axes (arm, basis function, basis function).

@@ -16,15 +16,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyarm.stats.arrays import Array, Flags, Index
 
-Context: TypeAlias = dict[str, Any]
-InputKey: TypeAlias = tuple[str, str | None]  # a field, and one of its texts or None for the field itself
+type Context = dict[str, Any]
+type InputKey = tuple[str, str | None]  # a field, and one of its texts or None for the field itself
 
 LARGEST_NUMBER = 1e307  # a number beyond this, in either direction, counts as missing
 NON_NUMERIC = 1e308  # the value of an input that is present but holds no number

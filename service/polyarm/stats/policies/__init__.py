@@ -1,6 +1,6 @@
 """The policies. To add one, write its file and name its class in `AnyPolicy`."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from pydantic import Field
 
@@ -11,6 +11,6 @@ from polyarm.stats.policies.race import Race
 from polyarm.stats.policies.thompson import Thompson
 from polyarm.stats.policies.ucb1 import Ucb1
 
-AnyPolicy: TypeAlias = Annotated[EpsilonGreedy | Ucb1 | Thompson | Med | Race, Field(discriminator="name")]
+AnyPolicy = Annotated[EpsilonGreedy | Ucb1 | Thompson | Med | Race, Field(discriminator="name")]
 
 __all__ = ["AnyPolicy", "EpsilonGreedy", "Med", "Policy", "Race", "Thompson", "Ucb1"]
