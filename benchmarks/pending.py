@@ -21,7 +21,7 @@ class ClicksFirst(WaitingExperiments):
 
     def evidence(self, now: float) -> Evidence:
         return evidence_from(
-            self.aggregates.stats, replace(self.rules, default=None), now, self.aggregates.mean_delay
+            self.aggregates.stats, replace(self.rules, default=None), now, self.aggregates.delay
         )
 
 

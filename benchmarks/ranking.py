@@ -21,6 +21,7 @@ from polyarm.simulator.realistic import ID, START, private_engine, send
 from polyarm.simulator.results import margin
 from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.arrays import ratio
+from polyarm.stats.delays import Delay
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import evidence_from
 from polyarm.stats.policies import Med
@@ -92,7 +93,7 @@ def plainly(readers, *, learns):
             stats = replace(
                 new_stats(CountingRules(), 0.0), **{name: each[left] for name, each in known.items()}
             )
-            evidence = evidence_from(stats, CountingRules(), 0.0, 1.0)
+            evidence = evidence_from(stats, CountingRules(), 0.0, Delay(1.0, 1.0))
             drawn = left[np.arange(size), draw(Med().probabilities(evidence), readers.random.random(size))]
             left = left[left != drawn[:, None]].reshape(size, -1)
             lists.append(drawn)

@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -67,11 +67,6 @@ def test_an_experiment_without_periods_is_all_unknown():
         (table([clicks(0, 0, pending=1), clicks(0, 0)]), {}, "1-hour window"),
         (table([clicks(0, 0, pending=1), clicks(0, 0)]), {"reward": {"window_seconds": 90}}, "90-second"),
         (table([clicks(900, 0.9, None), clicks(900, 0.1, None)]), {}, "restricted by eligible"),
-        (
-            table([replace(no_sums(), selections=9)] * 2),
-            {"reward": {"default": None}},
-            "closed without a reward",
-        ),
     ],
 )
 def test_the_summary_says_what_is_missing(sums, options, words):

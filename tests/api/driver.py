@@ -188,6 +188,14 @@ class Experiment:
             self.reward_many(shown, [round((i + 1) * rate) - round(i * rate) for i in range(len(shown))])
         return decisions
 
+    def visit(self, random, visitors, rate_of):
+        """Select for these visitors, and report the clicks alone. `rate_of` takes a visitor and an arm."""
+        decisions = _all_served(self.batch("select", visitors))
+        pairs = zip(visitors, decisions, strict=True)
+        clicked = [each for visitor, each in pairs if random.random() < rate_of(visitor, each["arm"])]
+        self.reward_many(clicked, [1] * len(clicked))
+        return decisions
+
 
 def _all_served(results):
     assert [result for result in results if "error" in result] == []

@@ -43,7 +43,7 @@ def assert_same(live, rebuilt, place=""):
 
 def rebuild(service, experiment):
     def start(transaction):
-        transaction.lock_one(experiment.id).start_rebuild(live_is_wrong=True)
+        transaction.lock_one(experiment.id).start_rebuild()
 
     service.on_loop(lambda: service.engine.writer.run(start))
     service.wait()

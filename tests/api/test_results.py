@@ -36,6 +36,7 @@ class TestReport:
         assert report == {
             **dict.fromkeys(["winner", "leader", "risk", "gain", "context"]),
             "arms": [{"name": name, **unknown} for name in "ab"],
+            "changes": [],
         }
 
     def test_a_clear_winner_is_named(self, split):
@@ -66,7 +67,7 @@ class TestReport:
     def test_late_and_replaced_rewards_correct_it(self, clocked, split):
         decisions = split.select_many(300)
         clocked.wait(61)
-        assert (winner(split), values(split)) == (None, [0, 0])
+        assert (winner(split), values(split)) == (None, [None, None])
         split.reward_many(decisions, clicks_on("a", decisions))
         assert (winner(split), values(split)) == ("a", pytest.approx([1, 0]))
         split.reward_many(decisions, clicks_on("b", decisions), replace=True)
@@ -75,10 +76,11 @@ class TestReport:
         assert (winner(split), values(split)) == (None, pytest.approx([0.3, 0.3]))
 
     def test_a_reward_weighs_more_the_less_likely_its_draw_was(self, create):
-        experiment = create(with_history(a=1, b=0), policy=greedy(0.2))
-        experiment.run(8, {"a": 1, "b": 1})
-        experiment.change(policy=greedy(1))
-        experiment.run(12, {"a": 0, "b": 0})
+        bystanders = range(40)  # they make the period long enough
+        experiment = create([*with_history(10**6, a=1, b=0), *bystanders], policy=greedy(0.2))
+        experiment.run(160, {"a": 1, "b": 1}, eligible=["a", "b"])
+        experiment.change(policy=greedy(1, follow_changes=False))
+        experiment.run(240, {"a": 0, "b": 0}, eligible=["a", "b"])
         assert len(experiment.periods("selections")) == 1
         shown = [entry for entry in experiment.log() if entry["arm"] == "a"]
         expected = fmean([entry["reward"] for entry in shown], [1 / entry["probability"] for entry in shown])

@@ -59,7 +59,7 @@ def test_they_agree_through_their_analyses(service):
     for policy, live in zip(policies, run_live(service.url, scenario, policies), strict=True):
         offline = run_offline(scenario, scenario.define(policy), 7, experiments=DrawnAsInTheService)
         assert live.regret.tolist() == offline.regret.tolist()
-        assert live.final_optimal_share.max() == 1
+        assert live.final_optimal_share.max() >= 0.95
 
 
 @pytest.mark.parametrize("only_successes", [True, False])

@@ -95,7 +95,7 @@ def test_late_rewards_and_closed_windows_count_as_they_would_one_by_one(only_suc
         assert (arm.n, arm.pending) == (len(values), (mine & ~arrived & ~closed).sum())
         assert (arm.q, arm.mean) == pytest.approx((values.mean(), np.average(values, weights=weights)))
     first_run = arrived & (cell % 3 == 0)
-    assert group.aggregates.mean_delay[0, 0] == pytest.approx(np.minimum(delay[first_run], 25).mean())
+    assert group.aggregates.stats.log_delays[0].sum() == pytest.approx(np.log1p(delay[first_run]).sum())
 
 
 def test_reporting_only_clicks_costs_little():
@@ -104,13 +104,14 @@ def test_reporting_only_clicks_costs_little():
     assert simulate(scenario, "med").regret.mean() < 1.2 * at_once.regret.mean()
 
 
-def test_a_half_life_finds_a_new_best_arm():
+def test_a_new_best_arm_is_found_by_following_changes_or_by_a_half_life():
     def jump(values, done, steps, random):
         values[0] = 0.9 if done >= 2000 else 0.3
 
     scenario = with_rates("jump", [0.3, 0.7], runs=100, steps=4000, refresh_every=10, change=jump)
-    assert simulate(scenario).final_optimal_share.mean() < 0.2
-    assert simulate(scenario, half_life_seconds=200).final_optimal_share.mean() > 0.9
+    assert simulate(scenario).final_optimal_share.mean() > 0.9
+    assert simulate(scenario, follow_changes=False).final_optimal_share.mean() < 0.2
+    assert simulate(scenario, follow_changes=False, half_life_seconds=200).final_optimal_share.mean() > 0.9
 
 
 def test_thompson_seldom_gives_up_on_the_best_arm_of_a_shop():

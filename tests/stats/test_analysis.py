@@ -3,12 +3,15 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from polyarm.stats.analysis import Histories, analyse
+from polyarm.stats.adjustment import Histories
+from polyarm.stats.analysis import Background, analyse
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.contribution import Contribution
+from polyarm.stats.delays import Delay
 from polyarm.stats.evidence import evidence_from
 from polyarm.stats.periods import stretches
+from polyarm.stats.policies import Med
 from polyarm.stats.rules import CountingRules
 from tests.period_tables import clicks, no_sums, table
 
@@ -35,10 +38,10 @@ def evidence_after(*periods, later=()):
         for arm, n, total in zip(cells.arm, cells.sums.rewards, cells.sums.reward_total, strict=True)
         if n
     )
-    analysis = analyse(
-        cells, evidence_from(stats, RULES, 0, 1), Histories(*np.zeros((2, cells.arms))), 0, None
-    )
-    return evidence_from(stats_with(later), RULES, 0, 1, analysis)
+    everyone, now = np.full(cells.arms, True), len(periods)
+    background = Background(Histories(*np.zeros((2, cells.arms))), everyone, ~everyone, everyone * np.inf)
+    analysis, _ = analyse(cells, evidence_from(stats, RULES, now, Delay(1, 1)), background, Med())
+    return evidence_from(stats_with(later), RULES, now, Delay(1, 1), analysis)
 
 
 def test_steady_traffic_gets_no_correction():

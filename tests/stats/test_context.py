@@ -13,6 +13,7 @@ from polyarm.stats.context.features import BasisFunction
 from polyarm.stats.context.fitting import Rows, fit
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.regression import CrossProducts, regress
+from polyarm.stats.delays import Delay
 from polyarm.stats.evidence import Prediction, evidence_from
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
@@ -41,7 +42,7 @@ def plain(arms, rules=CLICKS, n=1000.0):
     stats = replace(
         new_stats(CountingRules(), 0), n=count, weight=count, mean=zero, spread=count, awaited=zero
     )
-    return evidence_from(stats, rules, 0.0, 1.0)
+    return evidence_from(stats, rules, 0.0, Delay(1.0, 1.0))
 
 
 def predicted(model, contexts, rules=CLICKS, features=None):

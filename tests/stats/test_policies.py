@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from scipy import stats as scipy_stats
 
 from polyarm.stats.arm_stats import new_stats
+from polyarm.stats.delays import Delay
 from polyarm.stats.draw import draw
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, evidence_from
@@ -34,9 +35,9 @@ def evidence(n, q, variance=None, rules=CLICKS, pending=0, beaten=None):
     spread = n * (q * (1 - q) if variance is None else np.array(variance))
     known = {"n": n, "q": q, "weight": n, "mean": q, "spread": spread, "awaited": pending, "not_due": pending}
     analysis = beaten and Analysis(
-        np.zeros(1), DriftAdjustment(*np.zeros((4, len(beaten)))), np.array(beaten)
+        np.zeros(1), DriftAdjustment(*np.zeros((4, len(beaten)))), np.array(beaten), np.zeros(len(beaten))
     )
-    return evidence_from(replace(new_stats(rules, 0), **known), rules, 0, 1, analysis)
+    return evidence_from(replace(new_stats(rules, 0), **known), rules, 0, Delay(1, 1), analysis)
 
 
 def assert_is_a_distribution(probabilities):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.contribution import Contribution
+from polyarm.stats.delays import Delay, delay_of
 from polyarm.stats.evidence import evidence_from
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import no_sums
@@ -20,7 +21,10 @@ UNBOUNDED = {"low": -math.inf, "high": math.inf}
 
 def evidence_on(arms, rules, now, mean_delay=DELAY):
     return evidence_from(
-        ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T), rules, now, mean_delay
+        ArmStats(*np.array([astuple(arm) for arm in arms], dtype=float).T),
+        rules,
+        now,
+        Delay(mean_delay, np.inf),
     )
 
 
@@ -141,12 +145,18 @@ def test_overdue_decisions_stay_within_the_pending_ones_while_the_delay_is_learn
         pending.append(now)
         if random.random() < 0.9:
             settle(arm, rules, pending.pop(random.integers(len(pending))), 1)
-        assert 0 <= arm.overdue(rules, now + 0.5, delay) <= arm.pending
+        assert 0 <= arm.overdue(rules, now + 0.5, Delay(delay, np.inf)) <= arm.pending
 
 
 def test_the_mean_delay_starts_at_a_twelfth_of_the_window():
-    assert CountingRules(window=3600).mean_delay(0, 0) == pytest.approx(300)
-    assert CountingRules(window=3600).mean_delay(50, 2) == pytest.approx(25)
+    assert delay_of(0, 0, 0, window=3600).mean == pytest.approx(300)
+
+
+@pytest.mark.parametrize("stragglers", [0, 10])
+@pytest.mark.parametrize("delays", [np.full(5000, 25.0), np.random.default_rng(1).exponential(25, 5000)])
+def test_the_mean_delay_is_learned_whatever_comes_at_once_or_weeks_late(delays, stragglers):
+    logs = np.log1p([*delays, *[2e6] * stragglers, *[0] * stragglers * 20])
+    assert delay_of(len(logs), logs.sum(), logs @ logs, window=3600).mean == pytest.approx(25, rel=0.15)
 
 
 def test_an_arm_forgotten_entirely_starts_again():
@@ -180,7 +190,7 @@ def test_taking_decisions_out_leaves_what_the_others_add(decisions, half_life):
     rules = CountingRules(**UNBOUNDED, default=0.5, half_life=half_life, initial_value=2)
     drawn = {"weight": 4.0, "gain_weight": -1.0, "divergence": 0.3}
     made = [
-        replace(pending(at) if reward is None else rewarded(at, reward, delay=9.0), **drawn)
+        replace(pending(at) if reward is None else rewarded(at, reward, log_delay=2.0), **drawn)
         for at, (reward, _) in zip(EPOCH + 60 * np.arange(len(decisions)), decisions, strict=True)
     ]
     with_all, without = ((new_stats(rules, EPOCH), no_sums()) for _ in range(2))

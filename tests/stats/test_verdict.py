@@ -104,8 +104,16 @@ def test_intervals_wait_for_enough_rewards_away_from_the_bounds():
 
 
 def test_values_and_intervals_stay_in_the_range():
-    findings = verdict_on(table([clicks(5_000, 0.8), no_sums()], [clicks(10, 0.1), clicks(2, 1.0)]))
-    assert (findings.low[1], findings.value[1], findings.high[1]) == (0, 1, 1)
+    findings = verdict_on(table([clicks(5_000, 0.8), no_sums()], [clicks(40, 0.1), clicks(40, 0.4)]))
+    assert (findings.value[1], findings.high[1]) == (1, 1)
+    findings = verdict_on(table([clicks(5_000, 0.1), no_sums()], [clicks(40, 0.4), clicks(40, 0.1)]))
+    assert (findings.low[1], findings.value[1]) == (0, 0)
+
+
+def test_a_thinly_tried_arm_has_no_interval_and_does_not_lead_by_luck():
+    findings = verdict_on(table([clicks(9_000, 0.06), *[clicks(100, 0.04)] * 20, clicks(20, 0.15)]))
+    assert (findings.value.argmax(), findings.leader) == (21, 0)
+    assert np.isnan(findings.low[21])
 
 
 @pytest.mark.parametrize("shift", [1e6, 1e8, 1e9, 1e12, -9e14])
@@ -149,7 +157,7 @@ def test_many_runs_at_once_agree_with_each_alone():
         assert together.low[index] == pytest.approx(alone.low, nan_ok=True)
 
 
-def test_the_leader_has_the_highest_value_wherever_the_arms_met():
+def test_a_winner_has_the_highest_value_wherever_the_arms_met():
     rng = np.random.default_rng(5)
     for _ in range(300):
         periods = [
@@ -160,8 +168,7 @@ def test_the_leader_has_the_highest_value_wherever_the_arms_met():
             for _ in range(5)
         ]
         findings = verdict_on(table(*periods))
-        rivals = np.arange(4) != findings.leader
-        if (findings.rival == findings.leader).all() and (findings.gap[rivals] > 0).all():
+        if findings.decided:
             assert findings.value[findings.leader] == findings.value.max()
 
 

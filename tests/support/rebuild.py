@@ -50,7 +50,7 @@ def stored(session, state):
 def counted_afresh(session, state):
     serial = state.row.serial
     fresh = with_stored_cells(session, state, sums.CHECKPOINT, sums.checkpoint_stats(session, serial))
-    state.add_missing_arms(fresh)
+    state.complete(fresh)
     for decision in statements.decisions_between(
         session, serial, state.retention.trimmed, state.row.decisions
     ):

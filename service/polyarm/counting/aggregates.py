@@ -9,6 +9,7 @@ from collections import defaultdict
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.contribution import Contribution
+from polyarm.stats.delays import Delay, delay_of
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import Sums, no_sums
 from polyarm.storage.rows import REWARD_METRIC, CellKey, DecisionRow
@@ -22,23 +23,21 @@ class Aggregates:
     """
 
     __slots__ = (
-        "_delays",
-        "_total_delay",
         "changed_arms",
+        "delay",
         "generation",
-        "mean_delay",
         "stats",
         "unsaved_sums",
     )
 
-    mean_delay: float  # how long rewards take to come, over all arms
+    delay: Delay[float]  # how long rewards take to come, over all arms
 
     def __init__(self, generation: int, stats: dict[int, ArmStats[float]], rules: CountingRules) -> None:
         self.generation = generation
         self.stats = stats  # by arm; a removed arm has none
         self.changed_arms: set[int] = set()
         self.unsaved_sums: dict[CellKey, Sums[float]] = defaultdict(no_sums)
-        self.find_mean_delay(rules)
+        self.find_delay(rules)
 
     def apply(
         self,
@@ -50,26 +49,23 @@ class Aggregates:
         """Replace what the decision used to add by what it adds now. None is nothing."""
         stats = self.stats.get(decision.arm)
         sums = self.unsaved_sums[REWARD_METRIC, decision.period, decision.offer, decision.arm]
+        apply(old, new, stats, sums, rules, self.delay.mean)
         if stats is None:
-            apply(old, new, None, sums, rules, self.mean_delay)
             return
-        delays, total_delay = stats.delays, stats.total_delay
-        apply(old, new, stats, sums, rules, self.mean_delay)
         self.changed_arms.add(decision.arm)
-        if stats.delays != delays:
-            self._delays += stats.delays - delays
-            self._total_delay += stats.total_delay - total_delay
-            self.mean_delay = rules.mean_delay(self._total_delay, self._delays)
         if old is not None and (old.reward is not None or old.credit is not None):
             # Taking a reward back must not leave a mean of -1e-17 where rewards cannot be negative.
             stats.q = min(max(stats.q, rules.low), rules.high) if stats.n else stats.q
             stats.mean = min(max(stats.mean, rules.low), rules.high) if stats.weight else stats.mean
 
-    def find_mean_delay(self, rules: CountingRules) -> None:
-        """Work out the mean delay afresh. `apply` then keeps it up to date."""
-        self._delays = sum(stats.delays for stats in self.stats.values())
-        self._total_delay = sum(stats.total_delay for stats in self.stats.values())
-        self.mean_delay = rules.mean_delay(self._total_delay, self._delays)
+    def find_delay(self, rules: CountingRules) -> None:
+        """Work out from the arms' statistics how long rewards take to come."""
+        count = log_total = log_squares = 0.0
+        for stats in self.stats.values():
+            count += stats.delays
+            log_total += stats.log_delays
+            log_squares += stats.squared_log_delays
+        self.delay = delay_of(count, log_total, log_squares, rules.window)
 
     def move_changes_to(self, changes: Changes, serial: int) -> None:
         changes.add_stats(serial, self.generation, self.stats, self.changed_arms)

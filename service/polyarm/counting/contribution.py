@@ -4,6 +4,8 @@ This depends on nothing but the row and the experiment's rules. So counting the 
 statistics as counting each change as it came.
 """
 
+import math
+
 from pydantic_core import from_json
 
 from polyarm.clock import SECOND
@@ -28,11 +30,10 @@ def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution
         elif credit > rules.cap:
             credit = rules.cap
 
-    delay = None
+    log_delay = None
     if decision.rewarded_at is not None:
-        delay = ((decision.first_rewarded_at or decision.rewarded_at) - decision.decided_at) / SECOND
-        if delay > rules.window:
-            delay = rules.window
+        delay = (decision.first_rewarded_at or decision.rewarded_at) - decision.decided_at
+        log_delay = math.log1p(delay / SECOND) if delay > 0 else 0.0
 
     # A lower position depends on those above it, so it neither compares arms nor counts towards the gain.
     weight = gain = divergence = 0.0
@@ -46,4 +47,6 @@ def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution
             gain, divergence = gain_weight(probability, arms), decision.divergence or 0.0
 
     decided_at = decision.decided_at / SECOND
-    return Contribution(decided_at, pending, reward, awaited, credit, delay, weight, gain, divergence)
+    return Contribution(
+        decided_at, pending, reward, awaited, credit, log_delay, weight, gain, divergence, decision.predicted
+    )

@@ -10,7 +10,7 @@ from polyarm.clock import SECOND
 from polyarm.counting.offer import UNKNOWN, Offer
 from polyarm.counting.state import ExperimentState
 from polyarm.stats.draw import seeded_uniform
-from polyarm.stats.periods import period_length
+from polyarm.stats.periods import length_after_alarm, period_length
 from polyarm.storage.rows import ExperimentRow, PeriodRow
 
 LONGEST_PERIOD = 3600 * SECOND
@@ -32,7 +32,12 @@ def enter_period(state: ExperimentState, now: int) -> PeriodRow | None:
     if is_pause or row.decisions >= row.period_full_at or now - row.period >= LONGEST_PERIOD:
         closed = open_period(row)
         row.period, row.period_offers = now, ""
-        row.period_full_at = row.decisions + period_length(len(state.active), row.decisions)
+        length = period_length(len(state.active), row.decisions)
+        if row.alarm_at:
+            length = min(
+                length, length_after_alarm(len(state.active), row.decisions - row.decisions_at_alarm)
+            )
+        row.period_full_at = row.decisions + length
         state.period_offers.clear()
     if row.decisions:
         row.usual_gap += (gap - row.usual_gap) // GAPS_REMEMBERED

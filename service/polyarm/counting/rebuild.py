@@ -64,15 +64,15 @@ def _checkpoint(unit: UnitOfWork, generation: int) -> Aggregates:
     """The arms' statistics over their histories and the decisions that have left the log."""
     state = unit.state
     aggregates = Aggregates(generation, sums.checkpoint_stats(unit.session, state.row.serial), state.rules)
-    state.add_missing_arms(aggregates)
+    state.complete(aggregates)
     return aggregates
 
 
 def _count_into(aggregates: Aggregates, unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
     """Count decisions, as they stand now, into a generation that does not have them yet."""
     state = unit.state
+    aggregates.delay = state.live.delay
     for decision in decisions:
-        aggregates.mean_delay = state.live.mean_delay  # what is known now, and not what was at the time
         aggregates.apply(decision, None, contribution_of(decision, state.rules), state.rules)
     aggregates.unsaved_sums = Periods.load(unit.session, state).compact(aggregates.unsaved_sums)
 
@@ -98,6 +98,10 @@ def _reconciled(old: ArmStats[float], new: ArmStats[float], rules: CountingRules
             new.mean = old.q
     if all(math.isclose(getattr(old, name), getattr(new, name), rel_tol=1e-11) for name in _COMPARED):
         # They differ only by the order of adding. A rebuild that finds nothing should move no digit.
-        old.delays, old.total_delay = new.delays, new.total_delay
+        old.delays, old.log_delays, old.squared_log_delays = (
+            new.delays,
+            new.log_delays,
+            new.squared_log_delays,
+        )
         return old
     return new

@@ -35,6 +35,24 @@ class StoredAnalysis(BaseModel):
     as_of: float  # in seconds
     adjustments: dict[int, DriftAdjustment[float]]
     beaten: set[int]
+    floors: dict[int, float] = {}
+
+
+class ChangePoint(BaseModel):
+    """A change that was found in an arm's rewards."""
+
+    since: int  # the time from which the arm is known to have been as it is now
+    found_at: int
+    found_after: int  # the number of the last decision by then
+    before: float  # the arm's mean reward
+    # Its rewards from `since` until the change was found. They take the place of all that it had learned.
+    after: float
+    weight: float
+    variance: float
+
+    @property
+    def is_fall(self) -> bool:
+        return self.after < self.before
 
 
 class RebuildProgress(BaseModel):
@@ -74,9 +92,14 @@ class ExperimentState:
         self.rules = rules_of(definition.policy, definition.reward)
         self.window = round(self.rules.window * SECOND)
         self.seeks_verdict = definition.policy.seeks_verdict
-        self.live.find_mean_delay(self.rules)
-        if self.rebuilt:
-            self.add_missing_arms(self.rebuilt)
+        self.changes = {
+            number: ChangePoint.model_validate_json(arm.change)
+            for number, arm in self.arms.items()
+            if arm.change
+        }
+        for aggregates in filter(None, (self.live, self.rebuilt)):
+            self.complete(aggregates)
+        self.learn_delay()
 
         self.numbers = {arm.name: number for number, arm in self.arms.items()}
         self.columns = {number: column for column, number in enumerate(self.arms)}
@@ -97,7 +120,14 @@ class ExperimentState:
             rows = []
             for arm in self.arms:
                 adjustment = found.adjustments.get(arm, _NO_ADJUSTMENT)
-                rows.append((found.as_of, *_adjustment_values(adjustment), arm in found.beaten))
+                rows.append(
+                    (
+                        found.as_of,
+                        *_adjustment_values(adjustment),
+                        arm in found.beaten,
+                        found.floors.get(arm, 0),
+                    )
+                )
             self.packed_analysis = np.array(rows).T
 
     def pack_stats(self, arms: Iterable[int]) -> None:
@@ -107,11 +137,21 @@ class ExperimentState:
             place = self.columns[arm] * _PACKED_ARM.size
             _PACKED_ARM.pack_into(self.packed_stats, place, *statements.stats_values(stats[arm]))
 
-    def add_missing_arms(self, aggregates: Aggregates) -> None:
-        """Give a generation the starting statistics of each arm that it has counted nothing for."""
+    def complete(self, aggregates: Aggregates) -> None:
+        """Give a generation the arms and the change points that it does not have yet."""
         for number, arm in self.arms.items():
             if number not in aggregates.stats:
                 aggregates.stats[number] = starting_stats(arm, self.rules)
+        for number, change in self.changes.items():
+            stats, found_at = aggregates.stats[number], change.found_at / SECOND
+            if stats.learns_since < found_at and not self.rules.step_size:  # a step size forgets by itself
+                stats.restart(found_at, change.weight, min(change.after, self.rules.cap), change.variance)
+                aggregates.changed_arms.add(number)
+
+    def learn_delay(self) -> None:
+        """Work out how long rewards take to come. That is due again once they have grown by a hundredth."""
+        self.live.find_delay(self.rules)
+        self.delay_is_due_at = self.row.rewarded + self.row.rewarded // 100 + 1
 
     def offer_of(self, arms: tuple[int, ...], *, pinned: bool = False) -> Offer:
         if pinned:

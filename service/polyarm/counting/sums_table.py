@@ -52,9 +52,13 @@ class SumsTable:
             self.periods, self.period[kept], self.offer[kept], self.arm[kept], self.table[:, kept]
         )
 
-    def cells(self, arms: list[int]) -> Cells:
-        """The cells of these arms, whose numbers are in order, with a column for each."""
-        own = self.where(np.isin(self.arm, arms))
+    def cells(self, state: ExperimentState) -> Cells:
+        """The cells that tell of the experiment's arms as they are now, with a column for each arm."""
+        arms = list(state.arms)
+        is_current = np.isin(self.arm, arms)
+        for arm, change in state.changes.items():
+            is_current &= (self.arm != arm) | (self.periods.starts[self.period] >= change.since)
+        own = self.where(is_current)
         return Cells(
             period=own.period,
             offer=for_each(own.offer, lambda offer: offer.at(1).code),
@@ -64,4 +68,5 @@ class SumsTable:
             arms=len(arms),
             starts=self.periods.starts / SECOND,
             ends=self.periods.ends / SECOND,
+            is_personalised=state.row.model_stamp is not None or bool(own.sums.predictions.any()),
         )

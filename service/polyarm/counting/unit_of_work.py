@@ -12,9 +12,10 @@ from polyarm.counting.aggregates import Aggregates
 from polyarm.counting.contribution import contribution_of
 from polyarm.counting.events import UNNAMED, Events, as_text
 from polyarm.counting.offer import Offer, Reason
-from polyarm.counting.state import ExperimentState, RebuildProgress
+from polyarm.counting.state import ChangePoint, ExperimentState, RebuildProgress
+from polyarm.stats.analysis import LEAST_GAP
 from polyarm.stats.contribution import Contribution
-from polyarm.storage import catalog, statements
+from polyarm.storage import catalog, change_points, statements
 from polyarm.storage.rows import DecisionRow, PeriodRow
 from polyarm.storage.session import Row, Session
 from polyarm.storage.statements import Changes
@@ -28,6 +29,7 @@ class UnitOfWork:
         "_closed_periods",
         "_decisions",
         "_last_stored",
+        "changes_at_start",
         "contexts",
         "jobs_may_be_due",
         "late_rewards",
@@ -41,6 +43,7 @@ class UnitOfWork:
         self.session = session
         self.state = state
         self.now = now
+        self.changes_at_start = state.row.changes
         # What has yet to be saved, beside the experiment's row and its aggregates.
         self._decisions: dict[int, DecisionRow] = {}
         self._last_stored = state.row.decisions
@@ -93,6 +96,8 @@ class UnitOfWork:
         if credit is not None:
             decision.credit = as_text(credit)
         self._count(decision, old)
+        if state.row.rewarded >= state.delay_is_due_at:
+            state.learn_delay()
         if old.reward and old.reward != total:
             self._after_taking_back(old.reward, decision.arm)
 
@@ -141,23 +146,41 @@ class UnitOfWork:
             row.analyse_after = row.changes + within
             self.jobs_may_be_due = True
 
+    def look_closely(self) -> None:
+        """Start short periods and frequent analyses, since an arm may just have changed."""
+        row = self.state.row
+        row.alarm_at, row.decisions_at_alarm = row.last_event_at, row.decisions
+        row.period_full_at, row.changes_at_edit = 0, row.changes
+        self.analyse_soon(within=LEAST_GAP)
+
+    def record_change(self, arm: int, change: ChangePoint) -> None:
+        """Record that an arm has changed, so that what it earned before is forgotten."""
+        # Decisions may have been made while the analysis ran. They are forgotten too.
+        state, change.found_at = self.state, self.tick()
+        text = change.model_dump_json()
+        state.arms[arm].change = text
+        catalog.update_arm(self.session, state.row.serial, arm, change=text)
+        change_points.add(self.session, state.row.serial, change.found_at, arm, text)
+        state.define(state.definition)
+        self.look_closely()
+        self.analyse_soon()
+        self.jobs_may_be_due = True  # a context model must forget too
+
     def use_context(self) -> None:
         """Have a context model fitted soon, and from then on. A fit follows the change feed."""
         row = self.state.row
         row.uses_context, row.feed = True, row.feed or 0
         self.jobs_may_be_due = True
 
-    def start_rebuild(self, *, live_is_wrong: bool) -> None:
-        """Start a new generation of the aggregates, in place of any that is half built."""
+    def start_rebuild(self) -> None:
+        """Start a new generation, since the live one is wrong. It replaces any that is half built."""
         state = self.state
         self.started_rebuild |= state.rebuild is None  # otherwise the job is at it already
         self.jobs_may_be_due = True
         generation = (state.rebuilt or state.live).generation + 1
-        state.rebuild = RebuildProgress(
-            generation=generation, live_is_wrong=live_is_wrong or state.is_unfit_to_report
-        )
+        state.rebuild = RebuildProgress(generation=generation, live_is_wrong=True)
         state.rebuilt = Aggregates(generation, {}, state.rules)
-        state.add_missing_arms(state.rebuilt)
+        state.complete(state.rebuilt)
 
     def update_definition(self, **columns: Any) -> None:
         """Write to the experiment's row of `definitions`."""
@@ -215,4 +238,4 @@ class UnitOfWork:
         if state.analysis and square > state.live.stats[arm].spread:  # the analysis may rest on it
             self.analyse_soon()
         if all(square > DWARFING * stats.n * stats.q**2 for stats in state.live.stats.values()):
-            self.start_rebuild(live_is_wrong=True)
+            self.start_rebuild()

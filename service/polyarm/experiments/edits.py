@@ -67,6 +67,11 @@ def change_experiment(transaction: Transaction, id: str, change: ExperimentChang
     unit = transaction.lock_one(id)
     state, old = unit.state, unit.state.definition
     new = changed_definition(old, change)
+    if state.ended_at is not None and new.pinned_arm is not None and new.end not in (None, old.end):
+        raise ApiError(
+            "invalid_request",
+            'end: this experiment has ended. To run it again, send "pinned_arm": null with the new end.',
+        )
     if new.pinned_arm is None:
         state.ended_at = None
     _redefine(unit, new, by, _differences(old, new))
@@ -99,7 +104,7 @@ def add_arm(transaction: Transaction, id: str, new: NewArm, by: str) -> Experime
         )
     state.arms |= _insert_arms(unit.session, state.row.serial, {number: new}, state.rules, unit.tick())
     state.next_arm += 1
-    state.add_missing_arms(state.live)
+    state.complete(state.live)
     unit.note_offered([number], state.row.decisions)
     if new.features:
         unit.use_context()
@@ -161,14 +166,13 @@ def _redefine(unit: UnitOfWork, definition: Definition, by: str, change: dict[st
 def _record(unit: UnitOfWork, definition: Definition, by: str, change: dict[str, Any]) -> None:
     """What every edit ends with: check the experiment as it now stands, act on that, and write a revision."""
     state, row = unit.state, unit.state.row
-    old_rules, sought_verdict = state.rules, state.seeks_verdict
+    old_cap, sought_verdict = state.rules.cap, state.seeks_verdict
     was_served = state.active, state.definition.pinned_arm
     state.define(definition)
     check_servable(state)
 
-    # What a decision adds to the statistics depends on the cap, and through its delay on the window.
-    if (state.rules.cap, state.rules.window) != (old_rules.cap, old_rules.window):
-        unit.start_rebuild(live_is_wrong=state.rules.cap != old_rules.cap)
+    if state.rules.cap != old_cap:  # what a decision adds to the statistics depends on it
+        unit.start_rebuild()
     if was_served != (state.active, definition.pinned_arm):
         row.period_full_at = 0  # so that the next decision starts a period
         if row.decisions:

@@ -3,9 +3,10 @@
 from functools import partial
 
 from polyarm.clock import SECOND
-from polyarm.counting.state import ExperimentState, StoredAnalysis
+from polyarm.counting.state import ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning import analysis
+from polyarm.learning.analysis import Findings
 from polyarm.scheduling.job import Job, Run
 from polyarm.stats.analysis import FEWEST_DECISIONS, FIRST_WHEN_STEADY
 from polyarm.storage.jobs import Schedule
@@ -31,18 +32,16 @@ def _is_worth_analysing(state: ExperimentState) -> bool:
 
 
 async def _run(run: Run) -> Schedule | None:
-    source, is_needed, found = await run.read(_analyse)
-    return await run.write(partial(_store, source, found)) if is_needed else _when(source)
+    source, found = await run.read(_analyse)
+    return await run.write(partial(_store, source, found)) if found else _when(source)
 
 
-def _analyse(session: Session, state: ExperimentState) -> tuple[ExperimentState, bool, StoredAnalysis | None]:
+def _analyse(session: Session, state: ExperimentState) -> tuple[ExperimentState, Findings | None]:
     is_needed = _when(state) is not None and (analysis.is_due(state) or _is_worth_analysing(state))
-    return state, is_needed, analysis.analyse(session, state) if is_needed else None
+    return state, analysis.analyse(session, state) if is_needed else None
 
 
-def _store(
-    source: ExperimentState, found: StoredAnalysis | None, unit: UnitOfWork, _: int
-) -> Schedule | None:
+def _store(source: ExperimentState, found: Findings, unit: UnitOfWork, _: int) -> Schedule | None:
     unit.tick()
     analysis.store(unit, found, source)
     return _when(unit.state)

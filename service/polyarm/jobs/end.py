@@ -1,20 +1,23 @@
-"""Ends an experiment once a condition of its `end` is met, by pinning its winner, or else its leader."""
+"""Ends an experiment once a condition of its `end` is met, by pinning its winner, or else its favourite."""
 
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from polyarm.clock import SECOND
 from polyarm.counting.state import ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.experiments import edits
-from polyarm.learning.evidence import evidence_on, highest
+from polyarm.learning.context_model import context_model_of
+from polyarm.learning.evidence import contending, evidence_on
 from polyarm.results.report import report_on
 from polyarm.results.sentences import differs_by_segment
 from polyarm.scheduling.job import Job, Run
+from polyarm.stats.policies import Med
 from polyarm.storage.jobs import AT_ONCE, NEVER, Schedule
 from polyarm.storage.session import Session
 
@@ -44,9 +47,19 @@ class _Reading:
     @classmethod
     def take(cls, session: Session, state: ExperimentState) -> Self:
         now, report = session.now(), report_on(session, state)
-        highest_estimate = state.arms[highest(state, evidence_on([state], now), state.active)].name
-        best = state.definition.pinned_arm or report.leader or highest_estimate
+        best = state.definition.pinned_arm or report.winner or _favourite(session, state, now)
         return cls(state, now, best, report.winner == best and not differs_by_segment(report.context))
+
+
+def _favourite(session: Session, state: ExperimentState, now: int) -> str:
+    """The best guess at the best arm, from all that has been learned and not only what can be proved."""
+    arms = [arm for arm, contends in zip(state.arms, contending(state), strict=True) if contends]
+    columns = [state.columns[arm] for arm in arms]
+    if model := context_model_of(session, state):
+        scores = np.take(model.average_estimates, columns)
+    else:  # med shrinks each estimate by its uncertainty, so that a lucky arm with few rewards is passed over
+        scores = Med().preferences(evidence_on([state], now).among(columns))[0]
+    return state.arms[arms[scores.argmax()]].name
 
 
 def _when(state: ExperimentState) -> Schedule | None:
@@ -79,11 +92,8 @@ async def _run(run: Run) -> Schedule | None:
 
 def _streak(reading: _Reading, note: str | None) -> _Streak:
     earlier = _Streak.model_validate_json(note) if note else None
-    return (
-        earlier
-        if earlier and earlier.winner == reading.best
-        else _Streak(winner=reading.best, since=reading.now)
-    )
+    since = earlier.since if earlier and earlier.winner == reading.best else reading.now
+    return _Streak(winner=reading.best, since=min(since, reading.now))  # the clock may have been put back
 
 
 def _end(reading: _Reading, reason: str, unit: UnitOfWork, _: int) -> Schedule | None:

@@ -42,6 +42,7 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
         row.feed = restamping.enter_in_feed(session, row.serial, now, row.feed)
     row.last_event_at = restamping.restamp_log(session, row.serial, now)
     row.last_decided_at = min(row.last_decided_at, row.last_event_at)
+    row.alarm_at = min(row.alarm_at, now)
     renamed = restamping.rename_periods(session, row.serial, now)
     if row.period > now:
         row.period = renamed.pop().started_at if renamed else now
@@ -51,9 +52,14 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
     for number, arm in state.arms.items():
         arm.added_at, stats = min(arm.added_at, now), state.live.stats[number]
         stats.as_of = min(stats.as_of, row.last_event_at / SECOND)
+        stats.learns_since = min(stats.learns_since, now / SECOND)
         state.live.changed_arms.add(number)
-    analysis.store(unit, None, state)
-    unit.start_rebuild(live_is_wrong=True)
+        if (change := state.changes.get(number)) and change.found_at > now:
+            change.since, change.found_at = min(change.since, now), now
+            arm.change = change.model_dump_json()
+            catalog.update_arm(session, row.serial, number, change=arm.change)
+    analysis.store(unit, analysis.Findings(None, {}), state)
+    unit.start_rebuild()
     jobs.make_all_due(session, [row.serial])
 
 

@@ -1,18 +1,28 @@
 """Analysing one experiment, and putting the result in use."""
 
+import math
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
 
 from polyarm.clock import SECOND
 from polyarm.counting.offer import for_each
-from polyarm.counting.state import ExperimentState, StoredAnalysis, history_of
+from polyarm.counting.state import ChangePoint, ExperimentState, StoredAnalysis, history_of
 from polyarm.counting.sums_table import SumsTable
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning.evidence import contending, evidence_on
 from polyarm.stats import analysis
+from polyarm.stats.adjustment import Histories
+from polyarm.stats.changes import Changes
 from polyarm.stats.drift import DriftAdjustment
+from polyarm.stats.evidence import Analysis
 from polyarm.storage.session import Session
+
+
+class Findings(NamedTuple):
+    analysis: StoredAnalysis | None  # None if the plain averages will do, which spares every select the work
+    changes: dict[int, ChangePoint]  # by arm
 
 
 def is_due(state: ExperimentState) -> bool:
@@ -21,50 +31,85 @@ def is_due(state: ExperimentState) -> bool:
     return row.changes >= row.analyse_after and has_enough and not state.is_unfit_to_report
 
 
-def analyse(session: Session, state: ExperimentState) -> StoredAnalysis | None:
-    """Returns None if the plain averages need nothing added, which spares every select the work."""
+def analyse(session: Session, state: ExperimentState) -> Findings:
     now, table = max(session.now(), state.row.last_event_at), SumsTable.load(session, state)
     if not (state.seeks_verdict or for_each(table.offer, lambda offer: offer.had_rivals, bool).any()):
-        return None  # no arm has had a rival, so nothing tells the arms from their visitors
-    cells = table.cells(list(state.arms))
+        return Findings(None, {})  # no arm has had a rival, so nothing tells the arms from their visitors
+    cells = table.cells(state)
     cells.table = cells.table[:, None]  # a row for the one experiment, as the evidence has
-    plain, judged = evidence_on([state], now, plain=True), contending(state) if state.seeks_verdict else None
-    found = analysis.analyse(cells, plain, _histories(state, now), now / SECOND, judged)
-    if not (state.seeks_verdict or analysis.adjusts_anything(found).any()):
-        return None
-
-    by_arm = np.array(astuple(found.adjustment))[:, 0].T
-    if not np.isfinite(by_arm).all():
-        raise FloatingPointError("the analysis gave a value that is not finite")
-    return StoredAnalysis(
-        as_of=now / SECOND,
-        adjustments={
-            arm: DriftAdjustment(*row) for arm, row in zip(state.arms, by_arm.tolist(), strict=True)
-        },
-        beaten={arm for arm, is_beaten in zip(state.arms, found.beaten[0], strict=True) if is_beaten},
+    plain = evidence_on([state], now, plain=True)
+    found, changes = analysis.analyse(cells, plain, _background(state, now), state.definition.policy)
+    is_needed = state.seeks_verdict or analysis.is_of_use(found).any()
+    return Findings(
+        _as_stored(state, found, now) if is_needed else None,
+        _change_points(state, changes, table, now) if changes else {},
     )
 
 
-def store(unit: UnitOfWork, found: StoredAnalysis | None, source: ExperimentState) -> None:
+def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None:
     """Put an analysis in use. `source` is the state that it was made from."""
-    state, row = unit.state, unit.state.row
-    is_current = (source.definition, source.active, source.row.generation) == (
-        state.definition,
-        state.active,
-        row.generation,
-    )
+    state, row, found = unit.state, unit.state.row, findings.analysis
+    is_current = _grounds(source) == _grounds(state)
     if is_current:  # otherwise the next analysis stays due
         row.analyse_after = source.row.changes + source.analysis_gap(in_use=found is not None)
     if found or state.analysis:
         unit.update_definition(analysis=found and found.model_dump_json())
         state.analysis = found
         state.define(state.definition)
+    if is_current:
+        for arm, change in findings.changes.items():
+            unit.record_change(arm, change)
 
 
-def _histories(state: ExperimentState, now: int) -> analysis.Histories:
-    """What the half-life has left of each arm's history."""
-    rules, rows = state.rules, []
-    for arm in state.arms.values():
-        history, age = history_of(arm), max(now - arm.added_at, 0) / SECOND
-        rows.append((history.n * rules.decay(age), min(history.q, rules.cap)))
-    return analysis.Histories(*np.array(rows).T)
+def _grounds(state: ExperimentState) -> object:
+    """What an analysis rests on, beside the sums."""
+    return state.definition, state.active, list(state.arms), state.row.generation, state.changes
+
+
+def _background(state: ExperimentState, now: int) -> analysis.Background:
+    """A history counts for what the half-life has left of it, and for nothing once its arm has changed."""
+    rules, row, rows = state.rules, state.row, []
+    for number, arm in state.arms.items():
+        history, change = history_of(arm), state.changes.get(number)
+        left = 0 if change else rules.decay(max(now - arm.added_at, 0) / SECOND)
+        since_fall = row.decisions - change.found_after if change and change.is_fall else math.inf
+        rows.append((history.n * left, min(history.q, rules.cap), change is not None, since_fall))
+    n, mean, has_changed, decisions_since_fall = np.array(rows).T
+    return analysis.Background(
+        Histories(n, mean), contending(state), has_changed > 0, decisions_since_fall, row.alarm_at / SECOND
+    )
+
+
+def _as_stored(state: ExperimentState, found: Analysis, now: int) -> StoredAnalysis:
+    by_arm = np.array([found.floor, *astuple(found.adjustment)])[:, 0].T
+    if not np.isfinite(by_arm).all():
+        raise FloatingPointError("the analysis gave a value that is not finite")
+    stored = StoredAnalysis(as_of=now / SECOND, adjustments={}, beaten=set())
+    for arm, is_beaten, (floor, *adjustment) in zip(
+        state.arms, found.beaten[0], by_arm.tolist(), strict=True
+    ):
+        stored.adjustments[arm] = DriftAdjustment(*adjustment)
+        if is_beaten:
+            stored.beaten.add(arm)
+        if floor:
+            stored.floors[arm] = floor
+    return stored
+
+
+def _change_points(
+    state: ExperimentState, changes: Changes, table: SumsTable, now: int
+) -> dict[int, ChangePoint]:
+    after = changes.after.means()
+    return {
+        arm: ChangePoint(
+            since=table.periods.starts[changes.first_period[0, column]],
+            found_at=now,
+            found_after=state.row.decisions,
+            before=changes.before[0, column],
+            after=after.total[0, column],
+            weight=after.weight[0, column],
+            variance=after.variance[0, column],
+        )
+        for arm, column in state.columns.items()
+        if changes.confirmed[0, column]
+    }

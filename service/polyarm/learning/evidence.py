@@ -9,6 +9,7 @@ from polyarm.clock import SECOND
 from polyarm.counting.state import ExperimentState
 from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Flags
+from polyarm.stats.delays import Delay
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, Evidence, estimate_of, evidence_from
 from polyarm.stats.periods import period_length
@@ -30,19 +31,19 @@ def by_shape(states: Iterable[ExperimentState]) -> Iterator[list[ExperimentState
 
 def evidence_on(alike: list[ExperimentState], now: int, *, plain: bool = False) -> Evidence:
     """The evidence on experiments of one shape, with a row for each. `plain` leaves their analyses out."""
-    times = np.array([(max(now, state.row.last_event_at) / SECOND, state.live.mean_delay) for state in alike])
+    times = np.array([(max(now, state.row.last_event_at) / SECOND, *state.live.delay) for state in alike])
+    seconds, *delay = times.T[..., None]
     analysis = None
     if alike[0].analysis and not plain:
-        as_of, *adjustment, beaten = np.stack([state.packed_analysis for state in alike], axis=1)
-        analysis = Analysis(as_of, DriftAdjustment(*adjustment), beaten > 0)
-    return evidence_from(_stacked_stats(alike), alike[0].rules, times[:, :1], times[:, 1:], analysis)
+        as_of, *adjustment, beaten, floor = np.stack([state.packed_analysis for state in alike], axis=1)
+        analysis = Analysis(as_of, DriftAdjustment(*adjustment), beaten > 0, floor)
+    return evidence_from(_stacked_stats(alike), alike[0].rules, seconds, Delay(*delay), analysis)
 
 
 def evidence_so_far(state: ExperimentState) -> Evidence:
     """One experiment's plain evidence, with every pending decision as the default, however young it is."""
     stats = _stacked_stats([state])
-    stats.not_due[:] = 0
-    return evidence_from(stats, state.rules, stats.as_of.max(), state.live.mean_delay)
+    return evidence_from(stats, state.rules, stats.as_of.max(), Delay(mean=np.ones(1), longest=np.zeros(1)))
 
 
 def probabilities_of(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> Array:
@@ -58,9 +59,11 @@ def highest(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> 
 
 
 def estimate_of_arm(state: ExperimentState, arm: int, now: int) -> float:
-    """One tried arm's estimate, without the cost of working out those of all arms."""
+    """One arm's estimate, usually without the cost of working out those of all arms."""
     stats, rules, seconds = state.live.stats[arm], state.rules, max(now, state.row.last_event_at) / SECOND
-    overdue = stats.overdue(rules, seconds, state.live.mean_delay)
+    overdue = stats.overdue(rules, seconds, state.live.delay)
+    if stats.weight + overdue <= 0:  # it has only been a substitute, so its estimate follows from the others'
+        return as_shown(state, float(evidence_on([state], now).estimate[0, state.columns[arm]]))
     if (analysis := state.analysis) is None:
         return stats.average(rules, overdue)
     adjustment = analysis.adjustments.get(arm)

@@ -15,7 +15,7 @@ from polyarm.clock import SECOND
 from polyarm.counting.events import total
 from polyarm.counting.offer import Offer, Reason, for_each
 from polyarm.counting.state import ExperimentState
-from polyarm.stats.arrays import Array
+from polyarm.stats.arrays import Array, Flags
 from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows
 from polyarm.stats.context.sampling import Cutoffs, thin
 from polyarm.storage import models, statements
@@ -25,6 +25,7 @@ from polyarm.storage.session import Lookup, Row
 
 CONTEXT_BYTES = 48 * 1024 * 1024
 LONGEST_BACKLOG = 1_000_000  # decisions or changes; any before those are passed over
+NO_ARM = -1
 ROWS_PER_READ, SPAN_PER_READ = 2_000, 50_000
 
 _CANDIDATE = np.dtype(
@@ -88,7 +89,7 @@ class Sample:
     def rows(self) -> Rows:
         state, kept, rules = self._state, self._kept, self._state.rules
         age, is_pending = (self._now - kept["decided_at"]) / SECOND, np.isnan(kept["reward"])
-        chance_arrived = -np.expm1(-age / state.live.mean_delay)
+        chance_arrived = -np.expm1(-age / state.live.delay.mean)
         weight = self._multiplier * rules.decay(age) * np.where(is_pending, chance_arrived, 1)
         contexts: list[str | None] = []
         for numbers in _in_chunks(kept["number"]):
@@ -96,7 +97,7 @@ class Sample:
                 contexts += map(statements.load_contexts(session, state.row.serial, numbers).get, numbers)
         return Rows(
             number=kept["number"],
-            arm=kept["arm"],
+            arm=np.where(self._is_before_change(kept), NO_ARM, kept["arm"]),
             reward=np.where(is_pending, rules.default or 0, np.minimum(kept["reward"], rules.cap)),
             weight=weight,
             probability=kept["probability"],
@@ -105,6 +106,13 @@ class Sample:
             contexts=contexts,
             bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
         )
+
+    def _is_before_change(self, rows: np.ndarray) -> Flags:
+        """Such a row no longer tells of its arm, though it still tells of a visitor."""
+        is_before = np.zeros(len(rows), bool)
+        for arm, change in self._state.changes.items():
+            is_before |= (rows["arm"] == arm) & (rows["decided_at"] < change.since)
+        return is_before
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:
         is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * self._kept["size"].sum() < CONTEXT_BYTES

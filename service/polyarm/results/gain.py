@@ -1,10 +1,12 @@
 """What experiments have earned, against an even split or against one arm."""
 
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from polyarm.clock import as_datetime
 from polyarm.counting.offer import Offer, Reason, for_each
 from polyarm.counting.state import ExperimentState, state_of
 from polyarm.counting.sums_table import SumsTable
@@ -13,6 +15,7 @@ from polyarm.learning.evidence import evidence_so_far
 from polyarm.schemas.replies import Gain, TotalGain
 from polyarm.serving.reader import Reader
 from polyarm.stats import gain
+from polyarm.stats.evidence import Evidence
 from polyarm.stats.gain import GainSums
 from polyarm.stats.rules import CountingRules
 from polyarm.storage import catalog, statements
@@ -22,27 +25,56 @@ EXPERIMENTS_PER_READ = 10
 UNTOLD_SHARE = 0.01  # the share of draws for which the sums may fail to say whether an arm was on offer
 
 
+class KnownGain(NamedTuple):
+    """The part of an experiment's gain that can be told."""
+
+    sums: GainSums
+    draws_left_out: int  # as some arm had next to no chance in them
+    until: datetime | None  # the last draw that it covers, if later ones are left out
+    first_position_only: bool
+
+    @property
+    def is_empty(self) -> bool:
+        return self.draws_left_out > 0 and not self.sums.count
+
+
 class _Part(NamedTuple):
     """One experiment's part in a total."""
 
     range: tuple[float, float]
-    sums: GainSums | None
+    known: KnownGain | None
 
 
 # By serial, version and arm. Most of a long list of experiments no longer changes.
 _parts = LRUCache[tuple[int, int, str | None], _Part](maxsize=50_000)
 
 
-def gain_sums_of(state: ExperimentState, table: SumsTable, versus: int | None) -> GainSums | None:
+def known_gain(state: ExperimentState, table: SumsTable, versus: int | None) -> KnownGain | None:
     """Returns None if the sums do not tell where the arm `versus` was on offer."""
-    table = table.where(for_each(table.offer, lambda offer: offer.had_rivals and offer.position == 1, bool))
-    sums, plain = table.sums, evidence_so_far(state)
+    has_lists = bool(for_each(table.offer, lambda offer: offer.position > 1, bool).any())
+    draws = table.where(for_each(table.offer, lambda offer: offer.had_rivals and offer.position == 1, bool))
+    plain, covered = evidence_so_far(state), draws.where(gain.in_fair_periods(draws.period, draws.sums))
     if versus is None:
-        return gain.against_even_split(table.period, sums, plain)
+        sums = gain.against_even_split(covered.period, covered.sums, plain)
+    elif (whole := _against_arm(state, draws, versus, plain)) is None:
+        return None
+    elif not whole.is_starved:  # only this arm's chances matter
+        sums, covered = whole, draws
+    elif (fair := _against_arm(state, covered, versus, plain)) is None:
+        return None
+    else:
+        sums = fair
 
+    left_out = round(draws.sums.selections.sum() - covered.sums.selections.sum())
+    has_stopped = len(covered.period) and covered.period.max() < draws.period.max()
+    until = as_datetime(int(table.periods.ends[covered.period.max()])) if has_stopped else None
+    return KnownGain(sums, left_out, until, has_lists)
+
+
+def _against_arm(state: ExperimentState, table: SumsTable, versus: int, plain: Evidence) -> GainSums | None:
     # The code of a large set does not list its arms. But an arm is in the sets that it has been drawn from,
     # and in that of all active arms.
-    is_own = table.arm == versus
+    sums, is_own = table.sums, table.arm == versus
     its_sets = set(table.offer[is_own].tolist())
     if versus in state.active:
         its_sets.add(state.offer_of(state.active).code)
@@ -57,13 +89,19 @@ def gain_sums_of(state: ExperimentState, table: SumsTable, versus: int | None) -
     return gain.against_one_arm(table.period, table.offer, offer_size, is_own, sums, plain)
 
 
-def gain_of(gains: list[GainSums], rules: CountingRules, versus: str | None) -> Gain | None:
+def gain_of(known: KnownGain, rules: CountingRules, versus: str | None) -> Gain | None:
+    found = _total([known.sums], rules)
+    return found and Gain(versus, *found, known.until, known.first_position_only)
+
+
+def _total(gains: list[GainSums], rules: CountingRules) -> tuple[float, float, float, float | None] | None:
+    """The total, the ends of its interval, and its size beside what the alternative would have earned."""
     if not (found := gain.total_with_margin(gains, rules)):
         return None
     total, margin = found
     otherwise = sum(each.earned for each in gains) - total
     relative = total / float(otherwise) if otherwise > 0 and rules.low >= 0 else None
-    return Gain(versus, total, total - margin, total + margin, relative)
+    return total, total - margin, total + margin, relative
 
 
 async def add_up(reader: Reader, text: str, versus: str | None) -> TotalGain:
@@ -84,12 +122,10 @@ async def add_up(reader: Reader, text: str, versus: str | None) -> TotalGain:
             "mixed_ranges",
             f"These experiments have different reward ranges, such as {named}. Narrow q to one kind.",
         )
-    gains = gain.summable([part.sums for part in parts if part.sums])
-    total = gain_of(gains, CountingRules(*ranges[0]), versus) if gains else None
-    counts = len(listed), len(listed) - len(gains)
-    if total is None:
-        return TotalGain(versus, None, None, None, None, *counts)
-    return TotalGain(versus, total.total, total.low, total.high, total.relative, *counts)
+    gains = [part.known.sums for part in parts if part.known and not part.known.is_empty]
+    found = _total(gains, CountingRules(*ranges[0])) if gains else None
+    total, low, high, relative = found or (None, None, None, None)
+    return TotalGain(versus, total, low, high, relative, len(listed), len(listed) - len(gains))
 
 
 def _read_parts(serials: list[int], versus: str | None, session: Session) -> dict[tuple[int, int], _Part]:
@@ -97,9 +133,9 @@ def _read_parts(serials: list[int], versus: str | None, session: Session) -> dic
     parts = {}
     for state in map(state_of, statements.load_experiments(session, serials)):
         if isinstance(state, ExperimentState):
-            sums = None
+            known = None
             if not state.is_unfit_to_report and (versus is None or versus in state.numbers):
                 arm = None if versus is None else state.numbers[versus]
-                sums = gain_sums_of(state, SumsTable.load(session, state), arm)
-            parts[state.row.serial, state.row.version] = _Part((state.rules.low, state.rules.high), sums)
+                known = known_gain(state, SumsTable.load(session, state), arm)
+            parts[state.row.serial, state.row.version] = _Part((state.rules.low, state.rules.high), known)
     return parts

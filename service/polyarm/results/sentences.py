@@ -1,9 +1,10 @@
 """How the report words names and figures, and its sentences on the gain and on context."""
 
 import re
+from datetime import datetime
 
+from polyarm.results.gain import KnownGain
 from polyarm.schemas.replies import ContextFindings, Gain
-from polyarm.stats.gain import GainSums
 
 DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
@@ -25,23 +26,40 @@ def duration(seconds: float) -> str:
     return f"{seconds:,.10g}-second"
 
 
-def on_gain(gain: Gain | None, sums: GainSums | None, versus: str | None) -> str:
+def rough_time(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{figure(seconds)} seconds"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def on_gain(gain: Gain | None, known: KnownGain | None, versus: str | None) -> str:
     other = "an even split" if versus is None else f"always showing {quoted(versus)}"
-    if gain and abs(gain.total) < 1e-9 * (gain.high - gain.low):  # it has been no different
-        return ""
-    if gain:
-        amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
-        interval = f"between {figure(gain.low)} and {figure(gain.high)}"
-        return f"The experiment has earned about {amount} than {other} ({interval})."
-    if sums is None:
+    if known is None:
         return f"The gain over {other} takes polyarm evaluate: only the log tells where it was on offer."
-    if sums.is_starved:
-        arm = "some arm" if versus is None else "it"
+    starved = f"{'some arm' if versus is None else 'that arm'} had next to no chance"
+    if gain is None and known.draws_left_out:
         return (
-            f"The gain over {other} cannot be told, as {arm} had next to no "
-            "chance. That takes a floor, min_probability, from an experiment's start."
+            f"The gain over {other} cannot be told, as {starved}. That takes prove, or a floor such as "
+            "min_probability."
         )
-    return f"The gain over {other} needs more rewards."
+    if gain is None:
+        return f"The gain over {other} needs more rewards."
+    if abs(gain.total) < 1e-9 * (gain.high - gain.low):  # it has been no different
+        return ""
+
+    subject = "In the first position, the experiment" if gain.first_position_only else "The experiment"
+    amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
+    interval = f"between {figure(gain.low)} and {figure(gain.high)}"
+    sentence = f"{subject} has earned about {amount} than {other} ({interval})"
+    if not known.draws_left_out:
+        return f"{sentence}."
+    until = f" up to {moment(gain.until)}" if gain.until else ""
+    return f"{sentence}{until}. That leaves out {known.draws_left_out:,} decisions, in which {starved}."
 
 
 def differs_by_segment(context: ContextFindings | None) -> bool:

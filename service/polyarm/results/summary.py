@@ -21,6 +21,16 @@ LITTLE = 0.1  # of the leader's value
 STALE_AFTER = 2_000  # rewards
 
 
+@dataclass(frozen=True)
+class Circumstances:
+    """What bears on a verdict, beside the sums and the settings."""
+
+    context: ContextFindings | None = None
+    has_ended: bool = False
+    comparable_until: float = math.inf  # later decisions wait for a slow arm's rewards
+    rechecked: Flags | bool = False  # the arms that are being tried again, as some arm seems to have changed
+
+
 @dataclass
 class Summary:
     cells: Cells
@@ -31,7 +41,7 @@ class Summary:
     contending: Flags
     definition: Definition
     risk: float | None
-    context: ContextFindings | None
+    circumstances: Circumstances
 
     def text(self) -> str:
         if self.verdict.decided:
@@ -42,12 +52,14 @@ class Summary:
                 self._one_reward(),
                 self._next_step(),
             ]
+        elif self.circumstances.has_ended:
+            sentences = [f"It has ended without a winner, and {self._pinned} is pinned.", self._stake()]
         elif obstacle := self._obstacle():
             sentences = [obstacle]
         else:
             sentences = [self._standing(), self._one_reward(), self._stake()]
-        if self.context and differs_by_segment(self.context):
-            sentences += [on_segments(self.context), self._keep_personal()]
+        if (context := self.circumstances.context) and differs_by_segment(context):
+            sentences += [on_segments(context), self._keep_personal()]
         return " ".join(filter(None, sentences))
 
     @property
@@ -63,6 +75,10 @@ class Summary:
         """The leader's closest rival, preferring the arms that have been compared with it."""
         verdict = self.verdict
         return min(self._others, key=lambda arm: (verdict.rival[arm] != self._leader, verdict.gap[arm]))
+
+    @property
+    def _pinned(self) -> str:
+        return quoted(self.definition.pinned_arm or "")
 
     @property
     def _unit(self) -> tuple[float, str]:
@@ -125,20 +141,28 @@ class Summary:
         return f"{cost[0].upper()}{cost[1:]}."
 
     def _keep_personal(self) -> str:
-        if self.definition.pinned_arm is None:
-            return "Keep it running, so that each gets theirs."
-        return "One arm for everyone gives that up."
+        policy = self.definition.policy
+        if self.definition.pinned_arm is not None:
+            return "One arm for everyone gives that up."
+        if not policy.seeks_reward:
+            return "This policy does not give each theirs: switch to one that does, such as med."
+        return "Keep it running, so that each gets theirs."
 
     def _next_step(self) -> str:
         pinned = self.definition.pinned_arm
-        if differs_by_segment(self.context):
+        if differs_by_segment(self.circumstances.context):
             return ""
         if self.cells.has_ranked_lists and pinned is None:
             return "That is in the first position."
         if pinned == self.names[self._leader]:
-            return "It is pinned, so it gets all the traffic."
+            state = (
+                "The experiment has ended, and it is pinned"
+                if self.circumstances.has_ended
+                else "It is pinned"
+            )
+            return f"{state}, so it gets all the traffic."
         if pinned is not None:
-            return f"But {quoted(pinned)} is pinned, and gets all the traffic."
+            return f"But {self._pinned} is pinned, and gets all the traffic."
         if self.cells.has_several_offers_at_once:
             return "You can stop, and pin it if every select's eligible will include it."
         return "You can stop, and pin it."
@@ -146,10 +170,12 @@ class Summary:
     def _obstacle(self) -> str | None:
         """What keeps the arms from being compared, if more of the same traffic would not help."""
         pinned, cells, sums = self.definition.pinned_arm, self.cells, self.cells.sums
+        if sum(self.active) == 1 and pinned is not None:
+            return f"No winner was found. {self._pinned} is pinned, and the only active arm."
         if sum(self.active) == 1:
             return f"Only {self._name(self._leader)} is active. Add another arm to compare it with."
         if pinned is not None:
-            return f"No winner so far. {quoted(pinned)} is pinned: unpin it to compare the arms."
+            return f"No winner so far. {self._pinned} is pinned: unpin it to compare the arms."
         selections, pending, counted, weights = (
             cells.total_by(cells.period, values)
             for values in (sums.selections, sums.pending, sums.rewards, sums.weights)
@@ -164,12 +190,11 @@ class Summary:
                 f"{self._floor_advice('; meanwhile, ')}."
             )
         if not counted.any():
-            return "No winner yet: every window has closed without a reward. Check that rewards are reported."
+            return "No winner yet."
         was_pinned = for_each(cells.offer, lambda offer: offer.is_pinned, bool) & (cells.position == 1)
         is_unpinned = cells.total_by(cells.period, was_pinned * 1.0) == 0
-        latest = weights[(counted > 0) & is_unpinned][
-            -2:
-        ]  # two periods, as the last may have only just begun
+        # Two periods are taken, as the last may have only just begun.
+        latest = weights[(counted > 0) & is_unpinned][-2:]
         if not self._others or (len(latest) and not latest.any()):
             return (
                 "No winner yet: the latest decisions were restricted by eligible to one arm, or "
@@ -182,10 +207,13 @@ class Summary:
         verdict, leader = self.verdict, self._name(self._leader)
         rivals = [arm for arm in self._others if not verdict.beaten[arm]]
         if changed := [arm for arm in self.contending.nonzero()[0].tolist() if verdict.catching_up[arm]]:
+            is_suspicion = (verdict.catching_up & self.circumstances.rechecked)[changed[0]]
+            lately = (
+                "may be better now, and is being tried again" if is_suspicion else "has been better lately"
+            )
             return (
                 f"No winner: {self._name(verdict.rival[changed[0]])} has been better on the whole, but "
-                f"{self._name(changed[0])} has been better lately. Set half_life_seconds in a new experiment "
-                "if the best arm keeps changing."
+                f"{self._name(changed[0])} {lately}."
             )
         met = self.samples.met()
         ahead = [arm for arm in rivals if verdict.rival[arm] == arm and met[arm].sum() > 1]

@@ -3,7 +3,7 @@
 Those that every select and reward makes have no slots, since orjson writes them three times as fast without.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -227,6 +227,8 @@ class Gain:
     low: float
     high: float
     relative: float | None  # as a share of what the alternative would have earned
+    until: datetime | None = None  # if it cannot be told for later decisions, the last one that it covers
+    first_position_only: bool = False  # whether there are ranked lists, whose lower positions it leaves out
 
 
 @dataclass(slots=True)
@@ -266,6 +268,17 @@ class ContextFindings:
 
 
 @dataclass(slots=True)
+class ChangedArm:
+    """A change that was found in one arm's rewards, and that the other arms did not share."""
+
+    name: str
+    since: datetime  # the arm is judged by its decisions from then on
+    found_at: datetime
+    before: float  # its mean reward
+    after: float
+
+
+@dataclass(slots=True)
 class Report:
     """An experiment's verdict, with each arm's value and interval."""
 
@@ -276,6 +289,7 @@ class Report:
     risk: float | None = None  # the most that shipping the leader could cost per decision
     gain: Gain | None = None
     context: ContextFindings | None = None
+    changes: list[ChangedArm] = field(default_factory=list)  # the newest first
 
 
 @dataclass(slots=True)

@@ -19,11 +19,12 @@ class Distribution(NamedTuple):
     probabilities: list[float]
     thresholds: list[float]
     divergence: float
+    predicted: list[float] | None = None  # each arm's reward, if a context model has predicted it
 
 
-def distributions_of(probabilities: Array) -> list[Distribution]:
+def distributions_of(probabilities: Array, *predicted: Array) -> list[Distribution]:
     """A distribution for each row of probabilities."""
-    columns = probabilities, thresholds(probabilities), divergence(probabilities)
+    columns = probabilities, thresholds(probabilities), divergence(probabilities), *predicted
     return list(map(Distribution, *(column.tolist() for column in columns), strict=True))
 
 
@@ -65,13 +66,17 @@ class ContextProbabilities(Probabilities):
 
     def among(self, arms: tuple[int, ...], visit: Visit) -> Distribution:
         if arms is not self._state.candidates:
-            return distributions_of(probabilities_of(self._state, self.evidence(visit), arms))[0]
+            return self._distributions(self.evidence(visit), arms)[0]
         if not self._usual_by_row:
-            self._usual_by_row = distributions_of(probabilities_of(self._state, self._prediction, arms))
+            self._usual_by_row = self._distributions(self._prediction, arms)
         return self._usual_by_row[self._rows[id(visit)]]
 
     def evidence(self, visit: Visit) -> Evidence:
         return self._prediction.row(self._rows[id(visit)])
+
+    def _distributions(self, prediction: Evidence, arms: tuple[int, ...]) -> list[Distribution]:
+        predicted = prediction.estimate.take([self._state.columns[arm] for arm in arms], axis=-1)
+        return distributions_of(probabilities_of(self._state, prediction, arms), predicted)
 
 
 def probabilities_for(

@@ -78,7 +78,7 @@ class Selector:
     def draw(self, visit: Visit, arms: tuple[int, ...], eligible: str | None, offer: Offer) -> DecisionRow:
         """Make a new decision among these arms. `eligible` is how the log shows them."""
         row, definition = self._state.row, self._state.definition
-        probabilities, thresholds, divergence = self.probabilities.among(arms, visit)
+        probabilities, thresholds, divergence, predicted = self.probabilities.among(arms, visit)
         seed = definition.seed
         uniform = self._random.random() if seed is None else seeded_uniform(seed, row.decisions + 1)
         drawn = bisect(thresholds, uniform)
@@ -87,6 +87,8 @@ class Selector:
         decision = DecisionRow(
             row.serial, token, arms[drawn], probabilities[drawn], divergence, eligible, visit.key or None
         )
+        if predicted:
+            decision.predicted = predicted[drawn]
         self.cache.unit.add_decision(decision, offer, arms)
         return decision
 

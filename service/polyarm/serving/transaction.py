@@ -13,6 +13,7 @@ from polyarm.counting.state import ExperimentState, no_such_experiment, state_of
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
 from polyarm.learning import analysis
+from polyarm.serving.alarms import Alarms
 from polyarm.storage import jobs, statements
 from polyarm.storage.database import Database
 from polyarm.storage.jobs import Due, Schedule
@@ -31,14 +32,16 @@ ANALYSES_AT_ONCE = 20
 
 
 class Transaction:
-    def __init__(self, session: Session, cache: FIFOCache[str, ExperimentState], random: Random) -> None:
+    def __init__(
+        self, session: Session, cache: FIFOCache[str, ExperimentState], alarms: Alarms, random: Random
+    ) -> None:
         self.session = session
         self.random = random
         # Each experiment that was to be locked is in one of these, unless it does not exist.
         self.units: dict[str, UnitOfWork] = {}
         self.postponed: set[str] = set()
         self.unreadable: dict[str, ApiError] = {}
-        self._cache = cache
+        self._cache, self._alarms = cache, alarms
         self._left_to_rebuild, self._left_to_analyse = DECISIONS_REBUILT_AT_ONCE, ANALYSES_AT_ONCE
 
     def lock(
@@ -90,6 +93,7 @@ class Transaction:
         """Write what has changed so far, after any work that cannot wait for a job."""
         changes = statements.Changes()
         for unit in self.units.values():
+            self._alarms.check(unit)
             if unit.started_rebuild:
                 self._rebuild_if_short(unit)
             if unit.state.definition.seed is not None:
@@ -139,6 +143,7 @@ class Store:
         self._database = database
         self._random = random
         self._timetable = timetable
+        self._alarms = Alarms()
         self._cache = FIFOCache[str, ExperimentState](
             CACHED_ARMS, getsizeof=lambda state: len(state.arms) + STATE_SIZE_IN_ARMS
         )
@@ -147,7 +152,7 @@ class Store:
         transaction = None
         try:
             with self._database.writing(prefetcher and partial(prefetcher, self._cache)) as session:
-                transaction = Transaction(session, self._cache, self._random)
+                transaction = Transaction(session, self._cache, self._alarms, self._random)
                 result = work(transaction)
                 transaction.save()
                 self._schedule_jobs(transaction)

@@ -34,7 +34,7 @@ class Experiments:
             period_starts(scenario.arms, scenario.batches()) if is_analysed(scenario, definition) else []
         )
         self.aggregates = SimulatedAggregates(
-            self.rules, world.runs, scenario.arms, len(self._starts), self.policy.seeks_verdict
+            self.policy, self.rules, world.runs, scenario.arms, len(self._starts)
         )
         self.period = 0
 
@@ -154,10 +154,10 @@ class WaitingExperiments(Experiments):
         )
 
     def _rewarded(self, events: _Events) -> Contribution[Array]:
-        delay = np.minimum(events.due_at - events.decided_at, self.rules.window)
+        log_delay = np.log1p(events.due_at - events.decided_at)
         reward = events.value
         return Contribution(
-            events.decided_at, reward=reward, credit=reward, delay=delay, weight=events.weight
+            events.decided_at, reward=reward, credit=reward, log_delay=log_delay, weight=events.weight
         )
 
 
@@ -167,8 +167,9 @@ def _pending(decided_at: Array, count: Array | float = 1) -> Contribution[Array]
 
 def is_analysed(scenario: Scenario, definition: Definition) -> bool:
     """Whether the service would ever analyse such an experiment."""
-    may_drift = 2 * scenario.steps > FIRST_WHEN_STEADY and not definition.policy.counting.get("step_size")
-    return may_drift or definition.policy.seeks_verdict
+    policy = definition.policy
+    has_use = policy.follow_changes or not policy.counting.get("step_size")
+    return policy.seeks_verdict or (has_use and 2 * scenario.steps > FIRST_WHEN_STEADY)
 
 
 def _tally(slots: Index) -> tuple[Index, Array]:

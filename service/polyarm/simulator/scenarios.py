@@ -94,6 +94,21 @@ def _random_walk(values: Array, done: int, steps: int, random: Generator) -> Non
     values += random.normal(0, 0.01 * steps**0.5, values.shape)
 
 
+def failure(arm: int, steps: range, factor: float = 0.0) -> Change:
+    """During these steps, the arm pays only `factor` times as much. Afterwards it is as good as before."""
+    healthy = np.zeros(0)
+
+    def change(values: Array, done: int, batch: int, _: Generator) -> None:
+        nonlocal healthy
+        if done - batch < steps.start <= done:
+            healthy = values[arm].copy()
+            values[arm] *= factor
+        if done - batch < steps.stop <= done:
+            values[arm] = healthy
+
+    return change
+
+
 SLOTS = with_rates("slots", [0.3, 0.5, 0.9], runs=1000, steps=250)
 
 TESTBED = Scenario(
@@ -115,7 +130,11 @@ DRIFT = Scenario(
     arm=GaussianArm,
     reward_range=(None, None),
     change=_random_walk,
-    policies=("epsilon_greedy:epsilon=0.1", "epsilon_greedy:epsilon=0.1,step_size=0.1"),
+    # The textbook's point is that plain averages fall behind, so nothing may come to their help.
+    policies=(
+        "epsilon_greedy:epsilon=0.1,follow_changes=false",
+        "epsilon_greedy:epsilon=0.1,step_size=0.1,follow_changes=false",
+    ),
 )
 
 CLICKS = Scenario(
@@ -169,5 +188,12 @@ CONTEXT = replace(
     runs=3,
     policies=("med",),
 )
+BREAK = replace(
+    with_story("break", [0.08, 0.04], Story(), hours=144),
+    change=failure(arm=0, steps=range(48 * 300, 96 * 300)),
+    policies=("epsilon_greedy:epsilon=0.1", "med", "med:follow_changes=false"),
+)
 
-SCENARIOS = {each.name: each for each in (SLOTS, TESTBED, DRIFT, CLICKS, SALE, PIN, SHOP, MAILING, CONTEXT)}
+SCENARIOS = {
+    each.name: each for each in (SLOTS, TESTBED, DRIFT, CLICKS, SALE, PIN, SHOP, MAILING, CONTEXT, BREAK)
+}

@@ -11,6 +11,7 @@ from typing import Any
 
 from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.contribution import Contribution
+from polyarm.stats.delays import Delay
 from polyarm.stats.rules import CountingRules
 
 ROUNDING = 1e-9  # of a decision's weight; less than this is nothing but rounding error
@@ -37,9 +38,11 @@ class ArmStats[V: (float, Array)]:
     not_due: V  # the part of that weight whose rewards could not be expected yet
     as_of: V
     assumed_delay: V  # the mean delay that `not_due` was last aged with
-    # How long first rewards took to come.
+    learns_since: V  # earlier decisions add nothing to the fields above, apart from the first four
+    # How long first rewards took to come: their number, and the sums of the logarithms and of their squares.
     delays: V
-    total_delay: V
+    log_delays: V
+    squared_log_delays: V
     # Not a statistic, but stored with them: the number of a recent decision that offered the arm.
     last_offered: V
 
@@ -58,7 +61,7 @@ class ArmStats[V: (float, Array)]:
             self.selections -= count
             new = _NOTHING
         age = self.as_of - decision.decided_at
-        decay = rules.decay(age) if rules.half_life else 1.0
+        decay = (rules.decay(age) if rules.half_life else 1.0) * (decision.decided_at >= self.learns_since)
 
         self.pending += count * (new.pending - old.pending)
         if new.awaited != old.awaited:
@@ -68,14 +71,18 @@ class ArmStats[V: (float, Array)]:
         if new.credit is not None or old.credit is not None:
             self._replace_credit(old.credit, new.credit, count * decay, rules)
             self.spread += decay * (new.spread - old.spread)
-        if new.delay is not None:
-            self.delays += count
-            self.total_delay += count * new.delay
-        if old.delay is not None:
-            self.delays -= count
-            self.total_delay -= count * old.delay
+        if new.log_delay is not None:
+            self._add_delay(new.log_delay, count)
+        if old.log_delay is not None:
+            self._add_delay(old.log_delay, -count)
 
-    def overdue(self, rules: CountingRules, now: V | float, mean_delay: V | float) -> V:
+    def restart(self, now: V, weight: V, mean: V, variance: V) -> None:
+        """Forget what the arm has learned, and go on from these rewards. `n` and `q` stay as they are."""
+        self.weight, self.mean, self.spread = weight, mean, weight * variance
+        self.awaited, self.not_due = weight * 0, weight * 0
+        self.learns_since, self.as_of = now, now
+
+    def overdue(self, rules: CountingRules, now: V | float, delay: Delay[V]) -> V:
         """How many of the awaited decisions count as the default reward for now.
 
         Each is weighted by the chance that its reward would have arrived already, taking delays as
@@ -83,7 +90,8 @@ class ArmStats[V: (float, Array)]:
         """
         if rules.default is None:
             return self.awaited * 0
-        not_due: V = self.not_due * math.e ** ((self.as_of - now) / mean_delay)
+        silence = now - self.as_of
+        not_due: V = self.not_due * math.e ** (-silence / delay.mean) * (silence < delay.longest)
         # While the mean delay is being learned, `not_due` can stray out of its bounds.
         overdue: V = self.awaited - not_due * (not_due > 0)
         return overdue * (overdue > 0)
@@ -93,6 +101,17 @@ class ArmStats[V: (float, Array)]:
         if rules.default is None:
             return self.mean
         return self.mean + ratio(overdue, self.weight + overdue) * (rules.default - self.mean)
+
+    def variance(self, rules: CountingRules, overdue: V) -> V:
+        """The variance of one credited reward, with the overdue decisions as the default."""
+        weight, distance = self.weight + overdue, (rules.default or 0) - self.mean
+        spread = self.spread + ratio(overdue, weight) * self.weight * distance**2
+        return ratio(only_if(spread > 0, spread), weight)
+
+    def _add_delay(self, log_delay: V | float, count: V | float) -> None:
+        self.delays += count
+        self.log_delays += count * log_delay
+        self.squared_log_delays += count * log_delay * log_delay
 
     def _age_to(self, now: V, rules: CountingRules, mean_delay: V) -> None:
         age = (now - self.as_of) * (now > self.as_of)
@@ -174,7 +193,9 @@ def new_stats(
         not_due=0.0,
         as_of=now,
         assumed_delay=1.0,
+        learns_since=0.0,
         delays=0,
-        total_delay=0.0,
+        log_delays=0.0,
+        squared_log_delays=0.0,
         last_offered=0,
     )

@@ -9,12 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, group_numbers, max_by, only_if, sum_by
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, max_by, only_if, ratio, sum_by
 from polyarm.stats.sums import Sums
 
 GRID_CELLS = 64_000
 CREDITS_PER_ARM = 10  # with fewer in a stratum, the arms would too seldom meet in it
 UNKNOWN_OFFER = 0
+# The divergence of a draw, as gain.py defines it, whose arms have about 1 in so many of an even split's
+# chance.
+LARGEST_FAIR_DIVERGENCE = 100
 
 
 @dataclass(slots=True)
@@ -32,6 +35,7 @@ class Cells:
     arms: int
     starts: Array  # the time of each period's first decision, in seconds
     ends: Array  # and of its last
+    is_personalised: bool = False  # whether a context model has given visitors probabilities of their own
 
     @property
     def sums(self) -> Sums[Array]:
@@ -57,8 +61,12 @@ class Cells:
     def where(self, kept: Flags) -> Self:
         if kept.all():
             return self
-        keys = (self.period[kept], self.offer[kept], self.position[kept], self.arm[kept])
-        return type(self)(*keys, self.table[..., kept], self.arms, self.starts, self.ends)
+        keys = {name: getattr(self, name)[kept] for name in ("period", "offer", "position", "arm")}
+        return replace(self, table=self.table[..., kept], **keys)
+
+    def until(self, time: Array | float) -> Self:
+        """The same cells, but empty in the periods that end after this time."""
+        return replace(self, table=only_if(self.ends[self.period] <= time, self.table))
 
     def grid(self, rows: Index, values: Array) -> Array:
         """Add up the cells' values by their row and arm, into the axes (..., row, arm)."""
@@ -83,11 +91,37 @@ def comparable(cells: Cells) -> Sums[Array]:
     cells = replace(cells, table=only_if(is_settled[..., cells.period], cells.table))
     stratum = group_numbers(cells.period, cells.visitor_kind)
     had_rivals = cells.total_by(stratum, cells.sums.weights) > 0
-    cells = cells.where(had_rivals[stratum] & (cells.offer != UNKNOWN_OFFER))
+    is_comparable = had_rivals[stratum] & (cells.offer != UNKNOWN_OFFER)
+    cells = cells.where(is_comparable & (_divergences(cells, stratum) <= LARGEST_FAIR_DIVERGENCE)[stratum])
 
-    rows = _rows_of_largest(cells, _joined_strata(cells))
+    stratum = _joined_strata(cells)
+    rows = np.where(_has_overlap(cells, stratum), _rows_of_largest(cells, stratum), -1)
     kept = cells.where(rows >= 0)
     return Sums(*kept.grid(rows[rows >= 0], kept.table))
+
+
+def _divergences(cells: Cells, stratum: Index) -> Array:
+    """How far each stratum's draws are from an even split, where that matters to a comparison.
+
+    A context model may show an arm to hardly anyone but those whom it suits. The arm's rewards are then a
+    fair sample of all visitors only if there are so many that it has met the others too. Without a model, any
+    visitors of a stratum are as good as any others.
+    """
+    divergence, draws = (
+        cells.total_by(stratum, each) for each in (cells.sums.divergence, cells.sums.selections)
+    )
+    return only_if(cells.is_personalised, ratio(divergence, draws))
+
+
+def _effective_credits(cells: Cells, stratum: Index) -> Array:
+    return cells.total_by(stratum, cells.sums.credits) / (1 + _divergences(cells, stratum))
+
+
+def _has_overlap(cells: Cells, stratum: Index) -> Flags:
+    """For each cell, whether the arms of its stratum have had the chance to meet every kind of context."""
+    arms = np.bincount(max_by(group_numbers(stratum, cells.arm), stratum))
+    is_enough: Flags = _effective_credits(cells, stratum) >= CREDITS_PER_ARM * arms / 2
+    return is_enough[stratum] | (not cells.is_personalised)
 
 
 def _joined_strata(cells: Cells) -> Index:
@@ -95,7 +129,7 @@ def _joined_strata(cells: Cells) -> Index:
     kind = cells.visitor_kind
     single = group_numbers(kind, cells.period)  # the strata of a single period, in order of kind
     kind_of_single = max_by(single, kind)
-    credits = cells.total_by(single, cells.sums.credits)
+    credits = _effective_credits(cells, single)
     credits_before = credits.cumsum() - credits
     credits_before -= credits_before[kind_of_single.searchsorted(kind_of_single)]  # within the kind
 

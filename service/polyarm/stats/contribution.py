@@ -18,10 +18,11 @@ class Contribution[V: (float, Array)]:
     reward: V | float | None = None
     awaited: bool = False  # whether its arm still waits to learn from it
     credit: V | float | None = None
-    delay: V | float | None = None  # the seconds until its first reward came, if one did
+    log_delay: V | float | None = None  # of its first reward, if one came; see delays.py
     weight: V | float = 0.0  # for comparing arms: 1 over the probability of its draw, or 0 if it had no rival
     gain_weight: float = 0.0  # see gain.py
     divergence: float = 0.0  # likewise
+    predicted: float | None = None  # the reward that a context model expected, if one made the draw
 
     # The simulator counts like decisions together. Their reward and credit are then a mean, and `spread` is
     # the sum of the squared deviations from it.

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Flags, only_if, ratio
+from polyarm.stats.delays import Delay, time_for_slow_arms
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 
@@ -23,6 +24,7 @@ class Analysis:
     as_of: Array  # in seconds
     adjustment: DriftAdjustment[Array]
     beaten: Flags  # whether the report has found the arm to be worse than another
+    floor: Array  # the least probability that the arm should get, so that a change is found; see changes.py
 
 
 @dataclass(slots=True)
@@ -32,9 +34,20 @@ class Snapshot:
     stats: ArmStats[Array]
     rules: CountingRules
     now: Array | float
-    mean_delay: Array | float
+    delay: Delay[Array]
     overdue: Array
     analysis: Analysis | None
+
+    @property
+    def waits(self) -> Array:
+        """How many seconds to wait for each arm's rewards, if they come much later than the others'."""
+        stats = self.stats
+        return time_for_slow_arms(stats.delays, stats.log_delays, stats.squared_log_delays, self.rules.window)
+
+    def comparable_until(self, contending: Flags) -> Array:
+        """The time after which decisions are too young to compare these arms by, or infinity."""
+        wait = only_if(contending, self.waits).max(axis=-1, keepdims=True)
+        return np.where(wait > 0, self.now - wait, np.inf)
 
 
 class Evidence:
@@ -63,11 +76,7 @@ class Evidence:
     @property
     def variance(self) -> Array:
         """The variance of one reward, with overdue decisions as the default."""
-        stats, overdue = self.snapshot.stats, self.snapshot.overdue
-        weight = stats.weight + overdue
-        distance = (self.rules.default or 0) - stats.mean
-        spread = stats.spread + ratio(overdue, weight) * stats.weight * distance**2
-        return ratio(np.maximum(spread, 0.0), weight)[..., self.columns]
+        return self.snapshot.stats.variance(self.rules, self.snapshot.overdue)[..., self.columns]
 
     @property
     def total_n(self) -> Array:
@@ -83,6 +92,12 @@ class Evidence:
         beaten = self.snapshot.analysis.beaten[..., self.columns]
         unbeaten: Flags = ~beaten | beaten.all(axis=-1, keepdims=True)
         return unbeaten
+
+    @property
+    def floor(self) -> Array | None:
+        """The least probability that each arm should get, or None if there is no analysis to call for any."""
+        analysis = self.snapshot.analysis
+        return analysis.floor[..., self.columns] if analysis else None
 
     def among(self, columns: list[int]) -> Self:
         """Narrow the evidence on a whole experiment to some of its arms."""
@@ -165,24 +180,29 @@ def evidence_from(
     stats: ArmStats[Array],
     rules: CountingRules,
     now: Array | float,
-    mean_delay: Array | float,
+    delay: Delay[Array],
     analysis: Analysis | None = None,
 ) -> Evidence:
     """Bring statistics, held as arrays, up to `now`. The evidence is good until they change."""
-    overdue = stats.overdue(rules, now, mean_delay)
+    overdue = stats.overdue(rules, now, delay)
     adjustment, analysed_at = (analysis.adjustment, analysis.as_of) if analysis else (None, stats.as_of)
     estimate = estimate_of(stats, rules, now, overdue, adjustment, analysed_at)
     if rules.initial_value is None or rules.half_life:  # otherwise an untried arm's mean is right already
         faded = stats.n if rules.half_life else 0  # an arm whose weight has faded keeps its last mean
-        estimate = _fill_untried(estimate, stats.weight + overdue + faded > 0, rules)
-    return Evidence(estimate, Snapshot(stats, rules, now, mean_delay, overdue, analysis))
+        estimate = _fill_untried(estimate, stats.weight + overdue + faded > 0, stats, rules)
+    return Evidence(estimate, Snapshot(stats, rules, now, delay, overdue, analysis))
 
 
-def _fill_untried(estimate: Array, tried: Flags, rules: CountingRules) -> Array:
+def _fill_untried(estimate: Array, tried: Flags, stats: ArmStats[Array], rules: CountingRules) -> Array:
     if tried.all():
         return estimate
     if rules.initial_value is not None:
         return np.where(tried, estimate, rules.initial_value)
     # An untried arm is never above a tried one, or it would lead just because rewards are negative.
     lowest = only_if(tried, estimate).min(axis=-1, keepdims=True)
-    return np.where(tried, estimate, lowest.clip(rules.low, rules.high))
+    # An arm that has only been a substitute has earned for the other arms' visitors, and is taken to be like
+    # them.
+    was_substitute = (stats.awaited <= 0) & (stats.n + stats.pending > 0) & tried.any(axis=-1, keepdims=True)
+    weight = only_if(tried, stats.weight + NEGLIGIBLE_COUNT)
+    usual = ratio(np.vecdot(weight, estimate), weight.sum(axis=-1))[..., None]
+    return np.where(tried, estimate, np.where(was_substitute, usual, lowest.clip(rules.low, rules.high)))

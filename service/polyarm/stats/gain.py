@@ -14,6 +14,7 @@ import numpy as np
 
 from polyarm.confidence import boundary
 from polyarm.stats.arrays import Array, Flags, Index, group_numbers, ratio, sum_by
+from polyarm.stats.cells import LARGEST_FAIR_DIVERGENCE
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import Moments, Sums, credits_so_far
@@ -22,7 +23,7 @@ from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_ERROR_RATE
 LEAST_PROBABILITY = 1e-15  # stands for 0, so that a divergence stays finite
 MIXTURE_SIZE = 100  # the confidence sequence is tightest at some ten times this many rewards
 BASELINE_MEMORY = 200  # rewards
-LARGEST_FAIR_DIVERGENCE = 1_000  # that of a draw in which some arm has a probability of about 1 in so many
+DRAWS_PER_DIVERGENCE = 1_000
 
 
 def gain_weight(probability: float, arms: int) -> float:
@@ -52,19 +53,19 @@ class GainSums:
     @property
     def is_starved(self) -> bool:
         """Whether some arm had so little probability that an interval would say nothing."""
-        return _is_starved(self.divergence, self.count)
+        is_unfair = self.divergence > LARGEST_FAIR_DIVERGENCE * self.count
+        return is_unfair or _margin(self.divergence, 1.0) > max(self.count, MIXTURE_SIZE)
 
 
-def summable(gains: Sequence[GainSums]) -> list[GainSums]:
-    """The gains that a total can take. Leaving out those that are merely small would keep the lucky ones."""
-    kept = [
-        each
-        for each in gains
-        if not each.is_starved or each.divergence <= LARGEST_FAIR_DIVERGENCE * each.count
-    ]
-    shortfall = sum(each.shortfall for each in kept)
-    divergence = max(sum(each.divergence for each in kept), _divergence_of_shortfall(shortfall))
-    return [] if _is_starved(divergence, sum(each.count for each in kept)) else kept
+def in_fair_periods(period: Index, sums: Sums[Array]) -> Flags:
+    """The cells of the periods in which every arm had enough of a chance to tell what it would have earned.
+
+    That follows from the probabilities alone, so no lucky period is favoured. A long experiment has the
+    traffic to make up for smaller chances.
+    """
+    divergence, draws = np.bincount(period, sums.divergence), np.bincount(period, sums.selections)
+    largest = max(LARGEST_FAIR_DIVERGENCE, draws.sum() / DRAWS_PER_DIVERGENCE)
+    return (divergence <= largest * draws)[period]
 
 
 def against_even_split(period: Index, sums: Sums[Array], plain: Evidence) -> GainSums:
@@ -145,10 +146,6 @@ def total_with_margin(gains: Sequence[GainSums], rules: CountingRules) -> tuple[
 def _divergence_of_shortfall(shortfall: float) -> float:
     """Visitors whom no weight stands for may all err one way, so count them as three standard deviations."""
     return (float(shortfall) / 3) ** 2
-
-
-def _is_starved(divergence: float, count: float) -> bool:
-    return _margin(divergence, 1.0) > max(count, MIXTURE_SIZE)
 
 
 def _margin(variance_of_total: float, reward_variance: float) -> float:

@@ -10,6 +10,11 @@ def period_length(active_arms: int, earlier_decisions: int) -> int:
     return max(10 * active_arms, earlier_decisions // 10)
 
 
+def length_after_alarm(active_arms: int, decisions_since: int) -> int:
+    """After an alarm, periods start short again, so that the time before and after it can be told apart."""
+    return max(10 * active_arms, 50, decisions_since // 4)
+
+
 def stretches(sizes: Array, most: int) -> Index:
     """Join neighbouring periods of these sizes into at most `most` stretches, and return each period's.
 

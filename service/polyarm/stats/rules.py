@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from polyarm.stats.arrays import Array
 
-SHORTEST_DELAY = 1e-6  # seconds; keeps a division by the mean delay finite
-
 
 @dataclass(frozen=True, slots=True)
 class CountingRules:
@@ -29,9 +27,3 @@ class CountingRules:
     def decay[V: (float, Array)](self, age: V) -> V | float:
         """The share of its weight that a decision has left at this age. Without a half-life, that is 1."""
         return 0.5 ** (age / self.half_life) if self.half_life else 1.0
-
-    def mean_delay[V: (float, Array)](self, total_delay: V, rewards: V) -> V:
-        """How long a reward takes to arrive. Until the first one does, assume a twelfth of the window."""
-        has_none = rewards == 0
-        mean: V = (total_delay + has_none * self.window / 12) / (rewards + has_none)
-        return mean + SHORTEST_DELAY

@@ -41,6 +41,7 @@ class Sums[V: (float, Array)]:
     awaited: V
     credits: V
     credit_total: V
+    credit_squares: V
     # The same, each weighted by 1 over the probability of its draw.
     weights: V
     squared_weights: V
@@ -53,6 +54,9 @@ class Sums[V: (float, Array)]:
     squared_gain_total: V
     squared_gain_squares: V
     divergence: V
+    # The draws that a context model made, and the total of the rewards that it expected.
+    predictions: V
+    predicted_total: V
 
     def add(self, contribution: Contribution[V], sign: int, default: float | None) -> None:
         """Add a contribution, or with a `sign` of -1 take it out."""
@@ -69,15 +73,17 @@ class Sums[V: (float, Array)]:
         if credit is not None:
             self.credits += count
             self.credit_total += count * credit
+            squares = count * credit * credit * share_of_square + sign * contribution.spread
+            self.credit_squares += squares
             weight = count * contribution.weight
             self.weights += weight
             self.squared_weights += weight * contribution.weight
-            total = weight * credit
-            self.weighted_total += total
-            self.weighted_squares += (
-                total * credit * share_of_square + sign * contribution.weight * contribution.spread
-            )
+            self.weighted_total += weight * credit
+            self.weighted_squares += contribution.weight * squares
 
+        if contribution.predicted is not None:
+            self.predictions += count
+            self.predicted_total += count * contribution.predicted
         self.divergence += count * contribution.divergence
         # In the gain a pending decision counts as the default, or rewards that come sooner would be favoured.
         earned = default if credit is None else credit
@@ -94,7 +100,7 @@ class Sums[V: (float, Array)]:
 
 def no_sums() -> Sums[float]:
     """Counts are integers, as their columns are."""
-    return Sums(0, 0, 0, 0.0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return Sums(0, 0, 0, 0.0, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0.0)
 
 
 def credits_so_far(sums: Sums[Array], default: float | None) -> tuple[Array, Array]:

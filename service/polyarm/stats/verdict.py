@@ -4,6 +4,7 @@ Two arms are compared only inside a stratum, where both met the same kind of vis
 overall means. Results have the axes (..., arm).
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +33,9 @@ class Verdict:
     rival: Index  # the best contending arm that the arm has met, which may be itself
     gap: Array  # the rival's mean less the arm's
     margin: Array  # how far `gap` may be off; infinite while the two cannot be compared
-    catching_up: Flags  # whether the arm, though behind on the whole, has lately beaten its rival
+    catching_up: Flags  # whether the arm, though behind on the whole, may have overtaken its rival lately
     beaten: Flags
-    leader: Index  # the unbeaten contending arm with the highest value
+    leader: Index  # the unbeaten contending arm with the highest value, less an allowance for luck
     decided: Flags  # whether all other contending arms are beaten
 
     def risk(self, contending: Flags, rules: CountingRules) -> float:
@@ -46,8 +47,13 @@ class Verdict:
         return min(most, rules.max_credit - rules.low) if most < np.inf else most
 
 
-def judge(samples: Samples, contending: Flags, rules: CountingRules) -> Verdict:
-    """Judge all arms against the `contending` ones, which are those that could win."""
+def judge(
+    samples: Samples, contending: Flags, rules: CountingRules, rechecked: Flags | bool = False
+) -> Verdict:
+    """Judge all arms against the `contending` ones, which are those that could win.
+
+    A `rechecked` arm may have overtaken its rival through a change, so it is not beaten by what went before.
+    """
     met = samples.met() & contending
     # An arm's reference is the busiest arm that it has met. Arms on separate pages thus have separate ones.
     reference = _best_met(samples.size.sum(axis=-2), met)
@@ -55,20 +61,22 @@ def judge(samples: Samples, contending: Flags, rules: CountingRules) -> Verdict:
     comparison = samples.compare(reference, drift)
     value, low, high = _values(samples, reference, comparison, drift, rules)
 
-    rival, error_rate = _best_met(value, met), WINNER_ERROR_RATE / len(contending)
+    luck = _allowance_for_luck(samples, contending)
+    rival, error_rate = _best_met(value - luck, met), WINNER_ERROR_RATE / len(contending)
     if (rival != reference).any():
         comparison = samples.compare(rival, drift)
     # Arms meet in different strata, so the best by value can lose a direct comparison. Then that counts.
     upset = contending & (comparison.difference > comparison.margin(error_rate))
     if upset.any():
         value = np.where(upset, pick(value, rival) + comparison.difference, value)
-        rival = _best_met(value, met)
+        rival = _best_met(value - luck, met)
         comparison = samples.compare(rival, drift)
 
     gap, margin = -comparison.difference, comparison.margin(error_rate)
     trusted = _trusted(samples, rival, gap, rules)
     behind = (gap > margin) & trusted
     catching_up = behind & samples.ahead_lately(rival, error_rate) if behind.any() else behind
+    catching_up = catching_up | (rechecked & (gap > 0))
     beaten = behind & ~catching_up
     left = contending & ~beaten
     return Verdict(
@@ -80,8 +88,20 @@ def judge(samples: Samples, contending: Flags, rules: CountingRules) -> Verdict:
         margin=np.where(trusted, margin, np.inf),
         catching_up=catching_up,
         beaten=beaten,
-        leader=_best_met(value, left[..., None, :])[..., 0],
+        leader=_best_met(value - luck, left[..., None, :])[..., 0],
         decided=(left.sum(axis=-1) == 1) & (contending.sum() > 1),
+    )
+
+
+def _allowance_for_luck(samples: Samples, contending: Flags) -> Array:
+    """The most that the luckiest of these arms can be expected to gain by chance, if it is each arm in turn.
+
+    Without this, one of many thinly tried arms would always have the highest value.
+    """
+    size, _, variance = samples.over_all_visitors()
+    pooled_variance = ratio(np.vecdot(size, variance), size.sum(axis=-1))[..., None]
+    return np.sqrt(
+        2 * math.log(max(int(contending.sum()), 1)) * ratio(pooled_variance, samples.size.sum(axis=-2))
     )
 
 
@@ -108,7 +128,8 @@ def _values(
     # The policy makes a lucky arm the reference, so the error rate is shared among all arms and all pairs.
     error = margin_of_mean(size, variance, INTERVAL_ERROR_RATE / (arms * (arms + 1) / 2))
     error += np.maximum(comparison.bias, pick(samples.share_unseen(), reference) * drift)
-    error = np.where(enough & (size > 0), error, np.nan)
+    enough &= (size > 0) & (samples.size.sum(axis=-2) >= ENOUGH_REWARDS)
+    error = np.where(enough, error, np.nan)
     if (rules.low, rules.high) == (0, 1):
         return value, value - error, value + error
 

@@ -24,6 +24,10 @@ def restamp_arms(session: Session, serial: int, now: int, now_in_seconds: float)
     )
     later = update(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.as_of > now_in_seconds)
     session.execute(later.values(as_of=now_in_seconds))
+    later = update(arm_stats).where(
+        arm_stats.c.experiment == serial, arm_stats.c.learns_since > now_in_seconds
+    )
+    session.execute(later.values(learns_since=now_in_seconds))
 
 
 def enter_in_feed(session: Session, serial: int, now: int, feed: int) -> int:

@@ -29,8 +29,10 @@ class ExperimentRow:
     period_offers: str = ""  # the codes of its sets of arms, with spaces between them
     last_decided_at: int = 0
     usual_gap: int = 0  # between two decisions, lately
+    alarm_at: int = 0  # when an arm's rewards last seemed to fall; see stats/watch.py
+    decisions_at_alarm: int = 0
 
-    changes_at_edit: int = 0  # `changes` when the arms on offer last changed
+    changes_at_edit: int = 0  # `changes` when the arms on offer last changed, or at the last alarm
     analyse_after: int = 0  # the value of `changes` at which an analysis is due
     generation: int = 0  # of the live aggregates
     rebuild: str | None = None  # the progress of one that is under way, as JSON
@@ -55,6 +57,7 @@ class ArmRow:
     history: str | None
     has_payload: bool
     added_at: int
+    change: str | None = None  # the latest that was found in its rewards, as JSON
 
 
 @dataclass(slots=True)
@@ -76,6 +79,7 @@ class DecisionRow:
     divergence: float | None = None  # of an even split from its draw; see stats/gain.py
     eligible: str | None = None  # a JSON list of arms, or None when every active arm was
     key: str | None = None
+    predicted: float | None = None  # the reward that a context model expected, if one made the draw
     position: int | None = None  # in a ranked list, from 1
 
     # `UnitOfWork.add_decision` sets these.

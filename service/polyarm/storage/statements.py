@@ -46,7 +46,7 @@ _EXPERIMENTS = Lookup(
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 _ARMS = Lookup(
-    "SELECT experiment, generation, arm, name, active, history, payload IS NOT NULL, added_at, "
+    "SELECT experiment, generation, arm, name, active, history, payload IS NOT NULL, added_at, change, "
     f"{', '.join(_STATS)} "
     "FROM arm_stats JOIN arms USING (experiment, arm) WHERE experiment = ? AND generation >= ? "
     "ORDER BY generation, arm",
@@ -79,7 +79,17 @@ NEWEST_PENDING = Lookup(
 # Each column takes time to send, even if it is empty. So a decision's row is written in two halves: what its
 # select gave it, and what has become of it. A row that is new and has an outcome already is written whole.
 _REQUIRED = ["experiment", "number", "token", "arm", "decided_at", "period", "outcome"]
-_OF_SELECT = ["probability", "divergence", "eligible", "key", "position", "offer", "given_at", "credits_to"]
+_OF_SELECT = [
+    "probability",
+    "divergence",
+    "eligible",
+    "key",
+    "predicted",
+    "position",
+    "offer",
+    "given_at",
+    "credits_to",
+]
 _CHANGEABLE = [
     "given_at",
     "credits_to",
@@ -160,8 +170,8 @@ def load_experiments(
         if enough_arms <= 0:
             break
     for found in session.lookup(_ARMS, [(serial, each.row.generation) for serial, each in loaded.items()]):
-        serial, generation, arm, name, active, history, has_payload, added_at, *stats = found
-        loaded[serial].arms[arm] = ArmRow(name, bool(active), history, bool(has_payload), added_at)
+        serial, generation, arm, name, active, history, has_payload, added_at, change, *stats = found
+        loaded[serial].arms[arm] = ArmRow(name, bool(active), history, bool(has_payload), added_at, change)
         loaded[serial].stats[generation][arm] = ArmStats(*stats)
     return list(loaded.values())
 

@@ -61,7 +61,8 @@ experiments = Table(
     *_required(BigInteger, "version decisions rewarded changes last_event_at closed_through"),
     *_required(BigInteger, "period period_full_at"),
     *_required(Text, "period_offers"),
-    *_required(BigInteger, "last_decided_at usual_gap changes_at_edit analyse_after generation"),
+    *_required(BigInteger, "last_decided_at usual_gap alarm_at decisions_at_alarm"),
+    *_required(BigInteger, "changes_at_edit analyse_after generation"),
     *_optional(Text, "rebuild"),
     *_optional(BigInteger, "feed"),
     *_required(Boolean, "uses_context"),
@@ -94,7 +95,7 @@ arms = Table(
     *_key(Integer, "arm"),
     *_required(Text, "name"),
     *_required(Boolean, "active"),
-    *_optional(Text, "history payload features"),
+    *_optional(Text, "history payload features change"),
     *_required(BigInteger, "added_at"),
 )
 
@@ -108,9 +109,9 @@ arm_stats = Table(
     *_required(BigInteger, "n"),
     *_required(Double, "q"),
     *_required(BigInteger, "selections pending"),
-    *_required(Double, "weight mean spread awaited not_due as_of assumed_delay"),
+    *_required(Double, "weight mean spread awaited not_due as_of assumed_delay learns_since"),
     *_required(BigInteger, "delays"),
-    *_required(Double, "total_delay"),
+    *_required(Double, "log_delays squared_log_delays"),
     *_required(BigInteger, "last_offered"),
     sqlite_with_rowid=False,
 )
@@ -126,6 +127,7 @@ decisions = Table(
     *_required(Integer, "arm"),
     *_optional(Double, "probability divergence"),
     *_optional(Text, "eligible key"),
+    *_optional(Double, "predicted"),
     *_optional(Integer, "position"),
     *_key(BigInteger, "number"),
     *_required(BigInteger, "decided_at period"),
@@ -175,12 +177,24 @@ period_sums = Table(
     *_required(BigInteger, "selections pending rewards"),
     *_required(Double, "reward_total"),
     *_required(BigInteger, "awaited credits"),
-    *_required(Double, "credit_total weights squared_weights weighted_total weighted_squares"),
+    *_required(Double, "credit_total credit_squares weights squared_weights weighted_total weighted_squares"),
     *_required(
         Double, "gain_weights gain_total squared_gain_weights squared_gain_total squared_gain_squares"
     ),
     *_required(Double, "divergence"),
+    *_required(BigInteger, "predictions"),
+    *_required(Double, "predicted_total"),
     sqlite_with_rowid=False,
+)
+
+# counting.state.ChangePoint, for every change that has been found in an arm's rewards.
+change_points = Table(
+    "change_points",
+    metadata,
+    _owner(),
+    *_key(BigInteger, "found_at"),
+    *_required(Integer, "arm"),
+    *_required(Text, "change"),
 )
 
 revisions = Table(

@@ -5,6 +5,7 @@ rebuild, which the service does beside its traffic.
 """
 
 import json
+import math
 import re
 from typing import Any
 
@@ -18,8 +19,8 @@ NEVER = 2**62
 HOUR = 3_600_000_000
 CHECKPOINT = -1
 SUMS = (
-    "selections, pending, n, total, awaited, credits, credit_total, weights, squared_weights, "
-    "weighted_total, weighted_squares, "
+    "selections, pending, n, total, awaited, credits, credit_total, credit_squares, "
+    "weights, squared_weights, weighted_total, weighted_squares, "
     "tilts, tilted_total, squared_tilts, squared_tilted_total, squared_tilted_squares"
 )
 
@@ -33,12 +34,13 @@ def upgrade() -> None:
     _convert_experiments()
     _convert_decisions()
     _convert_exports()
+    _add_change_points()
     _convert_json("definitions", "analysis", _convert_analysis)
     _convert_json("models", "model", _convert_model)
 
 
 def _add_to_experiments() -> None:
-    for name in "last_decided_at", "usual_gap", "changes_at_edit":
+    for name in "last_decided_at", "usual_gap", "alarm_at", "decisions_at_alarm", "changes_at_edit":
         op.add_column("experiments", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column(
         "experiments", sa.Column("uses_context", sa.Boolean(), nullable=False, server_default=sa.false())
@@ -101,6 +103,12 @@ def _convert_sums() -> None:
     op.execute(
         f"UPDATE period_sums SET awaited = pending WHERE choices NOT BETWEEN {1 << 34} AND {(1 << 35) - 1}"
     )
+    op.add_column("period_sums", sa.Column("credit_squares", sa.Double(), nullable=False, server_default="0"))
+    op.execute("""
+        UPDATE period_sums SET credit_squares = CASE
+            WHEN weights > 0 THEN credits * weighted_squares / weights
+            ELSE credit_total * credit_total / credits END WHERE credits > 0
+    """)
     op.execute(f"""
         CREATE TABLE polyarm_moving AS
         SELECT experiment, s.edition, s.period, choices, arm, {SUMS}, divergence,
@@ -118,9 +126,13 @@ def _convert_sums() -> None:
         *_required(sa.BigInteger, "selections pending rewards"),
         *_required(sa.Double, "reward_total"),
         *_required(sa.BigInteger, "awaited credits"),
-        *_required(sa.Double, "credit_total weights squared_weights weighted_total weighted_squares"),
+        *_required(
+            sa.Double, "credit_total credit_squares weights squared_weights weighted_total weighted_squares"
+        ),
         *_required(sa.Double, "gain_weights gain_total squared_gain_weights squared_gain_total"),
         *_required(sa.Double, "squared_gain_squares divergence"),
+        *_required(sa.BigInteger, "predictions"),
+        *_required(sa.Double, "predicted_total"),
         sa.PrimaryKeyConstraint(
             "experiment", "generation", "metric", "period", "offer", "arm", name=op.f("pk_period_sums")
         ),
@@ -129,12 +141,14 @@ def _convert_sums() -> None:
     op.execute(f"""
         INSERT INTO period_sums
         SELECT experiment, edition, 0, period, choices, arm, {SUMS},
-            CASE WHEN draws > 0 THEN divergence * draws / sum(draws) OVER (PARTITION BY experiment) ELSE 0 END
+            CASE WHEN draws > 0 THEN divergence * draws / sum(draws) OVER (PARTITION BY experiment)
+            ELSE 0 END, 0, 0
         FROM polyarm_moving
     """)
     op.execute(f"""
         INSERT INTO period_sums
-        SELECT experiment, {CHECKPOINT}, 0, period, offer, arm, {re.sub("[a-z_]+", "0", SUMS)}, divergence
+        SELECT experiment, {CHECKPOINT}, 0, period, offer, arm, {re.sub("[a-z_]+", "0", SUMS)},
+            divergence, 0, 0
         FROM period_sums WHERE divergence <> 0
         ON CONFLICT (experiment, generation, metric, period, offer, arm)
         DO UPDATE SET divergence = excluded.divergence
@@ -143,19 +157,21 @@ def _convert_sums() -> None:
 
 
 def _convert_arm_stats() -> None:
-    """Until the rebuild has counted each arm's delays, the first arm holds those of all."""
+    """Until the rebuild has counted each arm's delays, each has one: the mean delay of all."""
     live = "(SELECT edition FROM experiments WHERE serial = experiment)"
     op.execute(f"DELETE FROM arm_stats WHERE edition NOT IN ({live}, {CHECKPOINT})")
     op.add_column("arm_stats", sa.Column("delays", sa.BigInteger(), nullable=False, server_default="0"))
-    op.add_column("arm_stats", sa.Column("total_delay", sa.Double(), nullable=False, server_default="0"))
-    op.execute(f"""
-        UPDATE arm_stats SET (delays, total_delay) = (
-            SELECT rewards, e.total_delay FROM experiments e WHERE serial = experiment
-        ) WHERE (experiment, edition, arm) IN (
-            SELECT experiment, edition, min(arm) FROM arm_stats WHERE edition <> {CHECKPOINT}
-            GROUP BY experiment, edition
-        )
-    """)
+    for name in "learns_since", "log_delays", "squared_log_delays":
+        op.add_column("arm_stats", sa.Column(name, sa.Double(), nullable=False, server_default="0"))
+    connection = op.get_bind()
+    totals = sa.text("SELECT serial, edition, rewards, total_delay FROM experiments WHERE total_delay > 0")
+    change = sa.text(
+        "UPDATE arm_stats SET delays = 1, log_delays = :mean, squared_log_delays = :square "
+        "WHERE experiment = :serial AND edition = :edition"
+    )
+    for serial, edition, rewards, total in connection.execute(totals).all():
+        mean = math.log1p(total / rewards)
+        connection.execute(change, {"serial": serial, "edition": edition, "mean": mean, "square": mean**2})
     _rename(
         "arm_stats", edition="generation", waiting="awaited", delay="assumed_delay", offered="last_offered"
     )
@@ -215,7 +231,8 @@ def _convert_experiments() -> None:
 
 def _convert_decisions() -> None:
     _rename("decisions", choices="offer")
-    op.add_column("decisions", sa.Column("divergence", sa.Double()))
+    for name in "divergence", "predicted":
+        op.add_column("decisions", sa.Column(name, sa.Double()))
     op.add_column("decisions", sa.Column("first_rewarded_at", sa.BigInteger()))
     op.drop_index("ix_decisions_key", "decisions")
     has_key = sa.text("key IS NOT NULL")
@@ -231,6 +248,17 @@ def _convert_exports() -> None:
         "exports",
         *_required(sa.BigInteger, "experiment token position expires_at"),
         *_owned("exports", "token"),
+    )
+
+
+def _add_change_points() -> None:
+    op.add_column("arms", sa.Column("change", sa.Text()))
+    op.create_table(
+        "change_points",
+        *_required(sa.BigInteger, "experiment found_at"),
+        *_required(sa.Integer, "arm"),
+        *_required(sa.Text, "change"),
+        *_owned("change_points", "found_at"),
     )
 
 

@@ -8,6 +8,7 @@ be `score / precision`, with a variance of `1 / precision`.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyarm.stats.arrays import Array, Index, as_shares
 from polyarm.stats.context.regression import Marginals
@@ -24,7 +25,9 @@ UNPENALISED_GROUPS = 30  # the best of more groups than this pays a selection pe
 NICHE_SCALE = 0.15  # the scale of a niche: a large effect of one feature on one arm
 
 
-def log_bayes_factor(precision: Array, score: Array, scale: Array | float) -> Array:
+def log_bayes_factor(
+    precision: NDArray[np.floating], score: NDArray[np.floating], scale: Array | float
+) -> Array:
     """The log Bayes factor for a coefficient with this prior scale, against a coefficient of 0.
 
     The formula is from Tipping and Faul (2003), who call the precision "sparsity" and the score "quality".

@@ -20,8 +20,19 @@ class EpsilonGreedy(ValuePolicy):
     epsilon: Probability = 0.1
     halve_after: Annotated[Number, Field(gt=0)] | None = None
 
+    @property
+    def seeks_reward(self) -> bool:
+        return self.epsilon < 1 or self.halve_after is not None
+
     def preferences(self, evidence: Evidence) -> Array:
-        decay = self.halve_after / (self.halve_after + evidence.total_n) if self.halve_after else 1.0
-        epsilon = self.epsilon * decay
+        epsilon = self._epsilon(evidence)
         arms: int = evidence.estimate.shape[-1]
         return epsilon / arms + (1 - epsilon) * share_among_leaders(evidence.estimate)
+
+    def least_preference(self, evidence: Evidence) -> Array | float:
+        arms: int = evidence.estimate.shape[-1]
+        return self._epsilon(evidence) / arms
+
+    def _epsilon(self, evidence: Evidence) -> Array | float:
+        decay = self.halve_after / (self.halve_after + evidence.total_n) if self.halve_after else 1.0
+        return self.epsilon * decay

@@ -22,6 +22,10 @@ class Race(Policy):
     def seeks_verdict(self) -> bool:
         return True
 
+    @property
+    def seeks_reward(self) -> bool:
+        return False
+
     def preferences(self, evidence: Evidence) -> Array:
         is_open, estimate = evidence.open, evidence.estimate
         rivals = np.maximum(is_open.sum(axis=-1, keepdims=True) - 1, 1)
