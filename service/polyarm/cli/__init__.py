@@ -1,4 +1,4 @@
-"""The `polyarm` command. Each command imports what it needs when it runs, so that --help stays quick."""
+"""The `polyarm` command. Whatever is slow to load is imported lazily, so that --help stays quick."""
 
 import sys
 from importlib.util import find_spec

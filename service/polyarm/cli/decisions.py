@@ -6,6 +6,7 @@ import typer
 
 from polyarm.cli.parsing import parse_json
 from polyarm.cli.remote import AsJson, Id, Url, connect, print_json
+lazy from polyarm.cli import display
 
 Key = Annotated[str, typer.Argument(help="A key given to select, such as a user's id")]
 Visitor = Annotated[str | None, typer.Option("--key", help="The visitor, who then keeps this decision")]
@@ -24,8 +25,6 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Choose an arm, as an application does. The decision counts."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         decision = client.select(id, key=key, **_visit(eligible, context))
     if as_json:
@@ -44,8 +43,6 @@ def rank(
     as_json: AsJson = False,
 ) -> None:
     """Choose several arms in order. The decisions count."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         decisions = client.rank(id, count, key=key, **_visit(eligible, context))
     if as_json:
@@ -58,8 +55,6 @@ def preview(
     id: Id, eligible: Eligible = None, context: Context = None, url: Url = None, as_json: AsJson = False
 ) -> None:
     """Show each arm's estimate and chance for a visitor. Nothing is stored."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         found = client.preview(id, **_visit(eligible, context))
     if as_json:

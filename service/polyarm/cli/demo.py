@@ -4,12 +4,14 @@ import random
 import signal
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from polyarm.client import Client
+lazy from polyarm.cli.private_service import private_service
+lazy from polyarm.client import Client
+lazy from polyarm.schemas.replies import Decision
+lazy from polyarm.simulator import SlotArm
 
 # The probability that a visitor clicks on each arm, which the service has to find out.
 RATES = {
@@ -41,9 +43,6 @@ LONGEST_SECONDS = 3600  # so that a forgotten demo does not fill the disk
 
 def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one")] = 0) -> None:
     """Watch a throwaway service learn from simulated visitors."""
-    from polyarm.cli.private_service import private_service
-    from polyarm.client import Client
-
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), private_service(port) as url, Client(url) as client:
@@ -95,9 +94,6 @@ def _rate(visit: dict[str, Any], arm: str) -> float:
 
 def _send_visitors(client: Client) -> None:
     """Show an arm to some visitors of each experiment and, like a real site, report only their clicks."""
-    from polyarm.schemas.replies import Decision
-    from polyarm.simulator import SlotArm
-
     visits = [_visit(experiment) for experiment in [*RATES] * VISITORS_PER_TICK]
     decisions = client.select_batch(visits)
     clicks = [

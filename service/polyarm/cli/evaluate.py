@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,11 +14,13 @@ from polyarm.cli.progress import file_progress, progress_bar
 from polyarm.cli.remote import Url, connect, print_json
 from polyarm.errors import PolyarmError
 from polyarm.files.cells import parse_time
-
-if TYPE_CHECKING:
-    from polyarm.evaluation.outcomes import Default
-    from polyarm.evaluation.replay import Logged
-    from polyarm.evaluation.rules import Rules
+lazy from polyarm.cli import display
+lazy from polyarm.evaluation import replay
+lazy from polyarm.evaluation.outcomes import Default
+lazy from polyarm.evaluation.replay import Logged
+lazy from polyarm.evaluation.rules import Rules
+lazy from polyarm.fields import ID_PATTERN
+lazy from polyarm.files.log import read_log
 
 EXPORT_ENDINGS = ".csv", ".tsv", ".jsonl", ".ndjson"
 
@@ -44,9 +46,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON")] = False,
 ) -> None:
     """Say what another policy would have earned per decision."""
-    from polyarm.cli import display
-    from polyarm.evaluation import replay
-
     policy = _policy(always, rules)
     given_default = ... if default is None else parse_number_or_null("--default", default)
     with _open_log(source, url) as (decisions, known_default):
@@ -62,8 +61,6 @@ def evaluate(
 
 def _policy(always: str | None, file: Path | None) -> Rules:
     """Build the policy that --always or --rules gives."""
-    from polyarm.evaluation.rules import Rules
-
     if (always is None) == (file is None):
         raise PolyarmError("name the policy, with either --always ARM or --rules FILE")
     if file is None:
@@ -79,9 +76,6 @@ def _policy(always: str | None, file: Path | None) -> Rules:
 @contextmanager
 def _open_log(source: str, url: str | None) -> Iterator[tuple[Iterable[Logged], Default]]:
     """Yield the decisions of a file or an experiment, and its `reward.default`, which for a file is `...`."""
-    from polyarm.fields import ID_PATTERN
-    from polyarm.files.log import read_log
-
     could_be_an_id = re.fullmatch(ID_PATTERN, source) and not source.lower().endswith(EXPORT_ENDINGS)
     if not could_be_an_id or Path(source).is_file():
         with file_progress("Evaluating") as opener:

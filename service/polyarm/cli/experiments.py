@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,10 +13,9 @@ from polyarm.cli.parsing import Columns
 from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment, print_json
 from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
 from polyarm.errors import PolyarmError
-
-if TYPE_CHECKING:
-    from polyarm.schemas.replies import ExperimentPage, RevisionPage
-
+lazy from polyarm.cli import display
+lazy from polyarm.cli.past_results import read_past_results
+lazy from polyarm.schemas.replies import ExperimentPage, RevisionPage
 
 app = typer.Typer(help="Create, change and read the experiments of a running service.", no_args_is_help=True)
 
@@ -36,8 +35,6 @@ def list_experiments(
     as_json: AsJson = False,
 ) -> None:
     """List the experiments, newest first."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         pages = _pages(partial(client.list_experiments, search=search, state=state))
         found = [experiment for page in pages for experiment in page.experiments]
@@ -116,8 +113,6 @@ def unpin(
 @app.command()
 def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
     """Say which arm won, or what is still missing, and what the experiment has gained."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         found = client.report(id, versus=versus)
     if as_json:
@@ -128,8 +123,6 @@ def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = Fal
 
 def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
     """Add up what the experiments have gained."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         total = client.gain(search=search, versus=versus)
     if as_json:
@@ -141,8 +134,6 @@ def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json:
 @app.command()
 def revisions(id: Id, url: Url = None, as_json: AsJson = False) -> None:
     """List who changed what, newest first."""
-    from polyarm.cli import display
-
     with connect(url) as client:
         found = [revision for page in _pages(partial(client.revisions, id)) for revision in page.revisions]
     if as_json:
@@ -187,8 +178,6 @@ def _pages[Page: (ExperimentPage, RevisionPage)](read: Callable[..., Page]) -> I
 
 def _arms_with_history(path: Path, columns: str | None) -> list[dict[str, Any]]:
     """Read a file of earlier results as new arms, each with its history."""
-    from polyarm.cli.past_results import read_past_results
-
     return [
         {"name": past.arm, "history": {"n": past.impressions, "q": past.clicks / max(past.impressions, 1)}}
         for past in read_past_results(path, columns)

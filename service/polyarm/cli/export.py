@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Annotated, Literal
 
 import typer
+lazy from pydantic_core import to_json
 
 from polyarm.cli.progress import progress_bar
 from polyarm.cli.remote import Id, Url, connect
@@ -50,8 +51,6 @@ def changes(
     url: Url = None,
 ) -> None:
     """Save the decisions that are new or changed since a cursor, as JSON lines."""
-    from pydantic_core import to_json
-
     decisions = 0
     with connect(url) as client, _open_output(output) as file, progress_bar() as bar:
         for decision in bar.track(client.changes(id, cursor=cursor or None), description="Fetching"):

@@ -4,18 +4,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+lazy from rich.console import Console
+lazy from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 
-    from polyarm.files.table import Opener
+lazy from polyarm.files.table import Opener
 
 
 def progress_bar(*, of_bytes: bool = False) -> Progress:
-    from rich.console import Console
-    from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
-
     return Progress(
         *Progress.get_default_columns(),
         DownloadColumn() if of_bytes else MofNCompleteColumn(),

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from pydantic_core import to_json
 
 from polyarm.errors import UnreachableError
-
-if TYPE_CHECKING:
-    from polyarm.client import Client
-    from polyarm.schemas.replies import Experiment
+lazy from polyarm.cli import display
+lazy from polyarm.client import Client
+lazy from polyarm.schemas.replies import Experiment
 
 FIND_SERVICE_SECONDS = 2
 COMMAND_SECONDS = 60
@@ -29,8 +29,6 @@ def connect(url: str | None) -> Iterator[Client]:
 
     The key comes from POLYARM_API_KEY alone, since an option would show in `ps` and in shell history.
     """
-    from polyarm.client import Client
-
     with Client(url, timeout=COMMAND_SECONDS, select_timeout=COMMAND_SECONDS) as client:
         # A command may take long, but a wrong address should not take long to notice.
         try:
@@ -41,12 +39,8 @@ def connect(url: str | None) -> Iterator[Client]:
 
 
 def print_json(value: object) -> None:
-    from pydantic_core import to_json
-
     typer.echo(to_json(value, indent=2, ensure_ascii=True))
 
 
 def print_experiment(experiment: Experiment, as_json: bool) -> None:
-    from polyarm.cli import display
-
     (print_json if as_json else display.experiment)(experiment)

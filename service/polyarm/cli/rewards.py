@@ -6,6 +6,10 @@ from typing import Annotated
 import typer
 
 from polyarm.cli.remote import AsJson, Id, Url, connect, print_json
+lazy from polyarm.cli import display
+lazy from polyarm.cli.progress import file_progress
+lazy from polyarm.cli.reward_file import Refusal, RewardLoader, reward_layout
+lazy from polyarm.files.table import open_table
 
 app = typer.Typer(help="Send rewards in bulk.", no_args_is_help=True)
 
@@ -32,11 +36,6 @@ def load(
     as_json: AsJson = False,
 ) -> None:
     """Send a file of rewards. It is safe to run again, and lists the rows that were refused."""
-    from polyarm.cli import display
-    from polyarm.cli.progress import file_progress
-    from polyarm.cli.reward_file import Refusal, RewardLoader, reward_layout
-    from polyarm.files.table import open_table
-
     given = {"reward": reward, "event": event, "replace": replace or None}
     shared = {field: value for field, value in given.items() if value is not None}
     refusals: list[Refusal] = []

@@ -6,6 +6,12 @@ from typing import Annotated
 
 import typer
 
+lazy from polyarm.api import server
+lazy from polyarm.migrations import runner
+lazy from polyarm.settings import read_settings
+lazy from polyarm.storage import catalog
+lazy from polyarm.storage.database import Database
+
 DatabaseUrl = Annotated[
     str | None,
     typer.Option(
@@ -34,23 +40,16 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service, migrating its database first."""
-    # The arrays are tiny, and idle BLAS threads would only take memory.
+    # The arrays are tiny, and idle BLAS threads would only take memory. NumPy reads this as it loads,
+    # which is at the first use of `server`.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _set_environment(host=host, port=port, database_url=database, workers=workers)
-    from polyarm.api import server
-    from polyarm.settings import read_settings
-
     server.serve(read_settings())
 
 
 def migrate(database: DatabaseUrl = None) -> None:
     """Bring the database's schema up to this version's, without serving."""
     _set_environment(database_url=database)
-    from polyarm.migrations import runner
-    from polyarm.settings import read_settings
-    from polyarm.storage import catalog
-    from polyarm.storage.database import Database
-
     with closing(Database(read_settings().database_url)) as opened:
         runner.migrate(opened, typer.echo)
         with opened.reading() as session:

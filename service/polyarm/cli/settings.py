@@ -4,14 +4,12 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from polyarm.cli.parsing import format_fields, parse_fields, parse_number_or_null, parse_policy
-
-if TYPE_CHECKING:
-    from polyarm import EndDefinition, Experiment, RewardDefinition
+lazy from polyarm import EndDefinition, Experiment, RewardDefinition
 
 type Command = Callable[..., None]
 
