@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NODE_BIN := node_modules/.bin
+# It needs TypeScript 5 as a library, so it is installed apart from the compiler in package.json.
+OPENAPI_TYPESCRIPT := npx --yes --ignore-scripts --package openapi-typescript@7.13.0 --package typescript@5.9.3 openapi-typescript
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
 .PHONY: run test test-all lint lint-javascript client settings-types bench bench-background bench-scaling soak
@@ -26,7 +28,7 @@ lint: .venv/installed-lint lint-javascript
 lint-javascript: .venv/installed-lint node_modules/installed
 	$(NODE_BIN)/biome ci --error-on-warnings
 	$(BIN)/python tests/javascript/print_openapi.py > node_modules/openapi.json
-	$(NODE_BIN)/openapi-typescript node_modules/openapi.json --default-non-nullable=false -o tests/javascript/openapi.d.ts
+	$(OPENAPI_TYPESCRIPT) node_modules/openapi.json --default-non-nullable=false -o tests/javascript/openapi.d.ts
 	$(NODE_BIN)/tsc
 	$(NODE_BIN)/tsc --project tsconfig.dashboard.json
 

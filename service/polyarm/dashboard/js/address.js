@@ -29,7 +29,7 @@ export const address = {
   ofList: () => sessionStorage.getItem(LIST_ITEM) ?? LIST,
 
   text: (name) => parse(location.hash).query.get(name) ?? "",
-  number: (name) => Math.max(Number.parseInt(address.text(name)) || 0, 0),
+  number: (name) => Math.max(Number.parseInt(address.text(name), 10) || 0, 0),
   /** Read a parameter that must be a key of `choices`. The first key is the default. */
   choice: (name, choices) =>
     Object.hasOwn(choices, address.text(name)) ? address.text(name) : Object.keys(choices)[0],
