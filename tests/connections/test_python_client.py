@@ -50,17 +50,27 @@ def test_a_call_that_times_out_does_not_break_an_export(service, experiment):
 
 def test_the_first_call_may_come_while_the_program_exits(service, experiment):
     code = """
-import atexit, sys, threading
+import atexit, sys
 from polyarm import Client
 
-def refuse(thread):
-    raise RuntimeError("can't create new thread at interpreter shutdown")
-
 def last_words():
-    threading.Thread.start = refuse  # as Python 3.12.1 does
     print(Client(sys.argv[1]).select(sys.argv[2], eligible=["b"], fallback="a", timeout=60).arm)
 
 atexit.register(last_words)
+"""
+    assert run_python(code, service.url, experiment.id) == "b\n"
+
+
+def test_a_call_works_when_no_thread_can_start(service, experiment):
+    code = """
+import sys, threading
+from polyarm import Client
+
+def refuse(thread):
+    raise RuntimeError("can't start new thread")
+
+threading.Thread.start = refuse
+print(Client(sys.argv[1]).select(sys.argv[2], eligible=["b"], fallback="a", timeout=60).arm)
 """
     assert run_python(code, service.url, experiment.id) == "b\n"
 

@@ -28,7 +28,7 @@ class HelperThreads:
             try:
                 helper = _Helper()
             except RuntimeError:
-                # Early Python 3.12 starts no thread at exit, so rely on the work's own timeouts.
+                # The process may start no more threads, so rely on the work's own timeouts.
                 return work()
         result: Future[T] = Future()
         context = contextvars.copy_context()
