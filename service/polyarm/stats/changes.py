@@ -39,6 +39,7 @@ TO_SUSPECT, TO_SUSPECT_AGAIN, TO_CONFIRM = 9.0, 4.5, 6.0
 PRIOR_LOG_ODDS = -2.0  # that a move is the arm's own and not the season's
 MOST_FROM_OTHER_RIVALS = 4.5  # that is how far the other rivals can clear an arm, as two may break together
 
+MOST_FROM_STAKES = 50  # a factor on those odds; see `_share_to_try`
 MOST_FOR_RECHECKS = 0.9  # of the traffic, so that the suspected arm is still tried too
 SERIOUS_RECHECK = 0.25  # a suspicion that calls for this much of the traffic holds back the verdict
 # An arm that has fallen keeps a floor, to find out whether it recovers. It fades as 1 over the root of time.
@@ -117,7 +118,7 @@ def find_changes(
     own = _own_moves(after, np.where(has_changed, TO_SUSPECT_AGAIN, TO_SUSPECT)[..., None, :], rules)
     recheck, confirmed = np.zeros(preference.shape), np.zeros(preference.shape, bool)
     if own.size.any():
-        recheck, confirmed = _weigh_suspicions(cells, rewards, stretch, own.size, preference, rules)
+        recheck, confirmed = _weigh_suspicions(cells, rewards, stretch, own, preference, rules)
 
     # The stretch in which an arm changed is partly from before, so it is left out if there is a later one.
     moment = only_if(own.size != 0, own.evidence).argmax(axis=-2)[..., None, :]
@@ -144,7 +145,7 @@ def _own_moves(after: Rewards, enough_evidence: Array, rules: CountingRules) -> 
 
 
 def _weigh_suspicions(
-    cells: Cells, rewards: Rewards, stretch: Index, move: Array, preference: Array, rules: CountingRules
+    cells: Cells, rewards: Rewards, stretch: Index, own: _Move, preference: Array, rules: CountingRules
 ) -> tuple[Array, Flags]:
     """Each arm's share for rechecks, and whether its change is confirmed.
 
@@ -158,7 +159,8 @@ def _weigh_suspicions(
     is_rival = (met.any(axis=-1) & (favourite != np.arange(cells.arms)))[..., None, :]
     gap = _gaps(by_stratum, max_by(stratum, stretch), favourite, rules)
 
-    by_itself, by_favourite = only_if(is_rival, move), only_if(is_rival, -pick(move, favourite[..., None, :]))
+    by_itself = only_if(is_rival, own.size)
+    by_favourite = only_if(is_rival, -pick(own.size, favourite[..., None, :]))
     for_itself, for_favourite = _evidence_for(by_itself, gap), _evidence_for(by_favourite, gap)
     is_own_move = abs(by_itself) > abs(by_favourite)
     itself_changed = (is_own_move & (for_itself > TO_CONFIRM)).any(axis=-2)
@@ -167,8 +169,9 @@ def _weigh_suspicions(
     # If one rival has fallen along with the favourite, the others probably have too.
     from_others = for_favourite.sum(axis=-1, keepdims=True) - for_favourite
     for_favourite = for_favourite + from_others.clip(-MOST_FROM_OTHER_RIVALS, 0)
-    after_its_fall = _chance_of_leading(by_favourite, for_favourite, gap)
-    recheck = np.maximum(_chance_of_leading(by_itself, for_itself, gap), after_its_fall)
+    at_stake = pick(own.before + own.size, favourite[..., None, :]) - rules.low
+    after_its_fall = _share_to_try(by_favourite, for_favourite, gap, at_stake)
+    recheck = np.maximum(_share_to_try(by_itself, for_itself, gap, np.inf), after_its_fall)
     recheck *= MOST_FOR_RECHECKS / np.maximum(recheck.sum(axis=-1, keepdims=True), 1)
 
     is_favourite_of = favourite[..., None, :] == np.arange(cells.arms)[:, None]
@@ -226,9 +229,15 @@ def _evidence_for(move: Array, gap: _Gap) -> Array:
     return only_if(suspected > 0, evidence)
 
 
-def _chance_of_leading(move: Array, evidence: Array, gap: _Gap) -> Array:
-    """The chance that the gap has moved in an arm's favour, and that the arm now leads its favourite."""
-    chance_of_move = only_if(move > 0, _logistic(PRIOR_LOG_ODDS + evidence))
+def _share_to_try(move: Array, evidence: Array, gap: _Gap, at_stake: Array | float) -> Array:
+    """The chance that the gap has moved in an arm's favour, and that the arm now leads its favourite.
+
+    The odds are raised where trying the arm would gain more if so than it would lose if not. It cannot lose
+    more than is `at_stake`, so it is tried freely while the favourite earns nothing.
+    """
+    gain, loss = gap.predicted + move, np.minimum(-gap.predicted, at_stake)
+    stakes = ratio(gain, np.maximum(loss, abs(gain) / MOST_FROM_STAKES)).clip(min=1)
+    chance_of_move = only_if(move > 0, _logistic(PRIOR_LOG_ODDS + evidence + np.log(stakes)))
     before, after = gap.precision_before, gap.precision_after
     lead = ratio(before * (gap.predicted + move) + after * gap.observed, np.sqrt(before + after))
     chance: Array = (chance_of_move * _logistic(1.7 * lead)).max(axis=-2)  # close to the normal distribution

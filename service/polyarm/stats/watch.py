@@ -26,6 +26,7 @@ class _ArmWatch:
     total: float
     usual: float  # its mean lately
     shortfall: float = 0.0  # Page's CUSUM: the most by which its latest rewards fall short of a little less
+    allowance: float = 0.0  # the shortfall that a usual silence would bring
 
 
 @dataclass(slots=True)
@@ -62,10 +63,9 @@ class Watch:
         memory = MEMORY * max(variance / fall**2, self.usual_silence)
         watch.usual += (earned - watch.usual * added) / (memory + abs(added))
 
-        limit = max(LEAST_EVIDENCE, math.log(count)) * variance / fall
-        if rules.default is not None:
-            limit += self.usual_silence * max(watch.usual - rules.default, 0)
-        if watch.shortfall <= limit:
+        if not watch.shortfall and rules.default is not None:  # the silences of a fall must not excuse it
+            watch.allowance = self.usual_silence * max(watch.usual - rules.default, 0)
+        if watch.shortfall <= max(LEAST_EVIDENCE, math.log(count)) * variance / fall + watch.allowance:
             return False
         watch.shortfall, watch.usual = 0.0, watch.usual - present_fall
         return True
