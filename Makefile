@@ -3,7 +3,8 @@ BIN := .venv/bin
 NODE_BIN := node_modules/.bin
 # It needs TypeScript 5 as a library, so it is installed apart from the compiler in package.json.
 OPENAPI_TYPESCRIPT := npx --yes --ignore-scripts --package openapi-typescript@7.13.0 --package typescript@5.9.3 openapi-typescript
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
+# The tests fill every core already, so threads for linear algebra would only get in their way.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
 .PHONY: run test test-all lint lint-javascript client settings-types bench bench-background bench-scaling soak
 

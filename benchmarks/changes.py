@@ -4,10 +4,7 @@ Run as `python -m benchmarks.changes PART`, with the `peers` extra installed. Ea
 seed, and played at 300 or at 100,000 visitors an hour, in turns. Only clicks are reported, after a delay.
 """
 
-import argparse
 import asyncio
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -15,19 +12,14 @@ import numpy as np
 from river import bandit
 
 from benchmarks.realistic import daily, fading
-from benchmarks.simulated import at_most, finish, print_heading, print_row
+from benchmarks.simulated import at_most, print_heading, print_row
+from benchmarks.unattended import PACES, POLICIES, run_parts
 from polyarm.schemas.decisions import Visit
 from polyarm.simulator.realistic import ID, play
 from polyarm.simulator.scenarios import TrafficPattern, failure, with_rates
 from polyarm.simulator.stories import Story, flat, season
 from polyarm.simulator.world import World
 
-POLICIES = {
-    "ε 0.1": {"name": "epsilon_greedy"},
-    "med": {"name": "med"},
-    "prove": {"name": "med", "prove": True},
-}
-PACES = [(300, 300), (100_000, 20)]  # visitors an hour, and a click's mean delay in seconds
 BATCH = 200
 DAY = 7_200  # decisions; at the faster pace, a "day" passes in four minutes
 AFTER = 4 * DAY  # how long a world goes on after its change
@@ -180,18 +172,6 @@ def half_lives(over_seeds):
     return targets
 
 
-class OverSeeds:
-    """Calls a function with each seed, on all cores. A run that two parts share is played once."""
-
-    def __init__(self, pool, seeds):
-        self._pool, self.seeds, self._results = pool, seeds, {}
-
-    def __call__(self, function, *arguments):
-        if (key := repr((function, arguments))) not in self._results:
-            self._results[key] = list(self._pool.map(partial(function, *arguments), self.seeds))
-        return self._results[key]
-
-
 def main():
     parts = {
         "break": a_break,
@@ -200,14 +180,7 @@ def main():
         "seasons": seasons,
         "half-lives": half_lives,
     }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", choices=parts, nargs="+")
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    options = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
-        over_seeds = OverSeeds(pool, range(options.first_seed, options.first_seed + options.runs))
-        finish([target for part in options.parts for target in parts[part](over_seeds)])
+    run_parts(parts, __doc__)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whether a policy finds a new best arm: of 0.3, 0.5 and 0.7, the worst jumps to 0.9 halfway.
+"""How soon a policy finds a new best arm: of 0.3, 0.5 and 0.7, the worst jumps to 0.9 halfway.
 
 Run as `python -m benchmarks.half_life [--plot FILE]`. One decision is made each second.
 """
@@ -29,17 +29,20 @@ def main() -> None:
     scenario = with_rates(
         "jump", [0.3, 0.5, 0.7], runs=400, steps=STEPS, refresh_every=10, change=jump_halfway
     )
-    print_heading("policy", "final optimal share", "with a half-life", "regret", "with a half-life")
+    print_heading("final optimal share, and regret", "by default", "ignoring changes", "with a half-life")
     results, targets = {}, []
     for policy in "epsilon_greedy", "thompson", "med", "ucb1":
-        pair = {
-            text: simulate(scenario, text) for text in (policy, f"{policy}:half_life_seconds={HALF_LIFE}")
-        }
-        never, forgetting = (result.final_optimal_share.mean() for result in pair.values())
-        print_row(policy, f"{never:.0%}", f"{forgetting:.0%}", *map(regret_of, pair.values()))
+        variants = policy, f"{policy}:follow_changes=false", f"{policy}:half_life_seconds={HALF_LIFE}"
+        row = {text: simulate(scenario, text) for text in variants}
+        shares = [result.final_optimal_share.mean() for result in row.values()]
+        print_row(
+            policy,
+            *(f"{share:.0%}, {regret_of(each)}" for share, each in zip(shares, row.values(), strict=True)),
+        )
         if policy != "ucb1":  # it keeps returning to every arm, with or without a half-life
-            targets.append((f"{policy} recovers only with a half-life", never < 0.5 and forgetting > 0.9))
-            results |= pair
+            targets.append((f"{policy} finds it with a half-life", shares[-1] > 0.9))
+        if policy in ("epsilon_greedy", "med"):
+            results |= row
     if path:
         plot(results, "The worst of three arms becomes the best at step 5,000", path)
     finish(targets)

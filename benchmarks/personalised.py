@@ -98,7 +98,7 @@ class _Log:
         self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
         self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(uniform.shape)
         self._starts = period_starts(arms, (end - start for start, end in batches(decisions)))
-        self._aggregates = SimulatedAggregates(rules, 1, arms, len(self._starts), policy.seeks_verdict)
+        self._aggregates = SimulatedAggregates(policy, rules, 1, arms, len(self._starts))
         self._kept, self._cutoffs = np.zeros(0, np.int64), Cutoffs()
 
     def evidence(self, now: float) -> Evidence:
@@ -119,7 +119,7 @@ class _Log:
         )
         spread, now = np.bincount(which, (reward - mean[which]) ** 2) * 1.0, np.full(len(arms), float(start))
         period = bisect(self._starts, start) - 1
-        settled = Contribution(now, reward=mean, credit=mean, weight=weight, count=count, spread=spread)
+        settled = Contribution(now, reward=mean, credit=mean, draw_weight=weight, count=count, spread=spread)
         self._aggregates.apply(arms, period, None, settled)
         self._aggregates.analyse_due(np.array([*self._starts[1 : period + 1], end], float))
 

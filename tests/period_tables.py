@@ -12,7 +12,7 @@ from polyarm.stats.sums import no_sums
 def settled(reward, probability=0.5, count=1):
     """Decisions that all have this reward. With no probability, they were not drawn."""
     weight = 1 / probability if probability else 0
-    return Contribution(0.0, reward=reward, credit=reward, weight=weight, count=count)
+    return Contribution(0.0, reward=reward, credit=reward, draw_weight=weight, count=count)
 
 
 def sums_of(*contributions):

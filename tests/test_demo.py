@@ -39,6 +39,7 @@ def test_it_finds_the_best_arm_whatever_its_user_does_to_the_other_experiments(d
     wait_until(has_learned, "the best arm to lead, and the added one to be clicked")
 
 
+@pytest.mark.thorough
 def test_it_finds_which_arm_is_best_for_whom(demo):
     process, http = demo
     path = process.stdout.readline().strip().partition("#")[2]
@@ -52,6 +53,7 @@ def test_it_finds_which_arm_is_best_for_whom(demo):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.thorough
 def test_it_leaves_nothing_behind(demo, tmp_path, stop):
     process, _ = demo
     children = psutil.Process(process.pid).children(recursive=True)

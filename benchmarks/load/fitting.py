@@ -95,8 +95,8 @@ def fits(service):
 def is_fitted(service):
     with closing(Database(service.database_url)) as database, database.reading() as session:
         finished = f"job = 'fit' AND lease IS NULL AND at = {NEVER}"
-        seen = session.cursor.execute(f"SELECT changes_seen FROM jobs WHERE {finished}").fetchone()
-        return seen == (find_state(session, "large").row.changes,)
+        seen = session.cursor.execute(f"SELECT updates_seen FROM jobs WHERE {finished}").fetchone()
+        return seen == (find_state(session, "large").row.updates,)
 
 
 def size(rig, options):

@@ -1,6 +1,6 @@
-"""The running engine, which names every operation.
+"""The running engine: a writer, readers and a scheduler on one database.
 
-It has a writer, readers and a scheduler on one database.
+It names every operation but select, rank and reward, which go straight to the writer.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ from polyarm.schemas.replies import (
 from polyarm.serving import identity
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
-from polyarm.serving.transaction import Store
+from polyarm.serving.transaction import Committer
 from polyarm.serving.writer import Writer
 from polyarm.storage import catalog, visitors
 from polyarm.storage.database import Database
@@ -135,7 +135,7 @@ class Engine:
             ids = list(await self.reader.run(partial(visitors.count_decisions, keys=more)))
             for start in range(0, len(ids), EXPERIMENTS_FORGETTING_PER_COMMIT):
                 some = ids[start : start + EXPERIMENTS_FORGETTING_PER_COMMIT]
-                erased += await self.writer.run(partial(identity.erase_keys, ids=some, keys=more))
+                erased += await self.writer.run(partial(identity.anonymise, ids=some, keys=more))
             more = await self.writer.run(partial(identity.erase_links, keys=keys))
         logger.info("A visitor with %d decisions was forgotten by %s", erased, by)
         return erased
@@ -153,7 +153,7 @@ async def run_engine(database_url: str, clock: Clock | None, random: Random) -> 
     """
     database, fitting_process = Database(database_url, clock), FittingProcess(database_url)
     jobs = all_jobs(fitting_process, upgrade=decisions_of_0001.complete)
-    writer = Writer(Store(database, random, {job.name: job.when for job in jobs}))
+    writer = Writer(Committer(database, random, {job.name: job.when for job in jobs}))
     reader, probe = Reader(database), Probe(database, writer)
     scheduler, scheduling = Scheduler(jobs, reader, writer), None
     try:

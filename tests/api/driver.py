@@ -4,6 +4,8 @@ import json
 import uuid
 from urllib.parse import quote
 
+import pytest
+
 from tests.support.recount import read_log
 
 # Written out, not imported, since these pairs are a promise to users.
@@ -36,6 +38,15 @@ POLICIES = ["epsilon_greedy", "ucb1", "thompson", "med"]
 UNCOUNTED = {"default": None}
 REVENUE = {"max": None, "default": 0}
 UNBOUNDED = {"min": None, "max": None, "default": None}
+
+
+def repeats(*values):
+    """Further values of a parameter, which only `make test-all` tries."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
+
+
+def name_of(policy):
+    return "prove" if policy.get("prove") else policy["name"]
 
 
 def fresh_name():

@@ -6,10 +6,11 @@ from random import Random
 
 import pytest
 
-from tests.api.driver import REVENUE, UNCOUNTED, greedy, with_history
+from tests.api.driver import REVENUE, UNCOUNTED, greedy, name_of, repeats, with_history
 from tests.support.recount import assert_recount
 
 MED, PROVE = {"name": "med"}, {"name": "med", "prove": True}
+OTHER_POLICIES = {"name": "thompson"}, {"name": "race"}, {"name": "ucb1", "c": 0.3}
 HEALTHY, BROKEN = {"a": 0.3, "b": 0.15}, {"a": 0, "b": 0.15}
 
 
@@ -33,11 +34,7 @@ def changes_in(experiment):
     return [(each["name"], each["after"] > each["before"]) for each in experiment.read("/report")["changes"]]
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [greedy(0.1), MED, PROVE, {"name": "thompson"}, {"name": "race"}, {"name": "ucb1", "c": 0.3}],
-    ids=["epsilon", "med", "prove", "thompson", "race", "ucb1"],
-)
+@pytest.mark.parametrize("policy", [greedy(0.1), MED, *repeats(PROVE, *OTHER_POLICIES)], ids=name_of)
 def test_traffic_leaves_an_arm_that_breaks(create, live, policy):
     experiment = create(policy=policy)
     live(experiment, 12, HEALTHY)
@@ -82,7 +79,7 @@ def test_on_a_busy_site_it_takes_decisions_and_not_hours(create, live):
     assert live(experiment, 15, BROKEN, seconds=1)["a"] < 2000
 
 
-@pytest.mark.parametrize("policy", [greedy(0.1), MED], ids=["epsilon", "med"])
+@pytest.mark.parametrize("policy", [MED, *repeats(greedy(0.1))], ids=name_of)
 def test_a_model_that_was_down_gets_its_traffic_back(clocked, create, policy):
     scores = {"0": 0.55, "1": 0.6, "2": 0.65, "3": 0.7, "4": 0.8}
     experiment = create(scores, policy=policy, reward=UNCOUNTED)
@@ -109,7 +106,7 @@ def test_an_arm_that_breaks_loses_its_own_segment_too(clocked, create):
     assert changes_in(experiment) == [("a", False)]
 
 
-@pytest.mark.parametrize("policy", [greedy(0.1), MED], ids=["epsilon", "med"])
+@pytest.mark.parametrize("policy", [MED, *repeats(greedy(0.1))], ids=name_of)
 @pytest.mark.parametrize("factor", [0, 0.4, 2], ids=["no tracking", "a night", "a sale"])
 def test_a_season_is_no_change(create, live, policy, factor):
     experiment = create(policy=policy)

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from tests.api.driver import UNCOUNTED, greedy, ok, refused
+from tests.api.driver import UNCOUNTED, greedy, name_of, ok, refused, repeats
 
 MED, PROVE = {"name": "med"}, {"name": "med", "prove": True}
 CLEAR = {"a": 0.2, "b": 0.6}
@@ -55,7 +55,7 @@ class TestAContextThatSplitsTheVisitors:
             clocked.wait(3601)
             yield experiment.read("/report")
 
-    @pytest.mark.parametrize("policy", [MED, {"name": "thompson"}, PROVE], ids=["med", "thompson", "prove"])
+    @pytest.mark.parametrize("policy", [MED, *repeats({"name": "thompson"}, PROVE)], ids=name_of)
     def test_it_makes_no_false_winner(self, clocked, create, policy):
         experiment = create(policy=policy)
         for report in self.send(clocked, experiment, 15):
@@ -95,7 +95,7 @@ class TestLateRewards:
         assert summary_of(experiment).startswith("Rewards come late, after about 6 hours")
         assert experiment.read("/report")["winner"] == "b"
 
-    @pytest.mark.parametrize("window", [3600, 86_400])
+    @pytest.mark.parametrize("window", [3600, *repeats(86_400)])
     def test_a_burst_of_mail_does_not_wipe_out_what_was_learned(self, clocked, create, window):
         experiment = create("abcd", reward={"window_seconds": window})
         arms = {arm: (0.06 if arm == "a" else 0.04, 4 * 3600) for arm in "abcd"}

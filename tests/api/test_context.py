@@ -261,7 +261,7 @@ def test_a_sample_that_is_kept_up_is_one_that_could_be_drawn_at_once(clocked, cr
         bookmark, _ = catch_up(bookmark)
     experiment.reward_many(decisions[::40], [1] * 50)
     bookmark, rows = catch_up(bookmark)
-    _, at_once = catch_up(sample.Bookmark(0, bookmark.changes, bookmark.cutoffs))
+    _, at_once = catch_up(sample.Bookmark(0, bookmark.feed_position, bookmark.cutoffs))
     database.close()
     assert rows.number.tolist() == at_once.number.tolist()
     assert 250 < len(rows.number) <= 300

@@ -49,6 +49,14 @@ def rebuild(service, experiment):
     service.wait()
 
 
+def test_a_rebuild_keeps_the_order_of_rewards_under_a_step_size_and_a_cap(clocked, create):
+    reward = {"default": None, "max": 10, "cap": 5}
+    experiment = create(["a"], policy={"name": "epsilon_greedy", "step_size": 0.5}, reward=reward)
+    experiment.reward_many(experiment.select_many(2)[::-1], [1, 0])
+    rebuild(clocked, experiment)
+    assert experiment.arm("a", "q", "estimate") == (0.25, 0.25)
+
+
 def assert_a_rebuild_agrees(service, experiment):
     service.wait()
     assert_recount(service.http, experiment.id)

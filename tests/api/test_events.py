@@ -13,7 +13,7 @@ from tests.support.recount import assert_recount
 
 @pytest.fixture
 def shop(create):
-    return create(policy=greedy(1), reward=REVENUE, seed=1)
+    return create(policy=greedy(1), reward=REVENUE)
 
 
 def test_two_orders_of_the_same_size_both_count_and_a_repeat_does_not(api, shop):
@@ -143,14 +143,14 @@ def test_refunding_an_arms_only_sale_needs_no_recount(shop):
     assert "recounted" not in shop.read("/report")["summary"]
 
 
-def test_an_adjustment_does_not_outlive_the_typo_that_it_rested_on(clocked, shop):
+def test_an_adjustment_does_not_outlive_the_typos_that_it_rested_on(clocked, shop):
     made = shop.select_many(3_000)
-    shop.reward_many(made, [100_000 if n == 2_999 else n % 3 + (d["arm"] == "b") for n, d in enumerate(made)])
+    shop.reward_many(made, [100_000 if n >= 2_992 else n % 3 + (d["arm"] == "b") for n, d in enumerate(made)])
     shop.add_arm("c")
     shop.reward_many(later := shop.select_many(300), [1 + (d["arm"] == "b") for d in later])
     clocked.wait()
     assert shop.column("estimate") != pytest.approx(shop.column("q"), abs=1)
-    shop.reward(1, made[2_999], replace=True)
+    shop.reward_many(made[2_992:], [1] * 8, replace=True)
     clocked.wait()
     assert shop.column("estimate") == pytest.approx([1, 2, 1], abs=0.05)
 

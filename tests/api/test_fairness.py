@@ -114,6 +114,7 @@ def credits(service, shop):
     suppress_health_check=list(HealthCheck),
 )
 @given(steps=st.lists(VISITORS | VISITORS | OPERATOR, min_size=4, max_size=12))
+@pytest.mark.thorough
 def test_no_arm_is_favoured(clocked, steps):
     shop = Shop(clocked)
     for action, argument in steps:

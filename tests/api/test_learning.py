@@ -101,6 +101,16 @@ def test_an_arm_for_members_only_is_not_credited_with_their_appetite(clocked, cr
     assert experiment.arm("a", "probability") > (0.9,)
 
 
+def test_one_enormous_order_does_not_pass_for_a_good_hour(clocked, create):
+    experiment = create(policy=greedy(1), reward=REVENUE)
+    live(clocked, experiment, 10, {"a": 0.2, "b": 0.3})
+    clocked.wait(3600)
+    whale, *others = experiment.select_many(11)
+    experiment.reward_many([whale, *others], [1e6] + [0] * 10)
+    clocked.wait(60)
+    assert experiment.column("estimate") == experiment.column("q")
+
+
 def test_stock_lists_give_a_verdict(create):
     experiment, random = create("abcd", policy=greedy(1)), Random(1)
     made = experiment.batch("select", [{"eligible": random.sample("abcd", 3)} for _ in range(3000)])

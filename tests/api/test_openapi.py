@@ -74,6 +74,7 @@ def test_every_example_works_after_the_first_of_create_and_select(api, document)
             api.delete("/experiments/cta")
 
 
+@pytest.mark.thorough
 def test_generated_requests_get_documented_replies(clocked, api, document):
     schema = schemathesis.openapi.from_dict(document)
     for method, path, operation in operations(document):

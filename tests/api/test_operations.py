@@ -46,6 +46,7 @@ def test_a_failure_of_the_service_is_counted(clocked, api, create, monkeypatch):
     assert requests(api, status="500") == before + 1
 
 
+@pytest.mark.thorough
 def test_metrics_add_up_over_workers(two_workers):
     http = two_workers.http
     experiment = Experiment.create(http)

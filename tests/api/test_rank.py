@@ -86,6 +86,14 @@ def test_a_pinned_arm_comes_first_where_it_is_eligible(create):
     assert arms_of(experiment.rank(3, eligible=["a", "b"])) == list("ab")
 
 
+def test_a_list_without_the_pinned_arm_is_kept_when_the_pin_goes(create):
+    experiment = create(pinned_arm="a")
+    [first] = experiment.rank(1, key="k", eligible=["b"])
+    experiment.change(pinned_arm=None)
+    [again] = experiment.rank(1, key="k", eligible=["b"])
+    assert again["decision_id"] == first["decision_id"]
+
+
 def test_an_item_is_rewarded_by_key_and_arm(create):
     experiment = create("abcd")
     listed = experiment.rank(3, key="k")

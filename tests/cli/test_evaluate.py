@@ -32,6 +32,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.thorough
 def test_the_manuals_examples_print_what_it_says(polyarm, service):
     commands = example(PAGE, "sh", "evaluate").splitlines()
     assert "".join(polyarm(*command.split()[1:]) for command in commands) == example(PAGE, "text", "earned")

@@ -212,6 +212,7 @@ def test_an_absent_service_is_one_line():
     assert "start it with `polyarm serve`" in line
 
 
+@pytest.mark.thorough
 def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     service = start_service(admin_keys="secret")
     (tmp_path / "results.csv").write_text(example("docs/cli.md", "csv", "Variant"))

@@ -75,6 +75,20 @@ def test_an_experiment_recovers_once_the_clock_does(clocked):
     assert reward(http, decision_id=fresh, reward=1)["estimate"] == pytest.approx(1 / (1 + 31 / 2), rel=0.01)
 
 
+def test_retention_goes_on_erasing_once_the_clock_is_right(clocked, connect):
+    http = clocked.http
+    http.patch("/experiments/shop", json={"keep_seconds": 600}).raise_for_status()
+    http.get("/experiments/shop/changes.jsonl").raise_for_status()
+    select(http)
+    for seconds in 365 * DAY, 60, -365 * DAY, 60, 60:
+        clocked.wait(seconds)
+    select(http)
+    for _ in range(6):
+        clocked.wait(601)
+    with connect(clocked.database_url) as database:
+        assert database.execute("SELECT count(*) FROM decisions").fetchone() == (0,)
+
+
 @pytest.mark.parametrize(("back", "lasting"), [(DAY, 30), (1000 * DAY, 3600)], ids=["briefly", "reset"])
 def test_a_clock_that_falls_behind_leaves_the_log_alone(clocked, back, lasting):
     clocked.wait(2 * DAY)

@@ -25,6 +25,7 @@ def reply_with(request, status, body=ANY_REPLY):
     request.wfile.write(f"HTTP/1.0 {status} Status\r\n\r\n{json.dumps(body)}".encode())
 
 
+@pytest.mark.thorough
 def test_the_package_is_small_and_stands_alone(project):
     package = json.loads((project / "node_modules/polyarm/package.json").read_text())
     assert package["version"] == __version__
@@ -180,6 +181,7 @@ def test_only_what_is_safe_is_sent_again(node, fault):
     assert [result["repeated"] for result in results[:2]] == [False, True]
 
 
+@pytest.mark.thorough
 def test_any_call_waits_for_a_service_that_is_starting(node):
     code = """
         const { createServer } = await import("node:http");

@@ -52,15 +52,17 @@ def world(database_url, monkeypatch):
     return World(database_url, monkeypatch)
 
 
-@pytest.mark.parametrize("trigger", ["at", "after_decisions", "after_changes", "if_changed_at"])
+@pytest.mark.parametrize("trigger", ["at", "at_decision_count", "at_update_count", "at_if_updated"])
 def test_a_job_is_due_when_its_schedule_says(world, trigger):
     too_little, enough = {
         "at": ({"microseconds": 4, "selects": 9}, {"microseconds": 1}),
-        "after_decisions": ({"microseconds": 9, "selects": 4}, {"selects": 1}),
-        "after_changes": ({"microseconds": 9, "selects": 4}, {"selects": 1}),
-        "if_changed_at": ({"microseconds": 9}, {"selects": 1}),
+        "at_decision_count": ({"microseconds": 9, "selects": 4}, {"selects": 1}),
+        "at_update_count": ({"microseconds": 9, "selects": 4}, {"selects": 1}),
+        "at_if_updated": ({"microseconds": 9}, {"selects": 1}),
     }[trigger]
-    schedules = iter([Schedule(**{trigger: world.now + 5 if trigger.endswith("at") else 5}), None])
+    schedules = iter(
+        [Schedule(**{trigger: world.now + 5 if trigger in ("at", "at_if_updated") else 5}), None]
+    )
 
     async def work(run):
         return next(schedules)
@@ -72,6 +74,20 @@ def test_a_job_is_due_when_its_schedule_says(world, trigger):
 
     world.work = work
     assert asyncio.run(scenario()) == [1, 0, 1, 0]
+
+
+def test_a_schedule_does_not_outlast_the_wrong_clock_that_made_it(world):
+    year = 365 * 86_400 * SECOND
+
+    async def work(run):
+        return Schedule(at=world.now + 60 * SECOND)
+
+    async def scenario():
+        async with world.replica("shop") as engine:
+            return [len(await world.runs_after(engine, step)) for step in (year, -year, SECOND, 60 * SECOND)]
+
+    world.work = work
+    assert asyncio.run(scenario()) == [1, 1, 0, 1]
 
 
 def test_an_edit_during_a_run_makes_it_run_again_with_its_note(world):

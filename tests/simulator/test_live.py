@@ -11,7 +11,7 @@ from polyarm.simulator.offline import Experiments, WaitingExperiments, run_offli
 from polyarm.simulator.scenarios import DRIFT, SLOTS, TESTBED, TrafficPattern
 from polyarm.simulator.world import World
 from polyarm.stats.draw import draw, seeded_uniform
-from tests.api.driver import Experiment
+from tests.api.driver import Experiment, repeats
 from tests.support.clocked import ClockedService
 
 
@@ -62,8 +62,8 @@ def test_they_agree_through_their_analyses(service):
         assert live.final_optimal_share.max() >= 0.95
 
 
-@pytest.mark.parametrize("only_successes", [True, False])
-@pytest.mark.parametrize("half_life", [None, 60])
+@pytest.mark.parametrize("only_successes", [True, *repeats(False)])
+@pytest.mark.parametrize("half_life", [60, *repeats(None)])
 def test_they_agree_on_delayed_and_late_rewards(new_database, only_successes, half_life):
     """The service is told each outcome when the offline runner hears of it, and must draw the same arms."""
     traffic = TrafficPattern(delay=15, window=20.5, only_successes=only_successes)

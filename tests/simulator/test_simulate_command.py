@@ -153,6 +153,7 @@ def test_a_service_with_keys_needs_an_admin_key(start_service):
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
+@pytest.mark.thorough
 def test_an_interruption_removes_its_own_experiments_alone(start_service, interruption):
     service = start_service()
     service.http.post("/experiments", json={"id": "simulation-mine", "arms": ["a"]}).raise_for_status()

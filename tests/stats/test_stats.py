@@ -188,7 +188,7 @@ def test_an_untried_arm_leads_only_by_its_initial_value(initial_value, rewards, 
 def test_taking_decisions_out_leaves_what_the_others_add(decisions, half_life):
     """Each decision is its reward, or None if it is pending, and whether it is taken out."""
     rules = CountingRules(**UNBOUNDED, default=0.5, half_life=half_life, initial_value=2)
-    drawn = {"weight": 4.0, "gain_weight": -1.0, "divergence": 0.3}
+    drawn = {"draw_weight": 4.0, "gain_weight": -1.0, "divergence": 0.3}
     made = [
         replace(pending(at) if reward is None else rewarded(at, reward, log_delay=2.0), **drawn)
         for at, (reward, _) in zip(EPOCH + 60 * np.arange(len(decisions)), decisions, strict=True)

@@ -45,7 +45,7 @@ def filled(request, new_database):
         migrate(database)
         with database.writing() as session:
             experiment = catalog.insert_experiment(
-                session, "shop", 0, definition="{}", searched="", pinned=False
+                session, "shop", 0, definition="{}", search_text="", pinned=False
             )
             rows = [
                 DecisionRow(
@@ -53,9 +53,9 @@ def filled(request, new_database):
                 )
                 for n in range(1, DECISIONS)
             ]
-            changes = statements.Changes()
+            changes = statements.PendingWrites()
             for row in rows:
-                row.change = row.number
+                row.feed_position = row.number
             changes.add_experiment(statements.experiment_values(experiment))
             changes.add_decisions(rows, last_stored=0)
             changes.add_contexts([(1, row.number, "{}") for row in rows])

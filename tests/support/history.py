@@ -19,7 +19,7 @@ def fill_hours(url, id, hours, arms_each_hour):
         state = find_state(session, id)
         row, outcomes = state.row, [clicks(1, reward, 1 / len(state.arms)) for reward in (0, 1)]
         for hour in range(hours):
-            changes = statements.Changes()
+            changes = statements.PendingWrites()
             if hour:
                 changes.add_periods(row.serial, [PeriodRow(row.period, row.period)])
             row.period = row.last_decided_at = state.created_at + hour * 3600 * SECOND
@@ -29,7 +29,7 @@ def fill_hours(url, id, hours, arms_each_hour):
             }
             changes.add_sums(row.serial, row.generation, cells)
             changes.save(session)
-        changes = statements.Changes()
+        changes = statements.PendingWrites()
         row.version, row.decisions = changes.version, hours * arms_each_hour
         row.closed_through = row.decisions
         changes.add_experiment(statements.experiment_values(row))

@@ -13,14 +13,11 @@ from polyarm.stats.delays import Delay, delay_of
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.sums import Sums, no_sums
 from polyarm.storage.rows import REWARD_METRIC, CellKey, DecisionRow
-from polyarm.storage.statements import Changes
+from polyarm.storage.statements import PendingWrites
 
 
 class Aggregates:
-    """The arms' statistics are held whole.
-
-    Of the sums, only what has yet to be added to the stored ones is.
-    """
+    """One generation in memory: its arms' statistics, and the additions to its sums that are not saved."""
 
     __slots__ = (
         "changed_arms",
@@ -67,8 +64,8 @@ class Aggregates:
             log_squares += stats.squared_log_delays
         self.delay = delay_of(count, log_total, log_squares, rules.window)
 
-    def move_changes_to(self, changes: Changes, serial: int) -> None:
-        changes.add_stats(serial, self.generation, self.stats, self.changed_arms)
-        changes.add_sums(serial, self.generation, self.unsaved_sums)
+    def move_writes_to(self, writes: PendingWrites, serial: int) -> None:
+        writes.add_stats(serial, self.generation, self.stats, self.changed_arms)
+        writes.add_sums(serial, self.generation, self.unsaved_sums)
         self.changed_arms.clear()
         self.unsaved_sums.clear()

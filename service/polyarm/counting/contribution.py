@@ -1,7 +1,7 @@
 """From a row of the log to what it adds to the statistics.
 
 This depends on nothing but the row and the experiment's rules. So counting the log afresh gives the same
-statistics as counting each change as it came.
+statistics as counting each update as it came, apart from the few that `rebuild._reconciled` names.
 """
 
 import math
@@ -24,7 +24,7 @@ def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution
 
     awaited, credit = False, None
     if not offer.is_substitute:
-        credit = reward if decision.credit is None else total(credited_events_of(decision))
+        credit = reward if decision.credited_events is None else total(credited_events_of(decision))
         if credit is None:
             awaited = pending
         elif credit > rules.cap:
@@ -39,7 +39,9 @@ def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution
     weight = gain = divergence = 0.0
     if offer.had_rivals and offer.position == 1 and probability:
         arms = offer.size or (len(from_json(decision.eligible)) if decision.eligible else 0)
-        if offer.anchor == decision.arm:  # it went to just one of the anchor's pairs, and stands for them all
+        if offer.anchor == decision.arm:
+            # The anchor's decision is counted in just one of its pairs, chosen at random, so it is weighted
+            # up.
             weight = (arms - 1) / probability
         elif offer.code != UNKNOWN_OFFER:
             weight = 1 / probability

@@ -26,8 +26,13 @@ class Reason(Enum):
     PINNED = auto()
 
 
-# A code is a flag for the reason, plus the arms, plus a step for each position below the first. All codes are
-# below 2 ** 53, and so exact as floats.
+# A code is one of these, plus _POSITION_STEP for each position below the first:
+#   UNKNOWN    0
+#   ONLY_ARM   _ONLY_ARM + the arm, and + _SUBSTITUTE if it is one
+#   PINNED     _PINNED + the arm, and + _SUBSTITUTE if it is one
+#   DRAWN      _DRAWN + the set's members * _SIZES + its size
+#   PAIRED     _PAIRED + (the anchor << _ANCHOR_SHIFT) + the other arm
+# All codes are below 2 ** 53, and so exact as floats.
 _ONLY_ARM, _PINNED, _SUBSTITUTE, _DRAWN = 1 << 32, 1 << 33, 1 << 34, 1 << 35
 _PAIRED, _POSITION_STEP = 1 << 44, 1 << 45
 _SIZES = 1 << 10  # a set's arms are times this, and its size is added
@@ -44,7 +49,7 @@ class Offer:
     position: int  # in a ranked list, from 1; a select's is 1
     size: int | None  # how many arms it was drawn among, if the code tells
     anchor: int | None  # the arm of a pair that was named before the draw
-    had_rivals: bool
+    had_rivals: bool  # true also where the offer is unknown, and for the one arm of a new experiment
     # A substitute is shown, with no rival, to a visitor who came back and cannot have their own arm. Its
     # rewards are credited to that arm, and teach nothing about the substitute.
     is_substitute: bool

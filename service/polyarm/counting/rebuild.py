@@ -15,7 +15,7 @@ from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements, sums
 from polyarm.storage.rows import DecisionRow
-from polyarm.storage.statements import Changes
+from polyarm.storage.statements import PendingWrites
 
 _COMPARED = ("n", "q", "selections", "pending", "weight", "mean", "spread", "awaited", "as_of")
 
@@ -32,17 +32,17 @@ def advance(unit: UnitOfWork, chunk: int) -> bool:
     assert progress
     unit.save()  # the log is read below, so it must be up to date
     if progress.through is None:
-        state.rebuilt = _checkpoint(unit, progress.generation)
-        state.rebuilt.changed_arms.update(state.arms)
+        state.next_generation = _checkpoint(unit, progress.generation)
+        state.next_generation.changed_arms.update(state.arms)
         sums.copy_checkpoint(session, state.row.serial, progress.generation)
 
-    assert state.rebuilt
+    assert state.next_generation
     after = counted_through(state)
     progress.through = min(after + chunk, state.row.decisions)
     decisions = statements.decisions_between(session, state.row.serial, after, progress.through)
-    _count_into(state.rebuilt, unit, decisions)
+    _count_into(state.next_generation, unit, decisions)
     if is_finished := progress.through == state.row.decisions:
-        _take_over(unit, state.rebuilt)
+        _take_over(unit, state.next_generation)
     return is_finished
 
 
@@ -54,10 +54,10 @@ def drop_replaced(unit: UnitOfWork, chunk: int | None) -> bool:
 
 def add_to_checkpoint(unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
     """Count decisions that are leaving the log into the generation that rebuilds start from."""
-    checkpoint, changes = _checkpoint(unit, sums.CHECKPOINT), Changes()
+    checkpoint, writes = _checkpoint(unit, sums.CHECKPOINT), PendingWrites()
     _count_into(checkpoint, unit, decisions)
-    checkpoint.move_changes_to(changes, unit.state.row.serial)
-    changes.save(unit.session)
+    checkpoint.move_writes_to(writes, unit.state.row.serial)
+    writes.save(unit.session)
 
 
 def _checkpoint(unit: UnitOfWork, generation: int) -> Aggregates:
@@ -82,7 +82,7 @@ def _take_over(unit: UnitOfWork, rebuilt: Aggregates) -> None:
     for arm, old in state.live.stats.items():
         rebuilt.stats[arm] = _reconciled(old, rebuilt.stats[arm], state.rules)
     rebuilt.changed_arms.update(rebuilt.stats)
-    state.live, state.rebuilt, state.rebuild = rebuilt, None, None
+    state.live, state.next_generation, state.rebuild = rebuilt, None, None
     state.row.generation = rebuilt.generation
     state.define(state.definition)
     unit.analyse_soon()
@@ -90,12 +90,12 @@ def _take_over(unit: UnitOfWork, rebuilt: Aggregates) -> None:
 
 
 def _reconciled(old: ArmStats[float], new: ArmStats[float], rules: CountingRules) -> ArmStats[float]:
-    """An arm's rebuilt statistics, with what only the live ones know."""
+    """An arm's rebuilt statistics, with what only the live ones know, such as the order of its rewards."""
     new.last_offered = old.last_offered
     if rules.step_size:  # q then follows the order in which rewards came, and a rebuild goes by the log's
-        new.q = old.q
-        if not rules.half_life and rules.cap == math.inf:
+        if not rules.half_life and math.isclose(new.mean, new.q):  # no reward has been capped
             new.mean = old.q
+        new.q = old.q
     if all(math.isclose(getattr(old, name), getattr(new, name), rel_tol=1e-11) for name in _COMPARED):
         # They differ only by the order of adding. A rebuild that finds nothing should move no digit.
         old.delays, old.log_delays, old.squared_log_delays = (

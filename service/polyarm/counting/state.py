@@ -81,9 +81,11 @@ class ExperimentState:
 
         rules = rules_of(definition.policy, definition.reward)
         self.live = Aggregates(row.generation, stored.stats[row.generation], rules)
-        self.rebuilt: Aggregates | None = None  # the generation that a rebuild is building
+        self.next_generation: Aggregates | None = None  # while a rebuild is building it
         if self.rebuild:
-            self.rebuilt = Aggregates(self.rebuild.generation, stored.stats[self.rebuild.generation], rules)
+            self.next_generation = Aggregates(
+                self.rebuild.generation, stored.stats[self.rebuild.generation], rules
+            )
         self.define(definition)
 
     def define(self, definition: Definition) -> None:
@@ -92,12 +94,12 @@ class ExperimentState:
         self.rules = rules_of(definition.policy, definition.reward)
         self.window = round(self.rules.window * SECOND)
         self.seeks_verdict = definition.policy.seeks_verdict
-        self.changes = {
+        self.change_points = {
             number: ChangePoint.model_validate_json(arm.change)
             for number, arm in self.arms.items()
             if arm.change
         }
-        for aggregates in filter(None, (self.live, self.rebuilt)):
+        for aggregates in filter(None, (self.live, self.next_generation)):
             self.complete(aggregates)
         self.learn_delay()
 
@@ -142,7 +144,7 @@ class ExperimentState:
         for number, arm in self.arms.items():
             if number not in aggregates.stats:
                 aggregates.stats[number] = starting_stats(arm, self.rules)
-        for number, change in self.changes.items():
+        for number, change in self.change_points.items():
             stats, found_at = aggregates.stats[number], change.found_at / SECOND
             if stats.learns_since < found_at and not self.rules.step_size:  # a step size forgets by itself
                 stats.restart(found_at, change.weight, min(change.after, self.rules.cap), change.variance)
@@ -156,6 +158,7 @@ class ExperimentState:
     def offer_of(self, arms: tuple[int, ...], *, pinned: bool = False) -> Offer:
         if pinned:
             return Offer.pinned(arms[0])
+        # The one arm of a new experiment counts as drawn, so that its rewards have a value in the report.
         has_had_other_arms = self.next_arm > 1
         return Offer.only(arms[0]) if len(arms) == 1 and has_had_other_arms else Offer.drawn_among(arms)
 
@@ -165,8 +168,8 @@ class ExperimentState:
         return self.numbers[name]
 
     def analysis_gap(self, *, in_use: bool) -> int:
-        """How many changes there should be from one analysis to the next."""
-        return analysis.next_gap(self.row.changes - self.row.changes_at_edit, len(self.arms), in_use=in_use)
+        """How many updates there should be from one analysis to the next."""
+        return analysis.next_gap(self.row.updates - self.row.updates_at_shift, len(self.arms), in_use=in_use)
 
     @property
     def is_unfit_to_report(self) -> bool:

@@ -56,7 +56,7 @@ class SumsTable:
         """The cells that tell of the experiment's arms as they are now, with a column for each arm."""
         arms = list(state.arms)
         is_current = np.isin(self.arm, arms)
-        for arm, change in state.changes.items():
+        for arm, change in state.change_points.items():
             is_current &= (self.arm != arm) | (self.periods.starts[self.period] >= change.since)
         own = self.where(is_current)
         return Cells(

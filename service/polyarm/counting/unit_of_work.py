@@ -18,9 +18,10 @@ from polyarm.stats.contribution import Contribution
 from polyarm.storage import catalog, change_points, statements
 from polyarm.storage.rows import DecisionRow, PeriodRow
 from polyarm.storage.session import Row, Session
-from polyarm.storage.statements import Changes
+from polyarm.storage.statements import PendingWrites
 
-# Taking back a reward whose square is this many times all the others' leaves rounding errors that show.
+# Taking a reward back leaves rounding errors. They show if its square is this many times every arm's n *
+# q**2.
 DWARFING = 1e10
 
 
@@ -29,7 +30,6 @@ class UnitOfWork:
         "_closed_periods",
         "_decisions",
         "_last_stored",
-        "changes_at_start",
         "contexts",
         "jobs_may_be_due",
         "late_rewards",
@@ -37,13 +37,14 @@ class UnitOfWork:
         "session",
         "started_rebuild",
         "state",
+        "updates_at_start",
     )
 
     def __init__(self, session: Session, state: ExperimentState, now: int) -> None:
         self.session = session
         self.state = state
         self.now = now
-        self.changes_at_start = state.row.changes
+        self.updates_at_start = state.row.updates
         # What has yet to be saved, beside the experiment's row and its aggregates.
         self._decisions: dict[int, DecisionRow] = {}
         self._last_stored = state.row.decisions
@@ -75,7 +76,7 @@ class UnitOfWork:
             # Different offers may go to different kinds of visitor, which only an analysis allows for.
             self.analyse_soon(within=state.analysis_gap(in_use=True))
         if offer.code not in state.period_offers:
-            offer = self._admit(decision, offer, arms)
+            offer = self._offer_within_period(decision, offer, arms)
         decision.offer = offer.code
         if len(arms) > 1:
             state.live.stats[decision.arm].last_offered = decision.number
@@ -94,7 +95,7 @@ class UnitOfWork:
         if len(events) > 1 or UNNAMED not in events:
             decision.events = as_text(events)
         if credit is not None:
-            decision.credit = as_text(credit)
+            decision.credited_events = as_text(credit)
         self._count(decision, old)
         if state.row.rewarded >= state.delay_is_due_at:
             state.learn_delay()
@@ -104,7 +105,7 @@ class UnitOfWork:
     def credit(self, decision: DecisionRow, credit: Events) -> None:
         """Credit the decision's arm with these events, whatever the decision's own reward."""
         old = contribution_of(decision, self.state.rules)
-        decision.credit = as_text(credit)
+        decision.credited_events = as_text(credit)
         self._count(decision, old)
 
     def close_window(self, decision: DecisionRow) -> None:
@@ -122,12 +123,14 @@ class UnitOfWork:
         state, row = self.state, self.state.row
         new = contribution_of(decision, state.rules)
         state.live.apply(decision, old, new, state.rules)
-        if state.rebuild and state.rebuilt and decision.number <= (state.rebuild.through or 0):
-            state.rebuilt.apply(decision, old, new, state.rules)  # the rebuild has been past it already
+        if state.rebuild and state.next_generation and decision.number <= (state.rebuild.through or 0):
+            state.next_generation.apply(
+                decision, old, new, state.rules
+            )  # the rebuild has been past it already
         self._decisions[decision.number] = decision
-        row.changes += 1
+        row.updates += 1
         if old is not None and row.feed is not None:
-            row.feed = decision.change = row.feed + 1
+            row.feed = decision.feed_position = row.feed + 1
 
     # What can happen to the experiment.
 
@@ -140,17 +143,17 @@ class UnitOfWork:
                 live.changed_arms.add(arm)
 
     def analyse_soon(self, *, within: int = 0) -> None:
-        """Make an analysis due after at most so many more changes."""
+        """Make an analysis due after at most so many more updates."""
         row = self.state.row
-        if row.changes + within < row.analyse_after:
-            row.analyse_after = row.changes + within
+        if row.updates + within < row.analyse_after:
+            row.analyse_after = row.updates + within
             self.jobs_may_be_due = True
 
     def look_closely(self) -> None:
         """Start short periods and frequent analyses, since an arm may just have changed."""
         row = self.state.row
         row.alarm_at, row.decisions_at_alarm = row.last_event_at, row.decisions
-        row.period_full_at, row.changes_at_edit = 0, row.changes
+        row.period_full_at, row.updates_at_shift = 0, row.updates
         self.analyse_soon(within=LEAST_GAP)
 
     def record_change(self, arm: int, change: ChangePoint) -> None:
@@ -177,19 +180,19 @@ class UnitOfWork:
         state = self.state
         self.started_rebuild |= state.rebuild is None  # otherwise the job is at it already
         self.jobs_may_be_due = True
-        generation = (state.rebuilt or state.live).generation + 1
+        generation = (state.next_generation or state.live).generation + 1
         state.rebuild = RebuildProgress(generation=generation, live_is_wrong=True)
-        state.rebuilt = Aggregates(generation, {}, state.rules)
-        state.complete(state.rebuilt)
+        state.next_generation = Aggregates(generation, {}, state.rules)
+        state.complete(state.next_generation)
 
     def update_definition(self, **columns: Any) -> None:
         """Write to the experiment's row of `definitions`."""
         catalog.update_definition(self.session, self.state.row.serial, **columns)
-        self.state.saved_row = ()  # so that the version changes, and other replicas load it again
+        self.state.saved_row = ()  # so that the version writes, and other replicas load it again
 
     # Saving.
 
-    def move_changes_to(self, changes: Changes) -> None:
+    def move_writes_to(self, writes: PendingWrites) -> None:
         """Hand over all that has changed since the last time."""
         state, row = self.state, self.state.row
         row.rebuild = state.rebuild.model_dump_json() if state.rebuild else None
@@ -198,29 +201,29 @@ class UnitOfWork:
             and statements.experiment_values(row) == state.saved_row
         ):
             return
-        row.version = changes.version
+        row.version = writes.version
         state.saved_row = statements.experiment_values(row)
-        changes.add_experiment(state.saved_row)
-        changes.add_decisions(self._decisions.values(), self._last_stored)
+        writes.add_experiment(state.saved_row)
+        writes.add_decisions(self._decisions.values(), self._last_stored)
         self._decisions.clear()
         self._last_stored = row.decisions
         if self.contexts:
-            changes.add_contexts(self.contexts)
+            writes.add_contexts(self.contexts)
             self.contexts.clear()
         if self._closed_periods:
-            changes.add_periods(row.serial, self._closed_periods)
+            writes.add_periods(row.serial, self._closed_periods)
             self._closed_periods.clear()
         state.pack_stats(state.live.changed_arms)
-        state.live.move_changes_to(changes, row.serial)
-        if state.rebuilt:
-            state.rebuilt.move_changes_to(changes, row.serial)
+        state.live.move_writes_to(writes, row.serial)
+        if state.next_generation:
+            state.next_generation.move_writes_to(writes, row.serial)
 
     def save(self) -> None:
         """Write what has changed so far, so that this transaction's later statements see it."""
-        self.move_changes_to(changes := Changes())
-        changes.save(self.session)
+        self.move_writes_to(writes := PendingWrites())
+        writes.save(self.session)
 
-    def _admit(self, decision: DecisionRow, offer: Offer, arms: tuple[int, ...]) -> Offer:
+    def _offer_within_period(self, decision: DecisionRow, offer: Offer, arms: tuple[int, ...]) -> Offer:
         """The offer to count a decision under, for one that its period may not have had before."""
         state, row = self.state, self.state.row
         if offer.reason is not Reason.DRAWN or offer.position > 1:
@@ -236,6 +239,7 @@ class UnitOfWork:
         """Undo what a large reward may have left behind, now that it has been replaced."""
         state, square = self.state, reward**2
         if state.analysis and square > state.live.stats[arm].spread:  # the analysis may rest on it
+            state.row.updates_at_shift = state.row.updates
             self.analyse_soon()
         if all(square > DWARFING * stats.n * stats.q**2 for stats in state.live.stats.values()):
             self.start_rebuild()

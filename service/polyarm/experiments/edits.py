@@ -146,7 +146,7 @@ def remove_arm(transaction: Transaction, id: str, name: str, by: str) -> Experim
     catalog.update_arm(unit.session, state.row.serial, number, payload=None, features=None)
     sums.drop_arm(unit.session, state.row.serial, number)
     del state.arms[number]
-    for aggregates in filter(None, (state.live, state.rebuilt)):
+    for aggregates in filter(None, (state.live, state.next_generation)):
         del aggregates.stats[number]
     _record(unit, state.definition, by, {"arm": name, "removed": True})
     return _reply(transaction, unit)
@@ -176,7 +176,7 @@ def _record(unit: UnitOfWork, definition: Definition, by: str, change: dict[str,
     if was_served != (state.active, definition.pinned_arm):
         row.period_full_at = 0  # so that the next decision starts a period
         if row.decisions:
-            row.changes_at_edit = row.changes
+            row.updates_at_shift = row.updates
             unit.analyse_soon()
     if state.seeks_verdict and not sought_verdict:
         unit.analyse_soon()
@@ -196,7 +196,7 @@ def _columns(id: str | None, definition: Definition) -> dict[str, Any]:
     """The columns of `definitions` that follow from the definition."""
     return {
         "definition": definition.model_dump_json(),
-        "searched": f"{id}\n{definition.description}".casefold(),
+        "search_text": f"{id}\n{definition.description}".casefold(),
         "pinned": definition.pinned_arm is not None,
     }
 

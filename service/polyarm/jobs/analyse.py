@@ -8,23 +8,25 @@ from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning import analysis
 from polyarm.learning.analysis import Findings
 from polyarm.scheduling.job import Job, Run
-from polyarm.stats.analysis import FEWEST_DECISIONS, FIRST_WHEN_STEADY
+from polyarm.stats.analysis import FEWEST_DECISIONS, UPDATES_BEFORE_FIRST_ANALYSIS
 from polyarm.storage.jobs import Schedule
 from polyarm.storage.session import Session
 
-LONGEST_WAIT = 60 * SECOND  # however slow the traffic, a change waits no longer than this to be analysed
-DECISIONS_WORTH_ANALYSING = FIRST_WHEN_STEADY // 2 + 1  # each is two changes, with its outcome
+LONGEST_WAIT = 60 * SECOND  # however slow the traffic, an update waits no longer than this to be analysed
+DECISIONS_WORTH_ANALYSING = UPDATES_BEFORE_FIRST_ANALYSIS // 2 + 1  # each is two updates, with its outcome
 
 
 def _when(state: ExperimentState) -> Schedule | None:
     row = state.row
     if state.definition.seed is not None or state.is_unfit_to_report:
         return None  # the writer analyses a seeded experiment itself, and a rebuild will call for an analysis
-    if _is_worth_analysing(state):
-        return Schedule(after_changes=row.analyse_after, if_changed_at=row.last_event_at + LONGEST_WAIT)
-    if row.changes >= row.analyse_after and not analysis.is_due(state):
-        return Schedule(after_decisions=FEWEST_DECISIONS)
-    return Schedule(after_changes=row.analyse_after, after_decisions=DECISIONS_WORTH_ANALYSING)
+    if _is_worth_analysing(state):  # then slow traffic does not wait for its next analysis either
+        return Schedule(at_update_count=row.analyse_after, at_if_updated=row.last_event_at + LONGEST_WAIT)
+    if row.updates >= row.analyse_after and not analysis.is_due(state):
+        # A shift has called for an analysis, but there are too few decisions for one yet.
+        return Schedule(at_decision_count=FEWEST_DECISIONS)
+    # The experiment is young, and waits for its first analysis.
+    return Schedule(at_update_count=row.analyse_after, at_decision_count=DECISIONS_WORTH_ANALYSING)
 
 
 def _is_worth_analysing(state: ExperimentState) -> bool:
@@ -47,4 +49,4 @@ def _store(source: ExperimentState, found: Findings, unit: UnitOfWork, _: int) -
     return _when(unit.state)
 
 
-JOB = Job("analyse", _run, _when, at_once=1, share_of_time=0.1)
+JOB = Job("analyse", _run, _when, side_by_side=1, share_of_time=0.1)

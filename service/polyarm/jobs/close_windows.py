@@ -9,7 +9,7 @@ from polyarm.storage.jobs import AT_ONCE, Schedule
 
 def _when(state: ExperimentState) -> Schedule:
     row = state.row
-    return AT_ONCE if row.closed_through < row.decisions else Schedule(after_decisions=row.decisions + 1)
+    return AT_ONCE if row.closed_through < row.decisions else Schedule(at_decision_count=row.decisions + 1)
 
 
 async def _run(run: Run) -> Schedule | None:
@@ -21,7 +21,9 @@ def _close_some(unit: UnitOfWork, chunk: int) -> Schedule:
     has_removed_arms = len(state.arms) < state.next_arm  # those have no statistics to tell what is pending
     if not (has_removed_arms or any(stats.pending for stats in state.live.stats.values())):
         # No decision is pending, and none that is made from now on can close before a window has passed.
-        was_idle, row.closed_through = row.closed_through == row.decisions, row.decisions
+        # So under traffic the job sleeps for a window. Without any, it sleeps until the next decision.
+        was_idle = row.closed_through == row.decisions
+        row.closed_through = row.decisions
         return _when(state) if was_idle else Schedule(at=unit.now + state.window)
 
     last = row.closed_through + chunk

@@ -86,8 +86,8 @@ async def _run(run: Run) -> Schedule | None:
     if reason := next((name for name, is_met in conditions.items() if is_met), None):
         return await run.write(partial(_end, reading, reason))
 
-    schedule = Schedule(at=min(held_at, deadline), after_decisions=enough_decisions)
-    return replace(schedule, if_changed_at=now + hold // READINGS_PER_HOLD) if end.on_winner else schedule
+    schedule = Schedule(at=min(held_at, deadline), at_decision_count=enough_decisions)
+    return replace(schedule, at_if_updated=now + hold // READINGS_PER_HOLD) if end.on_winner else schedule
 
 
 def _streak(reading: _Reading, note: str | None) -> _Streak:
@@ -105,4 +105,4 @@ def _end(reading: _Reading, reason: str, unit: UnitOfWork, _: int) -> Schedule |
     return None
 
 
-JOB = Job("end", _run, _when, at_once=1)
+JOB = Job("end", _run, _when, side_by_side=1)

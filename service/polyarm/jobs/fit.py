@@ -41,7 +41,7 @@ async def _run(process: FittingProcess, run: Run) -> Schedule | None:
         return Schedule(at=now + took + RETRY)
     await run.write(partial(_put_in_use, reply.fit))
     wait = min(max(PATIENCE * took, SHORTEST_WAIT), LONGEST_WAIT)
-    return Schedule(after_decisions=next_fit(reply.fit.decisions), if_changed_at=now + wait)
+    return Schedule(at_decision_count=next_fit(reply.fit.decisions), at_if_updated=now + wait)
 
 
 def _put_in_use(fit: Fit, unit: UnitOfWork, _: int) -> None:
@@ -50,4 +50,4 @@ def _put_in_use(fit: Fit, unit: UnitOfWork, _: int) -> None:
 
 
 def job(process: FittingProcess) -> Job:
-    return Job("fit", partial(_run, process), _when, at_once=1)
+    return Job("fit", partial(_run, process), _when, side_by_side=1)

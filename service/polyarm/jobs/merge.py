@@ -19,7 +19,7 @@ from polyarm.storage import periods, sums
 from polyarm.storage.jobs import AT_ONCE, Schedule
 from polyarm.storage.rows import REWARD_METRIC, PeriodRow
 from polyarm.storage.session import Session
-from polyarm.storage.statements import Changes
+from polyarm.storage.statements import PendingWrites
 
 MOST_PERIODS, FEWEST_PERIODS = 400, 12
 MOST_CELLS = 24_000
@@ -31,7 +31,7 @@ LONGEST_WAIT = 3600 * SECOND
 
 def _when(state: ExperimentState) -> Schedule:
     """A decision adds at most one period and one cell, so a young experiment cannot be over a limit."""
-    return Schedule(after_decisions=MOST_PERIODS)
+    return Schedule(at_decision_count=MOST_PERIODS)
 
 
 async def _run(run: Run) -> Schedule | None:
@@ -51,8 +51,8 @@ def _plan(session: Session, state: ExperimentState) -> tuple[list[PeriodRow], Sc
     cell_count = sums.count_cells(session, row.serial, row.generation, REWARD_METRIC)
     room = min(MOST_PERIODS - period_count, MOST_CELLS - cell_count)
     schedule = Schedule(
-        after_decisions=row.decisions + max(room, row.decisions // 20) + 1,
-        if_changed_at=session.now() + LONGEST_WAIT,
+        at_decision_count=row.decisions + max(room, row.decisions // 20) + 1,
+        at_if_updated=session.now() + LONGEST_WAIT,
     )
     return _merged_periods(SumsTable.load(session, state), state) if room < 0 else [], schedule
 
@@ -89,13 +89,16 @@ def _merged(parts: list[PeriodRow], table: SumsTable, state: ExperimentState) ->
     for index in (-traffic).argsort(kind="stable").tolist():
         if (code := int(codes[index])) not in dropped:
             room -= int(cells[index])
-            if room < 0 and decode(code).reason is not Reason.UNKNOWN:
+            # A dropped offer counts as an unknown draw, so only draws can be dropped.
+            if room < 0 and decode(code).had_rivals and decode(code).reason is not Reason.UNKNOWN:
                 dropped.add(code)
     as_text = to_json(sorted(dropped)).decode() if dropped else None
     return PeriodRow(parts[0].started_at, parts[-1].ended_at, merged=True, dropped_offers=as_text)
 
 
 def _merge(merged: list[PeriodRow], unit: UnitOfWork, _: int) -> None:
+    if merged[-1].ended_at >= unit.state.row.period:
+        return  # a rewind has renamed the periods since they were read
     for period in merged:
         periods.replace(unit.session, unit.state.row.serial, period.started_at, period.ended_at, [period])
     unit.tick()  # the report may have changed, so the version must
@@ -125,10 +128,10 @@ def _compact_some(generation: int, metric: int, period: PeriodRow, unit: UnitOfW
     cells = sums.take(session, serial, generation, metric, first + 1, period.ended_at, chunk)
     if is_last_chunk := len(cells) < chunk:
         cells |= sums.take(session, serial, generation, metric, first, first, None)
-    changes = Changes()
-    changes.add_sums(serial, generation, Periods.load(session, unit.state).compact(cells))
-    changes.save(session)
+    writes = PendingWrites()
+    writes.add_sums(serial, generation, Periods.load(session, unit.state).compact(cells))
+    writes.save(session)
     return is_last_chunk
 
 
-JOB = Job("merge", _run, _when, at_once=1, share_of_time=0.5)
+JOB = Job("merge", _run, _when, side_by_side=1, share_of_time=0.5)

@@ -34,8 +34,8 @@ class _Mark(BaseModel):
 class _Marks(BaseModel):
     """The job's note."""
 
-    ripe: _Mark = _Mark()  # at least a grace period old, so all that lies within it may be erased
-    next: _Mark = _Mark()  # it takes the place of `ripe` once it is that old
+    erasable: _Mark = _Mark()  # at least a grace period old, so all that lies within it may be erased
+    waiting: _Mark = _Mark()  # it takes the place of `erasable` once it is that old
 
 
 def _when(state: ExperimentState) -> Schedule | None:
@@ -59,8 +59,8 @@ def _retain_some(marks: _Marks, unit: UnitOfWork, chunk: int) -> tuple[Schedule 
     keep, before = round((state.definition.keep_seconds or 0) * SECOND), replace(retention)
     if keep and not state.rebuild:  # a rebuild starts from the checkpoint, which must stand still meanwhile
         _trim(unit, unit.now - keep, chunk)
-    marks = _moved_on(marks, unit, grace=0 if state.row.feed is None else min(keep, LONGEST_GRACE))
-    _erase(unit, marks.ripe, chunk)
+    marks = _advance_marks(marks, unit, grace=0 if state.row.feed is None else min(keep, LONGEST_GRACE))
+    _erase(unit, marks.erasable, chunk)
     if retention != before:
         unit.update_definition(**asdict(retention))
 
@@ -75,33 +75,37 @@ def _trim(unit: UnitOfWork, until: int, chunk: int) -> None:
     row, retention = unit.state.row, unit.state.retention
     last = min(retention.trimmed + chunk, row.closed_through)
     oldest = statements.decisions_between(unit.session, row.serial, retention.trimmed, last)
-    if expired := list(takewhile(lambda decision: decision.decided_at <= until, oldest)):
-        rebuild.add_to_checkpoint(unit, expired)
-        retention.trimmed = expired[-1].number
+    if old_enough := list(takewhile(lambda decision: decision.decided_at <= until, oldest)):
+        rebuild.add_to_checkpoint(unit, old_enough)
+        retention.trimmed = old_enough[-1].number
 
 
-def _moved_on(marks: _Marks, unit: UnitOfWork, grace: int) -> _Marks:
+def _advance_marks(marks: _Marks, unit: UnitOfWork, grace: int) -> _Marks:
+    """Let the waiting mark become the erasable one once it has had its grace period."""
     retention = unit.state.retention
+    marks.waiting.at = min(marks.waiting.at, unit.now)  # the clock may have been put back
     present = _Mark(at=unit.now, trimmed=retention.trimmed, feed=unit.state.row.feed or 0)
     if not grace:
-        return _Marks(ripe=present, next=present)
-    if marks.next.at + grace <= unit.now:
-        return _Marks(ripe=marks.next, next=present)
-    is_next_of_use = marks.next.trimmed > retention.erased
-    return marks if is_next_of_use else _Marks(ripe=marks.ripe, next=present)
+        return _Marks(erasable=present, waiting=present)
+    if marks.waiting.at + grace <= unit.now:
+        return _Marks(erasable=marks.waiting, waiting=present)
+    has_rows_waiting = marks.waiting.trimmed > retention.erased
+    return marks if has_rows_waiting else _Marks(erasable=marks.erasable, waiting=present)
 
 
-def _erase(unit: UnitOfWork, ripe: _Mark, chunk: int) -> None:
+def _erase(unit: UnitOfWork, erasable: _Mark, chunk: int) -> None:
     """Erase the oldest trimmed decisions, up to one that is in its grace period or being exported."""
     session, serial, retention = unit.session, unit.state.row.serial, unit.state.retention
-    last = min(retention.erased + chunk, ripe.trimmed)
-    if (exported := exports.earliest_position(session, serial, unit.now)) is not None:
+    last = min(retention.erased + chunk, erasable.trimmed)
+    if (exported := exports.least_read_through(session, serial, unit.now)) is not None:
         last = min(last, exported)
     oldest = statements.decisions_between(session, serial, retention.erased, last)
-    if erased := list(takewhile(lambda decision: (decision.change or 0) <= ripe.feed, oldest)):
+    if erased := list(takewhile(lambda decision: (decision.feed_position or 0) <= erasable.feed, oldest)):
         catalog.erase_decisions(session, serial, retention.erased, erased[-1].number)
         retention.erased = erased[-1].number
-        retention.erased_change = max(retention.erased_change, *(each.change or 0 for each in erased))
+        retention.erased_feed_position = max(
+            retention.erased_feed_position, *(each.feed_position or 0 for each in erased)
+        )
 
 
 def _oldest_on_disk(unit: UnitOfWork) -> int:

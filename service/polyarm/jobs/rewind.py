@@ -54,7 +54,7 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
         stats.as_of = min(stats.as_of, row.last_event_at / SECOND)
         stats.learns_since = min(stats.learns_since, now / SECOND)
         state.live.changed_arms.add(number)
-        if (change := state.changes.get(number)) and change.found_at > now:
+        if (change := state.change_points.get(number)) and change.found_at > now:
             change.since, change.found_at = min(change.since, now), now
             arm.change = change.model_dump_json()
             catalog.update_arm(session, row.serial, number, change=arm.change)

@@ -28,7 +28,7 @@ class Findings(NamedTuple):
 def is_due(state: ExperimentState) -> bool:
     row = state.row
     has_enough = state.seeks_verdict or row.decisions >= analysis.FEWEST_DECISIONS
-    return row.changes >= row.analyse_after and has_enough and not state.is_unfit_to_report
+    return row.updates >= row.analyse_after and has_enough and not state.is_unfit_to_report
 
 
 def analyse(session: Session, state: ExperimentState) -> Findings:
@@ -51,7 +51,7 @@ def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None
     state, row, found = unit.state, unit.state.row, findings.analysis
     is_current = _grounds(source) == _grounds(state)
     if is_current:  # otherwise the next analysis stays due
-        row.analyse_after = source.row.changes + source.analysis_gap(in_use=found is not None)
+        row.analyse_after = source.row.updates + source.analysis_gap(in_use=found is not None)
     if found or state.analysis:
         unit.update_definition(analysis=found and found.model_dump_json())
         state.analysis = found
@@ -63,14 +63,22 @@ def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None
 
 def _grounds(state: ExperimentState) -> object:
     """What an analysis rests on, beside the sums."""
-    return state.definition, state.active, list(state.arms), state.row.generation, state.changes
+    row = state.row
+    return (
+        state.definition,
+        state.active,
+        list(state.arms),
+        state.change_points,
+        row.generation,
+        row.updates_at_shift,
+    )
 
 
 def _background(state: ExperimentState, now: int) -> analysis.Background:
     """A history counts for what the half-life has left of it, and for nothing once its arm has changed."""
     rules, row, rows = state.rules, state.row, []
     for number, arm in state.arms.items():
-        history, change = history_of(arm), state.changes.get(number)
+        history, change = history_of(arm), state.change_points.get(number)
         left = 0 if change else rules.decay(max(now - arm.added_at, 0) / SECOND)
         since_fall = row.decisions - change.found_after if change and change.is_fall else math.inf
         rows.append((history.n * left, min(history.q, rules.cap), change is not None, since_fall))

@@ -41,7 +41,7 @@ class Bookmark:
     """What is stored of a sample: which decisions it has, and how far the log and feed had been read."""
 
     decisions: int = 0
-    changes: int = 0
+    feed_position: int = 0
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
     steps: list[int] = field(default_factory=list)  # the differences between its decisions' numbers
     spread: float = 0.0  # the weighted sum of its rewards' squared deviations
@@ -80,8 +80,8 @@ class Sample:
         # Cut-offs only tighten, so a sample that retention has worn down starts again.
         if not bookmark or (self._cutoffs != Cutoffs() and self._is_worn_down(bookmark)):
             self._cutoffs, self._kept = Cutoffs(), self._kept[:0]
-            bookmark = Bookmark(max(latest.decisions - SAMPLE_SIZE, 0), latest.changes)
-        self._scan(models.CHANGED, bookmark.changes, latest.changes, through=bookmark.decisions)
+            bookmark = Bookmark(max(latest.decisions - SAMPLE_SIZE, 0), latest.feed_position)
+        self._scan(models.CHANGED, bookmark.feed_position, latest.feed_position, through=bookmark.decisions)
         self._scan(models.NEW, bookmark.decisions, latest.decisions, through=latest.decisions)
         latest.cutoffs, latest.steps = self._cutoffs, np.diff(self._kept["number"], prepend=0).tolist()
         return latest
@@ -110,7 +110,7 @@ class Sample:
     def _is_before_change(self, rows: np.ndarray) -> Flags:
         """Such a row no longer tells of its arm, though it still tells of a visitor."""
         is_before = np.zeros(len(rows), bool)
-        for arm, change in self._state.changes.items():
+        for arm, change in self._state.change_points.items():
             is_before |= (rows["arm"] == arm) & (rows["decided_at"] < change.since)
         return is_before
 

@@ -37,13 +37,14 @@ def complete(unit: UnitOfWork, after: int, through: int) -> None:
     ]
     keys = sorted({(serial, row.key) for row in rows if row.key is not None})
     cache = DecisionCache(unit)
-    # The chunk's own rows go first, so that one which is loaded twice is held as the one that is completed.
+    # The chunk's rows are added first: the cache keeps the first copy of a row, and these are the ones to
+    # change.
     for row in (*rows, *statements.load_decisions(session, statements.BY_KEY, keys)):
         cache.add(row)
 
     live = sums.load_keys(session, serial, unit.state.row.generation)
-    assert unit.state.rebuilt
-    rebuilt = sums.load_keys(session, serial, unit.state.rebuilt.generation)
+    assert unit.state.next_generation
+    rebuilt = sums.load_keys(session, serial, unit.state.next_generation.generation)
     period, last_arm, sets = None, 0, set[int]()
     for row in rows:
         if row.period != period:
@@ -62,7 +63,7 @@ def _complete_draw(cache: DecisionCache, row: DecisionRow, arms: tuple[int, ...]
     """Give a decision what it would have had if this version had made it. `sets` are those of its period."""
     unit, state = cache.unit, cache.state
     earlier = [other for other in cache.held_by(row.key) if other.number < row.number]
-    row.credits_to = row.credits_to or returning.credited(state, earlier, arms)
+    row.credits_to = row.credits_to or returning.decisions_to_credit(state, earlier, arms)
     is_pinned = state.definition.pinned_arm is not None and arms == state.candidates
     offer = returning.as_counted(state.offer_of(arms, pinned=is_pinned), row.credits_to)
     if offer.reason is Reason.DRAWN and offer.code not in sets:
@@ -74,7 +75,7 @@ def _complete_draw(cache: DecisionCache, row: DecisionRow, arms: tuple[int, ...]
     row.offer = offer.code
     if offer.had_rivals and row.probability:
         unit.note_offered([row.arm], row.number)
-        # The other arms' probabilities were not logged, but this has the divergence as its mean.
+        # The other arms' probabilities were not logged. The squared gain weight is an unbiased estimate.
         row.divergence = gain_weight(row.probability, len(arms)) ** 2
     if (value := events_of(row).get(UNNAMED)) is not None:
-        returning.pass_on(cache, row, UNNAMED, value, replace=True)
+        returning.pass_on(cache, row, UNNAMED, value, replace=False)

@@ -27,7 +27,7 @@ class Seen(NamedTuple):
     """How many decisions, and how many changes to them, a cursor's holder has seen."""
 
     decisions: int
-    changes: int
+    feed_position: int
 
 
 async def open_feed(
@@ -39,12 +39,19 @@ async def open_feed(
         await writer.run(partial(_start_feed, id))
         log = await reader.run(open_log)
     seen, latest = _parse(log.state, cursor), _latest(log.state)
-    position = 0 if seen.changes < latest.changes else seen.decisions  # a change may be to any row
-    if await pager.protect(log.state, sum(latest) - sum(seen), position):
+    read_through = (
+        0 if seen.feed_position < latest.feed_position else seen.decisions
+    )  # a change may be to any row
+    if await pager.protect(log.state, sum(latest) - sum(seen), read_through):
         log = await reader.run(open_log)
         seen, latest = _parse(log.state, cursor), _latest(log.state)
     return pager.pages(
-        Span(partial(_read_changed, log, seen.decisions), seen.changes, latest.changes, by_number=False),
+        Span(
+            partial(_read_changed, log, seen.decisions),
+            seen.feed_position,
+            latest.feed_position,
+            by_number=False,
+        ),
         Span(partial(_read_new, log), seen.decisions, latest.decisions),
     )
 
@@ -60,19 +67,23 @@ def _latest(state: ExperimentState) -> Seen:
 
 def _cursor(state: ExperimentState, seen: Seen) -> str:
     """A cursor starts with the time of creation, to tell the experiment from an earlier one of its id."""
-    return f"{state.created_at + state.row.serial:x}-{seen.decisions}-{seen.changes}"
+    return f"{state.created_at + state.row.serial:x}-{seen.decisions}-{seen.feed_position}"
 
 
 def _parse(state: ExperimentState, cursor: str | None) -> Seen:
     retention, latest = state.retention, _latest(state)
     if cursor is None:
-        return Seen(retention.trimmed, latest.changes)
+        return Seen(retention.trimmed, latest.feed_position)
     if not (match := _CURSOR.fullmatch(cursor)):
         raise ApiError("invalid_request", "cursor: give the cursor of a row of this feed, or none.")
     seen = Seen(int(match[2]), int(match[3]))
-    if cursor != _cursor(state, seen) or seen.decisions > latest.decisions or seen.changes > latest.changes:
+    if (
+        cursor != _cursor(state, seen)
+        or seen.decisions > latest.decisions
+        or seen.feed_position > latest.feed_position
+    ):
         reason = "is not from this experiment, which may have been created again or restored from a backup"
-    elif seen.decisions < retention.erased or seen.changes < retention.erased_change:
+    elif seen.decisions < retention.erased or seen.feed_position < retention.erased_feed_position:
         reason = "is too old: rows that it has not seen are past the experiment's keep_seconds"
     else:
         return seen
@@ -85,13 +96,13 @@ def _read_changed(
     """A page of the changes to the first `decisions` decisions. Later decisions are sent as new ones."""
     rows = statements.load_decisions(session, statements.CHANGED, [(log.state.row.serial, start, end)])
     rows = [row for row in rows if row.number <= decisions]
-    cursors = [_cursor(log.state, Seen(decisions, row.change or 0)) for row in rows]
+    cursors = [_cursor(log.state, Seen(decisions, row.feed_position or 0)) for row in rows]
     return _with_cursors(log.values(rows, session), cursors)
 
 
 def _read_new(log: OpenLog, start: int, end: int, session: Session) -> list[ChangedDecision]:
-    rows, changes = log.between(start, end, session), _latest(log.state).changes
-    cursors = [_cursor(log.state, Seen(row.number, changes)) for row in rows]
+    rows, feed_position = log.between(start, end, session), _latest(log.state).feed_position
+    cursors = [_cursor(log.state, Seen(row.number, feed_position)) for row in rows]
     return _with_cursors(log.values(rows, session), cursors)
 
 

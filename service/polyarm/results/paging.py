@@ -44,13 +44,13 @@ class Pager:
         self._token = secrets.randbits(62)
         self._leased_at: float | None = None
 
-    async def protect(self, state: ExperimentState, rows: int, position: int) -> bool:
-        """Lease the log after `position` if retention could reach it during the export.
+    async def protect(self, state: ExperimentState, rows: int, read_through: int) -> bool:
+        """Lease the log after `read_through` if retention could reach it during the export.
 
         Returns whether it did. Retention may have moved on meanwhile, so the caller must then look again.
         """
         if rows > IDLE_CHUNK or (rows and state.definition.keep_seconds):
-            await self._take_lease(position)
+            await self._take_lease(read_through)
         return self._leased_at is not None
 
     async def pages[T](self, *spans: Span[T]) -> AsyncIterator[T]:
@@ -71,15 +71,15 @@ class Pager:
                 with suppress(ApiError):  # it will run out
                     await self._writer.run(self._release)
 
-    async def _take_lease(self, position: int) -> None:
+    async def _take_lease(self, read_through: int) -> None:
         with suppress(ApiError):  # a database that cannot be written is not being trimmed either
-            await self._writer.run(partial(self._store, position))
+            await self._writer.run(partial(self._store, read_through))
             self._leased_at = time.monotonic()
 
-    def _store(self, position: int, transaction: Transaction) -> None:
+    def _store(self, read_through: int, transaction: Transaction) -> None:
         for serial in transaction.lock_without_loading([self._id]):
             exports.lease(
-                transaction.session, serial, self._token, position, transaction.session.now() + LEASE
+                transaction.session, serial, self._token, read_through, transaction.session.now() + LEASE
             )
 
     def _release(self, transaction: Transaction) -> None:

@@ -30,7 +30,7 @@ class Job:
     when: Callable[[ExperimentState], Schedule | None] = lambda state: None
     # For work that no change to an experiment announces: finds the experiments that need it, by serial.
     finds: Callable[[Session], dict[int, Schedule]] = lambda session: {}
-    at_once: int = 20  # how many experiments it works on side by side
+    side_by_side: int = 20  # how many experiments it works on at the same time
     share_of_time: float = 1.0  # under traffic, it rests so as to work for only this share of the time
 
 

@@ -87,9 +87,9 @@ class Scheduler:
     async def _run_for(self, job: Job, serials: list[int], *, rests: bool) -> set[Due]:
         """Run a job for these experiments. Returns those that had to be left because they are locked."""
         locked: set[Due] = set()
-        for start in range(0, len(serials), job.at_once):
+        for start in range(0, len(serials), job.side_by_side):
             began = time.monotonic()
-            locked |= await self._run_side_by_side(job, serials[start : start + job.at_once])
+            locked |= await self._run_side_by_side(job, serials[start : start + job.side_by_side])
             if rests and job.share_of_time < 1 and self._writer.recent_batch_size:
                 rest = (time.monotonic() - began) * (1 / job.share_of_time - 1)
                 await asyncio.sleep(min(rest, LONGEST_REST_SECONDS))
@@ -138,9 +138,7 @@ def _schedule(found: dict[Due, Schedule], transaction: Transaction) -> list[Due]
 def _release(
     job: Job, serials: list[int], lease: int, outcomes: Mapping[Run, object], transaction: Transaction
 ) -> None:
-    finished = {
-        serial: Finished(AT_ONCE, None) for serial in serials
-    }  # any that was claimed, but never began
+    finished = dict.fromkeys(serials, Finished(AT_ONCE, None))  # for any that was claimed, but never began
     for run, outcome in outcomes.items():
         finished[run.serial] = Finished(_next_schedule(outcome, transaction.session.now()), run.note)
     jobs.release(transaction.session, job.name, lease, finished)

@@ -6,7 +6,7 @@ from polyarm.clock import SECOND
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.stats.watch import Watch
 
-CHANGES_BETWEEN_LOOKS = 32
+UPDATES_BETWEEN_LOOKS = 32
 WATCHED_EXPERIMENTS = 10_000
 
 
@@ -18,7 +18,7 @@ class Alarms:
 
     def check(self, unit: UnitOfWork) -> None:
         state, row = unit.state, unit.state.row
-        if row.changes // CHANGES_BETWEEN_LOOKS == unit.changes_at_start // CHANGES_BETWEEN_LOOKS:
+        if row.updates // UPDATES_BETWEEN_LOOKS == unit.updates_at_start // UPDATES_BETWEEN_LOOKS:
             return
         if state.rules.step_size or not state.definition.policy.follow_changes:
             return

@@ -15,7 +15,7 @@ from polyarm.learning.evidence import by_shape, evidence_on, probabilities_of
 from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest, Visit
 from polyarm.schemas.replies import Decision, Ranking, Receipt
 from polyarm.serving.decision_cache import DecisionCache
-from polyarm.serving.prefetch import fill_caches, first_queries
+from polyarm.serving.loading import fill_caches, first_queries
 from polyarm.serving.probabilities import distributions_of, probabilities_for
 from polyarm.serving.rank import rank
 from polyarm.serving.reward import reward

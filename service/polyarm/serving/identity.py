@@ -23,7 +23,7 @@ def join(transaction: Transaction, requests: list[AliasRequest]) -> list[Aliased
     return results
 
 
-def erase_keys(transaction: Transaction, ids: list[str], keys: set[str]) -> int:
+def anonymise(transaction: Transaction, ids: list[str], keys: set[str]) -> int:
     """Take the keys and contexts off their decisions in these experiments, and say how many there were."""
     session, erased = transaction.session, 0
     serials = transaction.lock_without_loading(ids)
@@ -31,9 +31,9 @@ def erase_keys(transaction: Transaction, ids: list[str], keys: set[str]) -> int:
         if decisions := statements.load_decisions(
             session, statements.BY_KEY, [(serial, key) for key in keys]
         ):
-            visitors.erase(session, serial, decisions)
+            visitors.anonymise(session, serial, decisions)
             erased += len(decisions)
-    jobs.make_all_due(session, serials)  # so that context models are fitted again without them
+    jobs.make_all_due(session, serials)  # the fit among them, so that no context model keeps them
     return erased
 
 

@@ -62,10 +62,10 @@ class Probe:
     def _store_a_select(self) -> None:
         """Use an experiment that is gone again by the commit, and so needs none of the others' locks."""
         with self._database.probing() as session:
-            row = catalog.insert_experiment(session, None, 0, definition="", searched="", pinned=False)
+            row = catalog.insert_experiment(session, None, 0, definition="", search_text="", pinned=False)
             assert row is not None
             decision = DecisionRow(row.serial, token=0, arm=0, probability=None, number=1)
-            changes = statements.Changes()
+            changes = statements.PendingWrites()
             changes.add_experiment(statements.experiment_values(row))
             changes.add_decisions([decision], last_stored=0)
             changes.add_periods(row.serial, [PeriodRow(0, 0)])

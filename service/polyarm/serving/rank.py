@@ -20,7 +20,8 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
     if not (arms := eligible_arms(state, request)):
         raise no_arm_left(None)
     # A select is refused if it leaves out an arm that an operator has pinned. A list just does without it.
-    lacks_pin = state.ended_at is None and state.candidates[0] not in arms
+    is_pinned_by_operator = state.definition.pinned_arm is not None and state.ended_at is None
+    lacks_pin = is_pinned_by_operator and state.candidates[0] not in arms
     first_arms = arms if lacks_pin else arms_to_draw(state, request, selector.probabilities)
     first, first_is_repeated = selector.choose(request, first_arms)
     if not first_is_repeated:

@@ -49,7 +49,9 @@ def current(state: ExperimentState, held: Sequence[DecisionRow]) -> DecisionRow:
     return to_repeat(state, under_other_keys, arms) or last
 
 
-def credited(state: ExperimentState, others: Sequence[DecisionRow], arms: tuple[int, ...]) -> str | None:
+def decisions_to_credit(
+    state: ExperimentState, others: Sequence[DecisionRow], arms: tuple[int, ...]
+) -> str | None:
     """The numbers, as JSON, of those of a visitor's decisions that were drawn among any of these arms."""
     if state.rules.step_size:  # it cannot add to a reward once that is counted
         return None
@@ -78,7 +80,7 @@ def pass_on(cache: DecisionCache, decision: DecisionRow, name: str, value: float
 def with_event(
     state: ExperimentState, decision: DecisionRow, name: str, value: float, *, replace: bool
 ) -> Events | None:
-    """The decision's credit with this event, or None if a visitor who had kept it would have been refused."""
+    """The decision's credited events with this one. None if the decision itself would have refused it."""
     credit = credited_events_of(decision)
     if name in credit and not replace:
         return None

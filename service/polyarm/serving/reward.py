@@ -40,7 +40,9 @@ def reward(cache: DecisionCache, request: RewardRequest, random: Random) -> Rece
         if earlier:
             _check_addition(rules, earlier, name, request.replace)
         credit = None
-        if decision.credit is not None:  # it has been credited with events of the visitor's other decisions
+        if (
+            decision.credited_events is not None
+        ):  # it has been credited with events of the visitor's other decisions
             credit = returning.with_event(state, decision, name, value, replace=request.replace)
         cache.unit.reward(decision, events, summed, credit)
         if decision.credits_to:
@@ -94,6 +96,9 @@ def _out_of_range(rules: CountingRules, instead: str) -> ApiError:
 
 def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> DecisionRow:
     """The decision that the request names."""
+    if request.arm is not None and request.key is None:
+        _check_total(cache.state.rules, request.reward)
+        return _newest_pending(cache, request.arm, random)
     if request.decision_id is not None:
         if decision := cache.by_id.get(request.decision_id):
             return decision
@@ -105,12 +110,9 @@ def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> Dec
     else:
         what = "that key and arm" if request.arm else "that key"
         detail = f"This experiment has no decision for {what}; select with it first."
-    if (
-        request.event is None
-    ):  # it would be the whole reward, and being out of range is the first thing to say
+    if request.event is None:
+        # It would be the whole reward, and being out of range is the first thing to say.
         _check_total(cache.state.rules, request.reward)
-    if request.arm is not None and request.key is None:
-        return _newest_pending(cache, request.arm, random)
     raise ApiError("decision_not_found", detail)
 
 
@@ -130,7 +132,7 @@ def _of_visitor(state: ExperimentState, held: Sequence[DecisionRow], request: Re
     name, current = request.event or UNNAMED, returning.current(state, held)
     candidates = [(decision, events_of(decision)) for decision in (current, *reversed(held))]
     for decision, events in candidates:
-        # A named event is a repeat wherever it is. The unnamed one of a removed arm no longer counts as one.
+        # A named event is a repeat wherever it is, and an unnamed one only while its decision's arm exists.
         if name in events and (request.event or decision.arm in state.arms):
             return decision
     if request.reward < 0:  # a refund goes where there is something to refund

@@ -58,7 +58,9 @@ class Selector:
             earlier = returning.to_repeat(state, held, arms)
             # A drawn decision credits only those before it, or two could credit each other.
             before = earlier.number if earlier and decode(earlier.offer).had_rivals else math.inf
-            credits_to = returning.credited(state, [other for other in held if other.number < before], arms)
+            credits_to = returning.decisions_to_credit(
+                state, [other for other in held if other.number < before], arms
+            )
             if earlier:
                 if earlier is not returning.last_given(held) or earlier.credits_to != credits_to:
                     self.cache.unit.give_again(earlier, credits_to)
@@ -100,8 +102,12 @@ class Selector:
     def _describe(self, arms: tuple[int, ...]) -> tuple[str, Offer]:
         """These arms as the log shows them, and as an offer."""
         if arms not in self._described:
-            pinned = self._state.definition.pinned_arm is not None and len(arms) == 1
-            self._described[arms] = to_json(arms).decode(), self._state.offer_of(arms, pinned=pinned)
+            state = self._state
+            stands_in_for_pin = state.ended_at is not None and len(arms) == 1  # see `arms_to_draw`
+            pinned = state.definition.pinned_arm is not None and (
+                arms == state.candidates or stands_in_for_pin
+            )
+            self._described[arms] = to_json(arms).decode(), state.offer_of(arms, pinned=pinned)
         return self._described[arms]
 
 

@@ -91,15 +91,15 @@ class Transaction:
 
     def save(self) -> None:
         """Write what has changed so far, after any work that cannot wait for a job."""
-        changes = statements.Changes()
+        writes = statements.PendingWrites()
         for unit in self.units.values():
             self._alarms.check(unit)
             if unit.started_rebuild:
                 self._rebuild_if_short(unit)
             if unit.state.definition.seed is not None:
                 self._analyse_seeded(unit)
-            unit.move_changes_to(changes)
-        changes.save(self.session)
+            unit.move_writes_to(writes)
+        writes.save(self.session)
 
     def _load(self, serials: dict[str, int], enough_arms: float, now: int) -> None:
         # This takes statements of its own, as one that waited for a lock would read arms from before the
@@ -136,7 +136,7 @@ class Transaction:
         return True
 
 
-class Store:
+class Committer:
     """Runs transactions, one at a time, and keeps experiments' states in memory from one to the next."""
 
     def __init__(self, database: Database, random: Random, timetable: Timetable) -> None:

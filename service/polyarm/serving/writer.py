@@ -17,15 +17,14 @@ from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
 from polyarm.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
 from polyarm.serving.batch import Item, Result, prefetch, serve_batch, size_of
-from polyarm.serving.transaction import Prefetcher, Store, Transaction
+from polyarm.serving.transaction import Committer, Prefetcher, Transaction
 from polyarm.storage.failures import DatabaseDownError
 
 logger = logging.getLogger(__name__)
 
 ITEMS_PER_COMMIT = 2_000
-QUIET_TURNS = (
-    3  # of the event loop: one to send the last answers, one to read what follows, and one to queue it
-)
+# Turns of the event loop: one to send the last answers, one to read what follows, and one to queue it.
+QUIET_TURNS = 3
 
 
 @dataclass(slots=True)
@@ -52,8 +51,8 @@ class Waiting:
 class Writer:
     """Traffic and other writes take turns: a batch of selects and rewards, then one other write."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, committer: Committer) -> None:
+        self._committer = committer
         self._thread = ThreadPoolExecutor(1, "polyarm-writer")
         self._loop = asyncio.get_running_loop()
         self._traffic: deque[Waiting] = deque()
@@ -207,9 +206,9 @@ class Writer:
     def _commit[T](self, work: Callable[[Transaction], T], prefetcher: Prefetcher | None = None) -> T:
         try:
             try:
-                return self._store.commit(work, prefetcher)
+                return self._committer.commit(work, prefetcher)
             except DatabaseDownError:  # most often a stale connection, which has now been dropped
-                return self._store.commit(work, prefetcher)
+                return self._committer.commit(work, prefetcher)
         except DATABASE_FAILURES as failure:
             raise answer_to(failure) from None
 

@@ -52,7 +52,7 @@ class SimulatedAggregates:
         self._learn_delay()
         self._sums = np.zeros((len(Sums.__slots__), periods, arms * runs))
 
-        self._changes = np.zeros(runs)
+        self._updates = np.zeros(runs)
         self._analyse_after = np.full(
             runs, analysis.first_due(arms, seeks_verdict=policy.seeks_verdict), float
         )
@@ -80,8 +80,8 @@ class SimulatedAggregates:
             self._learn_delay()
         if sums is not None:
             self._sums[:, period, slots] = _sums_values(sums)
-            is_made_and_settled = old is None and not new.pending  # to the service, that is two changes
-            np.add.at(self._changes, runs, new.count * (2.0 if is_made_and_settled else 1.0))
+            is_made_and_settled = old is None and not new.pending  # to the service, that is two updates
+            np.add.at(self._updates, runs, new.count * (2.0 if is_made_and_settled else 1.0))
 
     def evidence(self, now: float) -> Evidence:
         return evidence_from(self.stats, self.rules, now, self.delay, self._analysis)
@@ -96,7 +96,7 @@ class SimulatedAggregates:
 
     def analyse_due(self, ends: Array) -> None:
         """Analyse the runs that are due. The last of the periods' `ends` is now."""
-        if not len(due := (self._changes >= self._analyse_after).nonzero()[0]):
+        if not len(due := (self._updates >= self._analyse_after).nonzero()[0]):
             return
         now, stats = ends[-1], ArmStats(*self._by_run(self._stats)[:, due])
         plain = evidence_from(stats, self.rules, now, Delay(self.delay.mean[due], self.delay.longest[due]))
@@ -114,7 +114,7 @@ class SimulatedAggregates:
             self._analysed_at, DriftAdjustment(*self._adjustments), self._beaten, self._floors
         )
         for run, in_use in zip(due, analysis.is_of_use(found) | self._policy.seeks_verdict, strict=True):
-            updates = int(self._changes[run])
+            updates = int(self._updates[run])
             self._analyse_after[run] = updates + analysis.next_gap(updates, self._arms, in_use=in_use)
         if changes and changes.confirmed.any():
             self._record(changes, due, now)

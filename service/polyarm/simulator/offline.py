@@ -12,7 +12,7 @@ from polyarm.simulator.aggregates import SimulatedAggregates, period_starts
 from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.world import World, worlds
-from polyarm.stats.analysis import FIRST_WHEN_STEADY
+from polyarm.stats.analysis import UPDATES_BEFORE_FIRST_ANALYSIS
 from polyarm.stats.arrays import Array, Index, ratio
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.draw import draw
@@ -75,7 +75,7 @@ class Experiments:
                 np.array(now),
                 reward=mean,
                 credit=mean,
-                weight=1 / probabilities[slots],
+                draw_weight=1 / probabilities[slots],
                 count=times,
                 spread=spread,
             )
@@ -150,14 +150,14 @@ class WaitingExperiments(Experiments):
     def _closed(self, events: _Events, count: Array | float = 1) -> Contribution[Array]:
         default = self.rules.default
         return Contribution(
-            events.decided_at, reward=default, credit=default, weight=events.weight, count=count
+            events.decided_at, reward=default, credit=default, draw_weight=events.weight, count=count
         )
 
     def _rewarded(self, events: _Events) -> Contribution[Array]:
         log_delay = np.log1p(events.due_at - events.decided_at)
         reward = events.value
         return Contribution(
-            events.decided_at, reward=reward, credit=reward, log_delay=log_delay, weight=events.weight
+            events.decided_at, reward=reward, credit=reward, log_delay=log_delay, draw_weight=events.weight
         )
 
 
@@ -169,7 +169,7 @@ def is_analysed(scenario: Scenario, definition: Definition) -> bool:
     """Whether the service would ever analyse such an experiment."""
     policy = definition.policy
     has_use = policy.follow_changes or not policy.counting.get("step_size")
-    return policy.seeks_verdict or (has_use and 2 * scenario.steps > FIRST_WHEN_STEADY)
+    return policy.seeks_verdict or (has_use and 2 * scenario.steps > UPDATES_BEFORE_FIRST_ANALYSIS)
 
 
 def _tally(slots: Index) -> tuple[Index, Array]:

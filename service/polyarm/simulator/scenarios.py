@@ -50,6 +50,7 @@ class Scenario:
     reward_default: float | None = None
     change: Change | None = None
     traffic: TrafficPattern = field(default_factory=TrafficPattern)
+    follow_changes: bool = True  # for a policy that does not say
     story: Story | None = None  # a scenario with a story is played by the realistic runner
     policies: tuple[str, ...] = ("epsilon_greedy:epsilon=0.1",)  # compared if the user names none
 
@@ -79,10 +80,11 @@ class Scenario:
         }
         definition = Definition.model_validate({"policy": policy, "reward": reward})
         chosen = definition.policy
-        if isinstance(chosen, ValuePolicy) and "initial_value" not in chosen.model_fields_set:
-            as_in_the_textbook = chosen.model_copy(update={"initial_value": 0.0})
-            return definition.model_copy(update={"policy": as_in_the_textbook})
-        return definition
+        defaults: dict[str, object] = {} if self.follow_changes else {"follow_changes": False}
+        if isinstance(chosen, ValuePolicy):
+            defaults["initial_value"] = 0.0
+        unsaid = {name: value for name, value in defaults.items() if name not in chosen.model_fields_set}
+        return definition.model_copy(update={"policy": chosen.model_copy(update=unsaid)})
 
 
 def with_rates(name: str, rates: Sequence[float], **settings: Any) -> Scenario:
@@ -130,11 +132,8 @@ DRIFT = Scenario(
     arm=GaussianArm,
     reward_range=(None, None),
     change=_random_walk,
-    # The textbook's point is that plain averages fall behind, so nothing may come to their help.
-    policies=(
-        "epsilon_greedy:epsilon=0.1,follow_changes=false",
-        "epsilon_greedy:epsilon=0.1,step_size=0.1,follow_changes=false",
-    ),
+    follow_changes=False,  # the textbook's point is that plain averages fall behind
+    policies=("epsilon_greedy:epsilon=0.1", "epsilon_greedy:epsilon=0.1,step_size=0.1"),
 )
 
 CLICKS = Scenario(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Index, group_numbers, only_if, ratio, sum_by
-from polyarm.stats.cells import GRID_CELLS, Cells
+from polyarm.stats.arrays import Array, Flags, Index, group_numbers, only_if, ratio, sum_by
+from polyarm.stats.cells import GRID_ENTRIES, Cells
 from polyarm.stats.drift import DriftAdjustment, adjust
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.periods import stretches
@@ -39,13 +39,13 @@ def _adjust(
     cells: Cells, showings: Showings, plain: Evidence, histories: Histories
 ) -> DriftAdjustment[Array]:
     """Lay the cells out in strata, each a stretch of time and a kind of visitor, and fit their baselines."""
-    rules, sums, too_young = plain.rules, cells.sums, showings.too_young
+    rules, sums, is_left_out = plain.rules, cells.sums, showings.too_young | _has_outlier(showings)
     stretch = stretches(cells.total_by(cells.period, sums.selections), MOST_STRETCHES)[cells.period]
     kind = _commonest_kinds(cells, stretch)
     stratum = group_numbers(stretch, kind)
     figures = np.array([showings.count, showings.total]) * _decay(cells, plain)
-    count, total = cells.grid(stratum, only_if(~too_young, figures))
-    young = cells.grid(stratum, only_if(too_young, figures[0])).sum(axis=-2)
+    count, total = cells.grid(stratum, only_if(~is_left_out, figures))
+    left_out = cells.grid(stratum, only_if(is_left_out, figures[0])).sum(axis=-2)
 
     # The histories make a stratum of their own, before the first stretch and with its kind of visitor.
     earlier = np.broadcast_to(np.minimum(histories.n, LARGEST_HISTORY), count[..., :1, :].shape)
@@ -57,11 +57,11 @@ def _adjust(
 
     weight = np.minimum(plain.count, 2 * LARGEST_HISTORY)
     if rules.half_life:  # the sums know ages only by period, but the arms know just how much weight is left
-        scale = ratio(weight, count.sum(axis=-2) + young + 1e-100)
-        count, total, young = count * scale[..., None, :], total * scale[..., None, :], young * scale
+        scale = ratio(weight, count.sum(axis=-2) + left_out + 1e-100)
+        count, total, left_out = count * scale[..., None, :], total * scale[..., None, :], left_out * scale
     variance = ratio((weight * plain.variance).sum(axis=-1), weight.sum(axis=-1))
     adjustment = adjust(count, total, stretch, kind, variance, segmented=cells.has_several_offers_at_once)
-    adjustment.analysed_weight = np.maximum(plain.count - young, 0)
+    adjustment.analysed_weight = np.maximum(plain.count - left_out, 0)
     return adjustment
 
 
@@ -94,6 +94,13 @@ def _adjust_for_positions(
     )
 
 
+def _has_outlier(showings: Showings) -> Flags:
+    """The cell, if any, in which one reward outweighs all others. It would pass for a good season."""
+    is_one_reward = showings.total**2 < 2 * showings.squares
+    has_outlier: Flags = is_one_reward & (2 * showings.squares > showings.squares.sum(axis=-1, keepdims=True))
+    return has_outlier
+
+
 def _decay(cells: Cells, plain: Evidence) -> Array | float:
     """The share of each cell's weight that the half-life has left."""
     return plain.rules.decay(cells.ends[-1] - cells.ends[cells.period])
@@ -124,5 +131,5 @@ def _commonest_kinds(cells: Cells, stretch: Index) -> Index:
     kind = cells.visitor_kind
     recent = cells.total_by(kind, cells.sums.selections * 0.75 ** (stretch.max() - stretch))
     rank = (-recent).argsort(kind="stable").argsort()
-    room = 4 * GRID_CELLS // (cells.arms * MOST_STRETCHES)
+    room = 4 * GRID_ENTRIES // (cells.arms * MOST_STRETCHES)
     return np.minimum(rank, min(MOST_KINDS, max(room, 2)) - 1)[kind]

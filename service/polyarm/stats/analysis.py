@@ -19,7 +19,7 @@ from polyarm.stats.showings import Showings
 from polyarm.stats.verdict import judge
 
 # An analysis is due after a number of updates, which are decisions and their outcomes.
-FIRST_WHEN_STEADY = 2_100  # it takes about this many to tell drift from luck
+UPDATES_BEFORE_FIRST_ANALYSIS = 2_100  # it takes about this many to tell drift from luck
 FEWEST_DECISIONS = 200  # before a pin, a new arm or an `eligible` list is allowed for
 LEAST_GAP = 20
 
@@ -39,7 +39,7 @@ class Background(NamedTuple):
 
 def first_due(arms: int, *, seeks_verdict: bool) -> int:
     """After how many updates a new experiment is first analysed."""
-    return max(LEAST_GAP, arms) if seeks_verdict else FIRST_WHEN_STEADY
+    return max(LEAST_GAP, arms) if seeks_verdict else UPDATES_BEFORE_FIRST_ANALYSIS
 
 
 def next_gap(updates: int, arms: int, *, in_use: bool) -> int:

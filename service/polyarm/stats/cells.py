@@ -1,7 +1,7 @@
 """An experiment's sums as a list of cells, and the ways to lay them out as a grid of strata and arms.
 
-A stratum is one kind of visitor over one stretch of time. However long an experiment has run, a grid stays
-small.
+A kind of visitor is all those who got one set of arms in one position. A stratum is one kind of visitor over
+one or more periods. However long an experiment has run, a grid stays small.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 from polyarm.stats.arrays import Array, Flags, Index, group_numbers, max_by, only_if, ratio, sum_by
 from polyarm.stats.sums import Sums
 
-GRID_CELLS = 64_000
+GRID_ENTRIES = 64_000
 CREDITS_PER_ARM = 10  # with fewer in a stratum, the arms would too seldom meet in it
 UNKNOWN_OFFER = 0
 # The divergence of a draw, as gain.py defines it, whose arms have about 1 in so many of an even split's
@@ -28,7 +28,7 @@ class Cells:
     """
 
     period: Index  # from 0, oldest first
-    offer: Index  # a label for the arms that the decisions were drawn among, or UNKNOWN_OFFER
+    offer: Index  # the code of its offer as if in the first position, or UNKNOWN_OFFER
     position: Index  # in a ranked list, from 1; a select's is 1
     arm: Index  # its column, from 0
     table: Array
@@ -142,7 +142,7 @@ def _joined_strata(cells: Cells) -> Index:
 def _rows_of_largest(cells: Cells, stratum: Index) -> Index:
     """Each cell's row in a grid of the largest strata, oldest first; or -1 if there is no room for it."""
     credits = cells.total_by(stratum, cells.sums.credits)
-    largest = credits.argsort(kind="stable")[::-1][: GRID_CELLS // cells.arms]
+    largest = credits.argsort(kind="stable")[::-1][: GRID_ENTRIES // cells.arms]
     last_period = max_by(stratum, cells.period)
     oldest_first = largest[last_period[largest].argsort(kind="stable")]
     row_of: Index = np.full(len(credits), -1)

@@ -19,7 +19,7 @@ class Contribution[V: (float, Array)]:
     awaited: bool = False  # whether its arm still waits to learn from it
     credit: V | float | None = None
     log_delay: V | float | None = None  # of its first reward, if one came; see delays.py
-    weight: V | float = 0.0  # for comparing arms: 1 over the probability of its draw, or 0 if it had no rival
+    draw_weight: V | float = 0.0  # 1 over the probability of its draw, or 0 if it had no rival
     gain_weight: float = 0.0  # see gain.py
     divergence: float = 0.0  # likewise
     predicted: float | None = None  # the reward that a context model expected, if one made the draw

@@ -70,10 +70,12 @@ def adjust(
     design = np.hstack([in_stretch, of_kind])  # the terms that add up to each stratum's baseline
     arm_count, visitors = count.sum(axis=-2), count.sum(axis=-1)
     count_by_term = design.T @ count
-    exposure = ratio(count_by_term, arm_count[..., None, :])  # the share of an arm's rewards under each term
+    share_by_term = ratio(
+        count_by_term, arm_count[..., None, :]
+    )  # the share of an arm's rewards under each term
 
     # Only what differs between one arm's own rewards tells of the baselines.
-    information = design.T @ (visitors[..., None] * design) - count_by_term @ exposure.mT
+    information = design.T @ (visitors[..., None] * design) - count_by_term @ share_by_term.mT
     arm_mean = ratio(total.sum(axis=-2), arm_count)
     residual = (total - count * arm_mean[..., None, :]).sum(axis=-1) @ design
     offsets = (0.0,) if kinds == 1 else OFFSET_VARIANCES_OF_SEGMENTS if segmented else OFFSET_VARIANCES
@@ -84,12 +86,12 @@ def adjust(
     # Each arm's recent traffic by kind of visitor, with each earlier stretch counting half as much.
     recency = ratio(0.5 ** (stretches - stretch), (visitors @ in_stretch)[..., stretch] + 1)
     recent = of_kind.T @ (count * recency[..., None])
-    past = np.vecmat(terms, exposure)
+    past = np.vecmat(terms, share_by_term)
     current = terms[..., stretches - 1, None] + np.vecmat(terms[..., stretches:], _mix_of_kinds(recent))
     average = ratio(np.vecdot(arm_count, past), arm_count.sum(axis=-1))[..., None]
 
     # The baselines' uncertainty adds to that of the gap between an arm and its rival, as far as they differ.
-    difference = exposure - pick(exposure, _rivals(recent)[..., None, :])
+    difference = share_by_term - pick(share_by_term, _rivals(recent)[..., None, :])
     added_variance = arm_count * np.maximum((difference * (covariance @ difference)).sum(axis=-2), 0)
     confounded = added_variance / (1 + added_variance)
     return DriftAdjustment(arm_count, past - average, current - average, confounded)

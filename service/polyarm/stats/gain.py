@@ -22,7 +22,7 @@ from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_ERROR_RATE
 
 LEAST_PROBABILITY = 1e-15  # stands for 0, so that a divergence stays finite
 MIXTURE_SIZE = 100  # the confidence sequence is tightest at some ten times this many rewards
-BASELINE_MEMORY = 200  # rewards
+RECENT_REWARDS = 200  # rewards
 DRAWS_PER_DIVERGENCE = 1_000
 
 
@@ -71,13 +71,13 @@ def in_fair_periods(period: Index, sums: Sums[Array]) -> Flags:
 def against_even_split(period: Index, sums: Sums[Array], plain: Evidence) -> GainSums:
     """The gain over an even split, from the cells of an experiment's draws."""
     count, total = credits_so_far(sums, plain.rules.default)
-    baseline = _baselines(period, count, total)
-    gain = sums.gain_total - baseline * sums.gain_weights
+    recent_mean = _recent_means(period, count, total)
+    gain = sums.gain_total - recent_mean * sums.gain_weights
     squared = Moments(sums.squared_gain_weights, sums.squared_gain_total, sums.squared_gain_squares)
     counted_share = ratio(count.sum(), sums.selections.sum())  # without a default, only some draws count
     return GainSums(
         gain=gain.sum(),
-        observed_variance=squared.squares_around(baseline).sum(),
+        observed_variance=squared.squares_around(recent_mean).sum(),
         divergence=max(sums.divergence.sum() * counted_share, 0.0),
         reward_variance=_reward_variance(plain),
         count=count.sum(),
@@ -93,17 +93,17 @@ def against_one_arm(
     `offer_size` is how many arms a cell was drawn among, or 0 if that arm was not one of them.
     """
     count, total = credits_so_far(sums, plain.rules.default)
-    baseline, was_offered = _baselines(period, count, total), offer_size > 0
+    recent_mean, was_offered = _recent_means(period, count, total), offer_size > 0
     # The arm's own decisions weigh 1 over their probability, which is offer_size * (1 - gain weight).
     own_size = offer_size * is_own
     weights = own_size * (count - sums.gain_weights)
     squared_weights = own_size**2 * (count - 2 * sums.gain_weights + sums.squared_gain_weights)
     weighted_total = own_size * (total - sums.gain_total)
-    gain = (total - baseline * count) * was_offered - (weighted_total - baseline * weights)
+    gain = (total - recent_mean * count) * was_offered - (weighted_total - recent_mean * weights)
 
-    squares = Moments(sums.weights, sums.weighted_total, sums.weighted_squares).squares_around(baseline)
+    squares = Moments(sums.weights, sums.weighted_total, sums.weighted_squares).squares_around(recent_mean)
     pending_weights = weights - sums.weights
-    squares += pending_weights * ((plain.rules.default or 0) - baseline) ** 2
+    squares += pending_weights * ((plain.rules.default or 0) - recent_mean) ** 2
     observed_variance = squares * (own_size > 0) * (ratio(squared_weights, weights) - 1)
 
     # The arm's probability is known only where it was drawn. If it was starved, its weights fall short.
@@ -152,17 +152,17 @@ def _margin(variance_of_total: float, reward_variance: float) -> float:
     return float(boundary(variance_of_total, MIXTURE_SIZE * reward_variance, INTERVAL_ERROR_RATE))
 
 
-def _baselines(period: Index, count: Array, total: Array) -> Array:
+def _recent_means(period: Index, count: Array, total: Array) -> Array:
     """For each cell, the mean reward just before its period. Taking that off lessens noise, with no bias."""
     count, total = sum_by(period, np.array([count, total]), int(period.max(initial=-1)) + 1)
     means = ratio(total, count)
-    baselines, memory = [], 0.0
+    earlier, memory = [], 0.0
     mean = means[(count > 0).argmax()] if len(count) else 0.0
     for size, own_mean in zip(count.tolist(), means.tolist(), strict=True):
-        baselines.append(mean)
-        memory = min(memory, BASELINE_MEMORY) + size
+        earlier.append(mean)
+        memory = min(memory, RECENT_REWARDS) + size
         mean += ratio(size, memory) * (own_mean - mean)
-    return np.array(baselines)[period]
+    return np.array(earlier)[period]
 
 
 def _reward_variance(plain: Evidence) -> float:

@@ -1,7 +1,7 @@
 """Each arm's rewards in each stratum, as a fair sample of the stratum's visitors.
 
-A stratum is the decisions that were drawn among one set of arms over one stretch of time. Arrays have the
-axes (..., stratum, arm). Where a method takes `rivals`, those name the arm to compare each arm with.
+Strata are those of cells.py, and arrays have the axes (..., stratum, arm). Where a method takes `rivals`,
+those name the arm to compare each arm with.
 """
 
 import math

@@ -75,11 +75,11 @@ class Sums[V: (float, Array)]:
             self.credit_total += count * credit
             squares = count * credit * credit * share_of_square + sign * contribution.spread
             self.credit_squares += squares
-            weight = count * contribution.weight
+            weight = count * contribution.draw_weight
             self.weights += weight
-            self.squared_weights += weight * contribution.weight
+            self.squared_weights += weight * contribution.draw_weight
             self.weighted_total += weight * credit
-            self.weighted_squares += contribution.weight * squares
+            self.weighted_squares += contribution.draw_weight * squares
 
         if contribution.predicted is not None:
             self.predictions += count

@@ -68,7 +68,7 @@ def search(
 ) -> list[tuple[int, int]]:
     """The serials and versions of the experiments whose id or description contains `text`, newest first."""
     query = select(experiments.c.serial, experiments.c.version).join(definitions).where(_EXISTS)
-    query = query.where(definitions.c.searched.contains(text.casefold(), autoescape=True))
+    query = query.where(definitions.c.search_text.contains(text.casefold(), autoescape=True))
     if pinned is not None:
         query = query.where(definitions.c.pinned == pinned)
     if before is not None:

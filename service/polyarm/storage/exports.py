@@ -5,12 +5,12 @@ from sqlalchemy import delete, func, select
 from polyarm.storage.session import Session, Upsert
 from polyarm.storage.tables import exports
 
-_SAVE = Upsert(exports, replace=["position", "expires_at"])
+_SAVE = Upsert(exports, replace=["read_through", "expires_at"])
 
 
-def lease(session: Session, serial: int, token: int, position: int, expires_at: int) -> None:
-    """Protect the decisions after the number `position`. Using the same token again renews the lease."""
-    session.upsert({_SAVE: [(serial, token, position, expires_at)]})
+def lease(session: Session, serial: int, token: int, read_through: int, expires_at: int) -> None:
+    """Protect the decisions after the number `read_through`. Using the same token again renews the lease."""
+    session.upsert({_SAVE: [(serial, token, read_through, expires_at)]})
 
 
 def release(session: Session, serial: int, token: int, now: int) -> None:
@@ -19,6 +19,6 @@ def release(session: Session, serial: int, token: int, now: int) -> None:
     session.execute(delete(exports).where(exports.c.experiment == serial, is_over))
 
 
-def earliest_position(session: Session, serial: int, now: int) -> int | None:
+def least_read_through(session: Session, serial: int, now: int) -> int | None:
     is_current = (exports.c.experiment == serial) & (exports.c.expires_at > now)
-    return session.execute(select(func.min(exports.c.position)).where(is_current)).scalar()
+    return session.execute(select(func.min(exports.c.read_through)).where(is_current)).scalar()

@@ -18,9 +18,9 @@ class Schedule:
     """When a job is next due, which is as soon as any of these is met."""
 
     at: int = NEVER
-    after_decisions: int = NEVER  # the experiment has made this many in all
-    after_changes: int = NEVER  # its decisions have had this many changes in all
-    if_changed_at: int = NEVER  # this time has come, and some decision has changed since the job last began
+    at_decision_count: int = NEVER  # the experiment has made this many in all
+    at_update_count: int = NEVER  # its decisions have had this many updates in all
+    at_if_updated: int = NEVER  # this time has come, and there has been an update since the job last began
 
 
 AT_ONCE = Schedule(at=0)
@@ -45,7 +45,7 @@ class Finished(NamedTuple):
 _TRIGGERS = list(Schedule.__slots__)
 _triggers = attrgetter(*_TRIGGERS)
 _BRING_FORWARD = Upsert(jobs, lower=_TRIGGERS)
-_RELEASE = Upsert(jobs, lower=_TRIGGERS, replace=["note", "lease", "leased_until"])
+_RELEASE = Upsert(jobs, lower=_TRIGGERS, replace=["released_at", "note", "lease", "leased_until"])
 _WITH_EXPERIMENTS = jobs.outerjoin(experiments, jobs.c.experiment == experiments.c.serial)
 
 
@@ -64,7 +64,7 @@ def find_due(session: Session, longest_lease: int) -> list[Due]:
     """The jobs that are due and that no replica is running, with those that have waited longest first."""
     query = select(jobs.c.job, jobs.c.experiment).select_from(_WITH_EXPERIMENTS)
     query = query.where(_is_due(session.now(), longest_lease)).order_by(
-        jobs.c.at, jobs.c.if_changed_at, jobs.c.experiment
+        jobs.c.at, jobs.c.at_if_updated, jobs.c.experiment
     )
     return list(map(Due._make, session.execute(query)))
 
@@ -75,12 +75,12 @@ def claim(session: Session, job: str, serials: Collection[int], lease: int, leng
     query = select(jobs.c.experiment, experiments.c.id, jobs.c.note).select_from(_WITH_EXPERIMENTS)
     query = query.where(_of(job, serials), _is_due(now, length)).with_for_update(of=jobs, skip_locked=True)
     claims = list(map(Claim._make, session.execute(query)))
-    changes = select(experiments.c.changes).where(experiments.c.serial == jobs.c.experiment).scalar_subquery()
+    updates = select(experiments.c.updates).where(experiments.c.serial == jobs.c.experiment).scalar_subquery()
     taken = (
         update(jobs).where(_of(job, [each.serial for each in claims])).values(dict.fromkeys(_TRIGGERS, NEVER))
     )
     session.execute(
-        taken.values(lease=lease, leased_until=now + length, changes_seen=func.coalesce(changes, 0))
+        taken.values(lease=lease, leased_until=now + length, updates_seen=func.coalesce(updates, 0))
     )
     return claims
 
@@ -103,14 +103,15 @@ def release(session: Session, job: str, lease: int, finished: Mapping[int, Finis
     ours = select(jobs.c.experiment).where(_of(job, finished), jobs.c.lease == lease)
     serials = session.execute(ours.order_by(jobs.c.experiment).with_for_update()).scalars().all()
     # Only the earlier of two schedules is kept, as a job may have been brought forward while it ran.
-    session.upsert({_RELEASE: [_row(Due(job, serial), *finished[serial]) for serial in serials]})
+    rows = [_row(Due(job, serial), *finished[serial], released_at=session.now()) for serial in serials]
+    session.upsert({_RELEASE: rows})
     if ended := [serial for serial in serials if finished[serial].schedule is None]:
         is_never_due = [jobs.c[trigger] == NEVER for trigger in _TRIGGERS]
         session.execute(delete(jobs).where(_of(job, ended), *is_never_due))
 
 
-def _row(due: Due, schedule: Schedule | None, note: str | None = None) -> Row:
-    return due.serial, due.job, *_triggers(schedule or Schedule()), 0, note, None, None
+def _row(due: Due, schedule: Schedule | None, note: str | None = None, released_at: int = 0) -> Row:
+    return due.serial, due.job, *_triggers(schedule or Schedule()), 0, released_at, note, None, None
 
 
 def _of(job: str, serials: Collection[int] | Select[int]) -> ColumnElement[bool]:
@@ -120,10 +121,12 @@ def _of(job: str, serials: Collection[int] | Select[int]) -> ColumnElement[bool]
 def _is_due(now: int, longest_lease: int) -> ColumnElement[bool]:
     is_met = (
         (jobs.c.at <= now)
-        | (jobs.c.after_decisions <= experiments.c.decisions)
-        | (jobs.c.after_changes <= experiments.c.changes)
-        | ((jobs.c.if_changed_at <= now) & (jobs.c.changes_seen != experiments.c.changes))
+        | (jobs.c.at_decision_count <= experiments.c.decisions)
+        | (jobs.c.at_update_count <= experiments.c.updates)
+        | ((jobs.c.at_if_updated <= now) & (jobs.c.updates_seen != experiments.c.updates))
+        # A schedule from the future was made by a clock that has since been put back.
+        | (jobs.c.released_at > now + longest_lease)
     )
-    # A lease that ends too far ahead was taken by a clock that has since been put back.
+    # So was a lease that ends too far ahead.
     lease_is_over = ~jobs.c.leased_until.between(now + 1, now + 2 * longest_lease)
     return (jobs.c.leased_until.is_(None) & is_met) | lease_is_over

@@ -7,20 +7,20 @@ from polyarm.storage.statements import OFFER_COLUMN
 from polyarm.storage.tables import contexts, models
 
 _CANDIDATES = (
-    f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, reward, credit, "
+    f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, reward, credited_events, "
     "coalesce((SELECT length(context) FROM contexts "
     "WHERE contexts.experiment = decisions.experiment AND contexts.number = decisions.number), 0) AS size "
     "FROM decisions WHERE experiment = ? AND"
 )
 # The last three values are the default reward, and two cut-offs for token times probability: one for
 # decisions that have the default, and one for the others. See stats/context/sampling.py.
-_IS_DEFAULT = "credit IS NULL AND coalesce(reward = ?, reward IS NULL)"
+_IS_DEFAULT = "credited_events IS NULL AND coalesce(reward = ?, reward IS NULL)"
 _WITHIN_BOUNDS = f"token * probability <= CASE WHEN {_IS_DEFAULT} THEN ? ELSE ? END"
 _SPAN = ("bigint", "bigint", "bigint", "float8", "float8", "float8")
 
 SAMPLED = Lookup(f"{_CANDIDATES} number = ?", ("bigint", "bigint"))
 NEW = Lookup(f"{_CANDIDATES} number > ? AND number <= ? AND {_WITHIN_BOUNDS}", _SPAN)
-CHANGED = Lookup(f"{_CANDIDATES} change > ? AND change <= ? AND {_WITHIN_BOUNDS}", _SPAN)
+CHANGED = Lookup(f"{_CANDIDATES} feed_position > ? AND feed_position <= ? AND {_WITHIN_BOUNDS}", _SPAN)
 
 
 def load_model(session: Session, serial: int) -> str | None:

@@ -4,7 +4,7 @@ from sqlalchemy import delete
 
 from polyarm.storage.rows import PeriodRow
 from polyarm.storage.session import Lookup, Session
-from polyarm.storage.statements import Changes
+from polyarm.storage.statements import PendingWrites
 from polyarm.storage.tables import periods
 
 _ALL = Lookup(
@@ -27,6 +27,6 @@ def replace(session: Session, serial: int, first: int, last: int, new: list[Peri
     session.execute(
         delete(periods).where(periods.c.experiment == serial, periods.c.started_at.between(first, last))
     )
-    changes = Changes()
+    changes = PendingWrites()
     changes.add_periods(serial, new)
     changes.save(session)

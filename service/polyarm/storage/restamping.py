@@ -36,7 +36,9 @@ def enter_in_feed(session: Session, serial: int, now: int, feed: int) -> int:
     is_later = (decisions.c.decided_at > now) | (decisions.c.rewarded_at > now)
     place = func.row_number().over(order_by=number).label("place")
     later = select(number, place).where(logged, is_later).subquery()
-    entry = update(decisions).where(logged, number == later.c.number).values(change=later.c.place + feed)
+    entry = (
+        update(decisions).where(logged, number == later.c.number).values(feed_position=later.c.place + feed)
+    )
     return feed + session.execute(entry).rowcount
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from polyarm.schemas.replies import Outcome
 
 TOKEN_BITS = 52
-REWARD_METRIC = 0  # the number of the metric that the policy learns from
+REWARD_METRIC = 0  # the number of the metric that the policy learns from; so far there is no other
 
 type CellKey = tuple[int, int, int, int]  # of a row of sums: its metric, period, offer and arm
 
@@ -19,7 +19,7 @@ class ExperimentRow:
     version: int = 0  # drawn afresh by every write, so that a restored database cannot match a cache
     decisions: int = 0  # how many there have been, which is also the number of the latest
     rewarded: int = 0  # how many of them have had a reward
-    changes: int = 0  # how often one has been made, rewarded, credited or closed
+    updates: int = 0  # how often one has been made, rewarded, credited or closed
     last_event_at: int = 0
     closed_through: int = 0  # no decision up to this number is pending
 
@@ -32,8 +32,9 @@ class ExperimentRow:
     alarm_at: int = 0  # when an arm's rewards last seemed to fall; see stats/watch.py
     decisions_at_alarm: int = 0
 
-    changes_at_edit: int = 0  # `changes` when the arms on offer last changed, or at the last alarm
-    analyse_after: int = 0  # the value of `changes` at which an analysis is due
+    # `updates` at the last shift: something that outdates an analysis, such as a new arm, a pin or an alarm.
+    updates_at_shift: int = 0
+    analyse_after: int = 0  # the value of `updates` at which an analysis is due
     generation: int = 0  # of the live aggregates
     rebuild: str | None = None  # the progress of one that is under way, as JSON
     feed: int | None = None  # how many changes the change feed has numbered; None while nobody follows it
@@ -47,7 +48,7 @@ class Retention:
 
     trimmed: int = 0  # the decisions up to this number have left the log, for the checkpoint
     erased: int = 0  # and those up to this number have left the disk
-    erased_change: int = 0  # the latest place in the change feed that an erased decision had
+    erased_feed_position: int = 0  # the latest place in the change feed that an erased decision had
 
 
 @dataclass(slots=True)
@@ -95,8 +96,8 @@ class DecisionRow:
     rewarded_at: int | None = None
     first_rewarded_at: int | None = None  # only if it has been rewarded again since
     credits_to: str | None = None  # a JSON list of the visitor's other decisions that its rewards count for
-    credit: str | None = None  # like `events`, with those that came from the visitor's other decisions
-    change: int | None = None  # the place in the change feed of its latest change
+    credited_events: str | None = None  # like `events`, with those from the visitor's other decisions
+    feed_position: int | None = None  # the place in the change feed of its latest change
 
     @property
     def id(self) -> str:

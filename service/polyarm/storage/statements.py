@@ -42,7 +42,8 @@ FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text
 LOCK, LOCK_IF_FREE = replace(FIND, lock="wait"), replace(FIND, lock="if free")
 _EXPERIMENTS = Lookup(
     "SELECT (SELECT max(arm) + 1 FROM arms WHERE arms.experiment = serial), "
-    f"created_at, definition, analysis, ended_at, trimmed, erased, erased_change, {', '.join(_EXPERIMENT)} "
+    f"created_at, definition, analysis, ended_at, trimmed, erased, erased_feed_position, "
+    f"{', '.join(_EXPERIMENT)} "
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 _ARMS = Lookup(
@@ -71,7 +72,9 @@ _DECISIONS = f"SELECT {_DECISION_COLUMNS} FROM decisions WHERE experiment = ?"
 BY_NUMBER = Lookup(f"{_DECISIONS} AND number = ?", ("bigint", "bigint"))
 BY_KEY = Lookup(f"{_DECISIONS} AND key = ?", ("bigint", "text"))
 BETWEEN = Lookup(f"{_DECISIONS} AND number > ? AND number <= ? ORDER BY number", ("bigint",) * 3)
-CHANGED = Lookup(f"{_DECISIONS} AND change > ? AND change <= ? ORDER BY change", ("bigint",) * 3)
+CHANGED = Lookup(
+    f"{_DECISIONS} AND feed_position > ? AND feed_position <= ? ORDER BY feed_position", ("bigint",) * 3
+)
 NEWEST_PENDING = Lookup(
     f"{_DECISIONS} AND arm = ? AND outcome = 'pending' ORDER BY number DESC LIMIT ?", ("bigint", "int", "int")
 )
@@ -97,8 +100,8 @@ _CHANGEABLE = [
     "events",
     "rewarded_at",
     "first_rewarded_at",
-    "credit",
-    "change",
+    "credited_events",
+    "feed_position",
 ]
 _ADD_PENDING = Upsert(tables.decisions, only=_REQUIRED + _OF_SELECT)
 _ADD_WHOLE = Upsert(tables.decisions)
@@ -153,7 +156,17 @@ def load_experiments(
     """Load these experiments in order, or as many of the first as have `enough_arms` between them."""
     loaded: dict[int, StoredExperiment] = {}
     for found in session.lookup(_EXPERIMENTS, [(serial,) for serial in serials]):
-        next_arm, created_at, definition, analysis, ended_at, trimmed, erased, erased_change, *values = found
+        (
+            next_arm,
+            created_at,
+            definition,
+            analysis,
+            ended_at,
+            trimmed,
+            erased,
+            erased_feed_position,
+            *values,
+        ) = found
         row = ExperimentRow(*values)
         loaded[row.serial] = StoredExperiment(
             row=row,
@@ -161,7 +174,7 @@ def load_experiments(
             ended_at=ended_at,
             definition=definition,
             analysis=analysis,
-            retention=Retention(trimmed, erased, erased_change),
+            retention=Retention(trimmed, erased, erased_feed_position),
             next_arm=next_arm or 0,
             arms={},
             stats=defaultdict(dict),
@@ -201,7 +214,7 @@ def load_contexts(session: Session, serial: int, numbers: Iterable[int]) -> dict
     return {number: text for number in stored if (text := stored.get(holders.get(number, number)))}
 
 
-class Changes:
+class PendingWrites:
     """What a transaction has changed, gathered to be written with one statement for each table."""
 
     def __init__(self) -> None:
@@ -217,7 +230,7 @@ class Changes:
         for decision in decisions:
             if decision.number <= last_stored:
                 changed.append(_changed_values(decision))
-            elif decision.outcome == "pending" and decision.credit is None:
+            elif decision.outcome == "pending" and decision.credited_events is None:
                 pending.append(_pending_values(decision))
             else:
                 self._rows[_ADD_WHOLE].append(_decision_values(decision))

@@ -58,11 +58,11 @@ experiments = Table(
     metadata,
     Column("serial", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("id", Text, unique=True),
-    *_required(BigInteger, "version decisions rewarded changes last_event_at closed_through"),
+    *_required(BigInteger, "version decisions rewarded updates last_event_at closed_through"),
     *_required(BigInteger, "period period_full_at"),
     *_required(Text, "period_offers"),
     *_required(BigInteger, "last_decided_at usual_gap alarm_at decisions_at_alarm"),
-    *_required(BigInteger, "changes_at_edit analyse_after generation"),
+    *_required(BigInteger, "updates_at_shift analyse_after generation"),
     *_optional(Text, "rebuild"),
     *_optional(BigInteger, "feed"),
     *_required(Boolean, "uses_context"),
@@ -81,10 +81,10 @@ definitions = Table(
     *_optional(Text, "analysis"),
     *_optional(BigInteger, "ended_at"),
     # Copies from the definition, for filtering lists: the id and description in lower case, and the pin.
-    *_required(Text, "searched"),
+    *_required(Text, "search_text"),
     *_required(Boolean, "pinned"),
     # rows.Retention
-    *_required(BigInteger, "trimmed erased erased_change"),
+    *_required(BigInteger, "trimmed erased erased_feed_position"),
 )
 
 # rows.ArmRow. A removed arm keeps its row, which names it in the log.
@@ -136,8 +136,8 @@ decisions = Table(
     *_optional(Double, "reward"),
     *_optional(Text, "events"),
     *_optional(BigInteger, "rewarded_at first_rewarded_at"),
-    *_optional(Text, "credits_to credit"),
-    *_optional(BigInteger, "change"),
+    *_optional(Text, "credits_to credited_events"),
+    *_optional(BigInteger, "feed_position"),
 )
 
 
@@ -149,7 +149,7 @@ def _partial_index(name: str, columns: str, condition: str) -> Index:
 # The key comes first, so that a visitor's decisions are found without a look-up in every experiment.
 _partial_index("ix_decisions_key", "key experiment", "key IS NOT NULL")
 _partial_index("ix_decisions_pending", "experiment arm number", "outcome = 'pending'")
-_partial_index("ix_decisions_change", "experiment change", "change IS NOT NULL")
+_partial_index("ix_decisions_change", "experiment feed_position", "feed_position IS NOT NULL")
 
 # A decision's context is kept apart from it, so that a reward neither reads nor rewrites it.
 contexts = Table("contexts", metadata, *_key(BigInteger, "experiment number"), *_required(Text, "context"))
@@ -216,15 +216,19 @@ jobs = Table(
     metadata,
     *_key(BigInteger, "experiment"),
     *_key(Text, "job"),
-    *_required(BigInteger, "at after_decisions after_changes if_changed_at changes_seen"),
+    *_required(BigInteger, "at at_decision_count at_update_count at_if_updated updates_seen released_at"),
     *_optional(Text, "note"),
     *_optional(BigInteger, "lease leased_until"),
     sqlite_with_rowid=False,
 )
 
-# While an export is under way, the decisions after its `position` are not erased.
+# While an export is under way, the decisions after its `read_through` are not erased.
 exports = Table(
-    "exports", metadata, _owner(), *_key(BigInteger, "token"), *_required(BigInteger, "position expires_at")
+    "exports",
+    metadata,
+    _owner(),
+    *_key(BigInteger, "token"),
+    *_required(BigInteger, "read_through expires_at"),
 )
 
 # Aliases hold in every experiment. A visitor goes by one of its keys.

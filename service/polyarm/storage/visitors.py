@@ -25,7 +25,7 @@ _LOGGED = Lookup(
     ("text",),
 )
 _LINK = Upsert(visitor_keys, replace=["visitor"])
-_ERASE_KEYS = Upsert(decisions, replace=["key", "given_at", "change"])
+_ANONYMISE = Upsert(decisions, replace=["key", "given_at", "feed_position"])
 
 
 def keys_of(session: Session, *keys: str) -> set[str]:
@@ -51,17 +51,17 @@ def count_decisions(session: Session, keys: Collection[str]) -> Counter[str]:
     return counts
 
 
-def erase(session: Session, serial: int, rows: list[DecisionRow]) -> None:
+def anonymise(session: Session, serial: int, rows: list[DecisionRow]) -> None:
     """Take the keys and contexts off these decisions of a locked experiment, which need not be readable."""
     values = {"feed": experiments.c.feed + len(rows), "version": experiments.c.version + 1}
     extension = update(experiments).where(experiments.c.serial == serial).values(values)
     feed = session.execute(extension.returning(experiments.c.feed)).scalar()
     if feed is not None:
-        for change, row in enumerate(rows, feed - len(rows) + 1):
-            row.change = change
+        for feed_position, row in enumerate(rows, feed - len(rows) + 1):
+            row.feed_position = feed_position
     for row in rows:
         row.key = row.given_at = None
-    session.upsert({_ERASE_KEYS: [astuple(row) for row in rows]})
+    session.upsert({_ANONYMISE: [astuple(row) for row in rows]})
     erasure = delete(contexts).where(
         contexts.c.experiment == serial, contexts.c.number == bindparam("erased")
     )

@@ -16,7 +16,7 @@ const NO_FLOOR = { min_probability: 0, prove: false };
 export const GOALS = {
   prove: {
     label: "Earn, and prove it",
-    hint: "Favours the best arm, and keeps trying the others until they are beaten.",
+    hint: "Favours the best arm, and tries the others enough to name a winner and tell its gain.",
     policy: { name: "med", ...NO_FLOOR, prove: true },
   },
   earn: {
@@ -52,6 +52,7 @@ export function policyBadges(policy) {
     policyName(policy),
     policy.min_probability > 0 && `Floor ${percent(policy.min_probability)}`,
     policy.prove && !goalOf(policy) && "Proving",
+    policy.follow_changes === false && "Ignores changes",
     policy.half_life_seconds && `Half-life ${duration(policy.half_life_seconds)}`,
   ].filter(Boolean);
 }

@@ -35,12 +35,13 @@ def upgrade() -> None:
     _convert_decisions()
     _convert_exports()
     _add_change_points()
+    _rename_the_rest()
     _convert_json("definitions", "analysis", _convert_analysis)
     _convert_json("models", "model", _convert_model)
 
 
 def _add_to_experiments() -> None:
-    for name in "last_decided_at", "usual_gap", "alarm_at", "decisions_at_alarm", "changes_at_edit":
+    for name in "last_decided_at", "usual_gap", "alarm_at", "decisions_at_alarm", "updates_at_shift":
         op.add_column("experiments", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column(
         "experiments", sa.Column("uses_context", sa.Boolean(), nullable=False, server_default=sa.false())
@@ -183,14 +184,16 @@ def _convert_jobs() -> None:
         "jobs",
         *_required(sa.BigInteger, "experiment"),
         *_required(sa.Text, "job"),
-        *_required(sa.BigInteger, "at after_decisions after_changes if_changed_at changes_seen"),
+        *_required(
+            sa.BigInteger, "at at_decision_count at_update_count at_if_updated updates_seen released_at"
+        ),
         sa.Column("note", sa.Text()),
         sa.Column("lease", sa.BigInteger()),
         sa.Column("leased_until", sa.BigInteger()),
         sa.PrimaryKeyConstraint("experiment", "job", name=op.f("pk_jobs")),
         sqlite_with_rowid=False,
     )
-    at_once = f"0, {NEVER}, {NEVER}, {NEVER}, 0"
+    at_once = f"0, {NEVER}, {NEVER}, {NEVER}, 0, 0"
     op.execute(f"""
         INSERT INTO jobs
         SELECT experiment, CASE job WHEN 'trim' THEN 'retain' ELSE job END, {at_once}, note, NULL, NULL
@@ -246,7 +249,7 @@ def _convert_exports() -> None:
     op.drop_table("holds")
     op.create_table(
         "exports",
-        *_required(sa.BigInteger, "experiment token position expires_at"),
+        *_required(sa.BigInteger, "experiment token read_through expires_at"),
         *_owned("exports", "token"),
     )
 
@@ -260,6 +263,12 @@ def _add_change_points() -> None:
         *_required(sa.Text, "change"),
         *_owned("change_points", "found_at"),
     )
+
+
+def _rename_the_rest() -> None:
+    _rename("experiments", changes="updates")
+    _rename("definitions", erased_change="erased_feed_position", searched="search_text")
+    _rename("decisions", credit="credited_events", change="feed_position")
 
 
 def _convert_analysis(analysis: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ export function policyPart(policy = GOALS.prove.policy) {
       h("span", {}, label, h("small", {}, hint)),
     );
   const own = ownPolicyPart(policy);
+  const { follow_changes } = /** @type {{follow_changes?: boolean}} */ (policy); // no goal has a say in it
   const element = h(
     "fieldset.field",
     { "data-place": "policy", onchange: draw },
@@ -32,7 +33,7 @@ export function policyPart(policy = GOALS.prove.policy) {
   }
 
   draw();
-  return { element, read: () => goal()?.policy ?? own.read() };
+  return { element, read: () => ({ follow_changes, ...(goal()?.policy ?? own.read()) }) };
 }
 
 function ownPolicyPart(policy) {
