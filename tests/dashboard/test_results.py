@@ -22,8 +22,8 @@ from tests.dashboard.steps import (
 )
 
 
-def earn(service, id, epsilon=0.4):
-    create(service, id, ["good", "bad"], policy={"name": "epsilon_greedy", "epsilon": epsilon}, seed=1)
+def earn(service, id, epsilon=0.4, arms=("good", "bad")):
+    create(service, id, arms, policy={"name": "epsilon_greedy", "epsilon": epsilon}, seed=1)
     for _ in range(10):
         send_traffic(service, id, 100, lambda arm: arm == "good")
 
@@ -46,7 +46,8 @@ def test_the_gain_the_leader_and_the_risk_stand_beside_the_verdict(page, service
 
 def test_the_list_adds_up_the_gains_that_can_be_added(page, service, fresh_id):
     create(service, f"{fresh_id}-ratings", ["a"], reward=RATINGS)
-    earn(service, f"{fresh_id}-clicks-starved", epsilon=1e-6)
+    known_best = {"name": "good", "history": {"n": 10, "q": 1}}
+    earn(service, f"{fresh_id}-clicks-starved", epsilon=1e-6, arms=[known_best, "bad"])
     for number in range(2):
         earn(service, f"{fresh_id}-clicks-{number}")
     page.goto(f"{service.url}/#/?q={fresh_id}")

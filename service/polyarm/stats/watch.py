@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.changes import scale_of_moves
+from polyarm.stats.moves import scale_of_moves
 from polyarm.stats.rules import CountingRules
 
 FALL = 0.5  # the fall that the test is quickest to find, as a share of `scale_of_moves`

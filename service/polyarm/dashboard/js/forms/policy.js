@@ -17,7 +17,7 @@ export function policyPart(policy = GOALS.prove.policy) {
       h("span", {}, label, h("small", {}, hint)),
     );
   const own = ownPolicyPart(policy);
-  const { follow_changes } = /** @type {{follow_changes?: boolean}} */ (policy); // no goal has a say in it
+  const { follow_changes = true } = /** @type {{follow_changes?: boolean}} */ (policy); // no goal has a say in it
   const element = h(
     "fieldset.field",
     { "data-place": "policy", onchange: draw },
