@@ -32,7 +32,9 @@ def simulate(*arguments, **environment):
     return result.stdout
 
 
-@pytest.mark.parametrize(("story", "steps"), [("sale", 900), ("pin", 900), ("shop", 300), ("mailing", 500)])
+@pytest.mark.parametrize(
+    ("story", "steps"), [("sale", 900), ("pin", 900), ("shop", 300), ("mailing", 500), ("break", 900)]
+)
 def test_a_realistic_scenario_is_played_to_the_engine(story, steps):
     summary = json.loads(simulate(story, "--runs", 1, "--steps", steps, "--seed", 1, "--json"))
     assert [policy["regret"] > 0 for policy in summary["policies"]] == [True, True]

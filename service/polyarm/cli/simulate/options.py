@@ -18,7 +18,8 @@ def _option(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 
 def simulate(
     scenario: Annotated[
-        Literal["slots", "testbed", "drift", "clicks", "sale", "pin", "shop", "mailing", "context"] | None,
+        Literal["slots", "testbed", "drift", "clicks", "sale", "pin", "shop", "mailing", "break", "context"]
+        | None,
         typer.Argument(help="slots by default"),
     ] = None,
     arms: Annotated[str | None, _option("P,P,...", "Arms that pay 1 with these chances")] = None,
@@ -60,7 +61,7 @@ def simulate(
 
     It drives a real service over HTTP: the one at --url, or a private one that it starts and removes.
     The clicks scenario, a half-life, --rate, --delay, --window and --only-successes need a simulated
-    clock, so they imply --offline. So do sale, pin, shop, mailing and context, which play realistic
+    clock, so they imply --offline. So do sale, pin, shop, mailing, break and context, which play realistic
     traffic to the service's own engine. The last shows what each policy gains from knowing its visitors.
     """
     from polyarm.cli.simulate import output
