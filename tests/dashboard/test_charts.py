@@ -75,10 +75,11 @@ def test_the_running_mean_weighs_a_period_by_its_ratings(page, clocked, fresh_id
     expect(chart(page, REWARD).locator(".legend")).to_have_text("a4.81")
 
 
-def test_a_pause_is_a_gap_and_a_lone_period_can_be_seen(page, clocked, fresh_id):
+@pytest.mark.parametrize("burst", [3, 50], ids=["one period", "several"])
+def test_a_pause_is_a_gap_and_a_lone_burst_can_be_seen(page, clocked, fresh_id, burst):
     create(clocked, fresh_id, ["a"], reward=RATINGS)
-    for hours, pause in (24, 5 * DAY), (1, 5 * DAY), (24, 0):
-        send_hours(clocked, fresh_id, hours, 3)
+    for hours, each_hour, pause in (24, 3, 5 * DAY), (1, burst, 5 * DAY), (24, 3, 0):
+        send_hours(clocked, fresh_id, hours, each_hour)
         clocked.wait(pause)
     visit(page, clocked, fresh_id)
     for which in TRAFFIC, REWARD:

@@ -3,7 +3,7 @@
 import uPlot from "../../vendor/uplot/uPlot.esm.js";
 import { sum } from "../format.js";
 
-const THINNEST_BAND = 3; // pixels, so that a short period between long pauses can be seen
+const THINNEST_BAND = 3; // pixels, so that a short burst between long pauses can be seen
 const FEW_POINTS = 8;
 const WARM_UP = 0.1; // the share of early values that the value axis ignores
 
@@ -25,13 +25,15 @@ export const bands = {
 function blocks(plot, { slots, series }, number) {
   const path = new Path2D();
   const pixel = (value, scale) => Math.round(plot.valToPos(value, scale, true));
+  let burstLeft = 0; // where the periods since the last pause begin
   slots.forEach(({ start, drawnTo, isGap }, index) => {
     if (isGap) return;
     const below = sum(series.slice(0, number), ({ values }) => values[index]);
     const [top, bottom] = [pixel(below + series[number].values[index], "y"), pixel(below, "y")];
     const [left, right] = [pixel(start, "x"), pixel(drawnTo, "x")];
-    const isAlone = [index - 1, index + 1].every((beside) => !slots[beside] || slots[beside].isGap);
-    const spare = isAlone ? Math.max(THINNEST_BAND * uPlot.pxRatio - (right - left), 0) : 0;
+    const [isFirst, isLast] = [index - 1, index + 1].map((beside) => slots[beside]?.isGap ?? true);
+    if (isFirst) burstLeft = left;
+    const spare = isLast ? Math.max(THINNEST_BAND * uPlot.pxRatio - (right - burstLeft), 0) : 0;
     path.rect(left - spare / 2, top, right - left + spare, bottom - top);
   });
   return path;
