@@ -31,7 +31,7 @@ def run_parts(parts, description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", choices=parts, nargs="+")
     parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         over_seeds = OverSeeds(pool, range(options.first_seed, options.first_seed + options.runs))

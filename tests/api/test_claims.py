@@ -134,7 +134,7 @@ class TestMissingRewards:
         report = experiment.read("/report")
         assert [report[field] for field in ("winner", "leader", "risk", "gain")] == [None] * 4
         assert [arm["value"] for arm in report["arms"]] == [None, None]
-        assert report["summary"].startswith("Every window has closed without a reward. Check that rewards")
+        assert report["summary"].endswith("has closed without a reward. Check that rewards are reported.")
 
     @pytest.mark.parametrize("reward", [{}, UNCOUNTED], ids=["clicks", "uncounted"])
     def test_the_summary_says_when_they_stop_and_not_once_they_are_back(self, clocked, create, reward):

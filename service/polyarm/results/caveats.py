@@ -26,9 +26,8 @@ class Caveats:
     changes: list[ChangedArm]
 
     def text(self) -> str:
-        return " ".join(
-            filter(None, [self._silence(), self._slow_arm() or self._lateness(), *self._changes()])
-        )
+        sentences = self._silence(), self._slow_arm() or self._lateness(), *self._changes()
+        return " ".join(filter(None, sentences))
 
     @property
     def is_silent(self) -> bool:
@@ -39,7 +38,7 @@ class Caveats:
     def _silence(self) -> str:
         advice = "Check that rewards are reported."
         if self.is_silent:
-            return f"Every window has closed without a reward. {advice}"
+            return f"So far every window has closed without a reward. {advice}"
         closed, rewards = self._outcomes()
         if not rewards.any():
             return ""
@@ -55,13 +54,10 @@ class Caveats:
         by_period = partial(self.cells.total_by, self.cells.period)
         if default is None:
             return by_period(sums.selections - sums.pending), by_period(sums.rewards)
-        credits = Moments(
-            by_period(sums.credits), by_period(sums.credit_total), by_period(sums.credit_squares)
-        )
+        credits = Moments(*map(by_period, (sums.credits, sums.credit_total, sums.credit_squares)))
+        beyond_default = credits.total - default * credits.weight
         # This is the count if the rewards are all alike, and less if some are larger than others.
-        count = ratio(
-            (credits.total - default * credits.weight) ** 2, credits.squares_around(np.array(default))
-        )
+        count = ratio(beyond_default**2, credits.squares_around(np.array(default)))
         return credits.weight, count.round(6)
 
     def _slow_arm(self) -> str:

@@ -52,8 +52,9 @@ def report_on(session: Session, state: ExperimentState, versus: str | None = Non
     known = known_gain(state, table, versus_arm)
     report.gain = known and gain_of(known, state.rules, versus)
     caveats = Caveats(state, cells, snapshot, judged, report.changes)
-    tells_gain = state.row.decisions and not caveats.is_silent
-    sentences = caveats.text(), report.summary, on_gain(report.gain, known, versus) if tells_gain else ""
+    sentences = [caveats.text()]
+    if has_ended or not caveats.is_silent:  # without rewards, advice to wait for more traffic would mislead
+        sentences += [report.summary, on_gain(report.gain, known, versus) if state.row.decisions else ""]
     report.summary = " ".join(filter(None, sentences))
     return report
 

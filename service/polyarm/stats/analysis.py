@@ -24,7 +24,7 @@ UPDATES_BEFORE_FIRST_ANALYSIS = 2_100  # it takes about this many to tell drift 
 FEWEST_DECISIONS = 200  # before a pin, a new arm or an `eligible` list is allowed for
 LEAST_GAP = 20
 
-CLEAR_DEVIATIONS = 2
+CLEAR_DEVIATIONS = 2  # an arm clearly trails if it does with both estimates off by this many standard errors
 ALERT_FOR_DELAYS = 5  # after an alarm, the newest periods are looked at for so many mean delays
 
 
@@ -44,7 +44,7 @@ def first_due(arms: int, *, seeks_verdict: bool) -> int:
 
 
 def next_gap(updates: int, arms: int, *, in_use: bool) -> int:
-    """How many updates the next analysis can wait for, given how many have come since the last edit.
+    """How many updates the next analysis can wait for, given how many have come since the last shift.
 
     That is 5% more while an analysis is in use, and 25% more while the plain averages will do.
     """
@@ -92,10 +92,9 @@ def _rewards(cells: Cells, showings: Showings, plain: Evidence, alarm_at: float)
     sums, snapshot = cells.sums, plain.snapshot
     predicted = np.zeros(sums.predictions.shape)
     if _is_served_by_model(cells):  # what it did not predict is taken as it turned out
-        share = ratio(sums.predictions, sums.selections)
-        predicted = (
-            ratio(sums.predicted_total, sums.selections) * showings.count + (1 - share) * showings.total
-        )
+        unpredicted_share = 1 - ratio(sums.predictions, sums.selections)
+        by_model = ratio(sums.predicted_total, sums.selections) * showings.count
+        predicted = by_model + unpredicted_share * showings.total
     is_alert = snapshot.now - alarm_at < ALERT_FOR_DELAYS * snapshot.delay.mean
     figures = np.array([showings.count, showings.total, showings.squares, predicted])
     has_waited = snapshot.now - cells.ends[cells.period] >= snapshot.waits[..., cells.arm]
@@ -114,9 +113,8 @@ def _preference(cells: Cells, estimate: Array, contending: Flags) -> Array:
 def _clearly_trails(estimate: Array, plain: Evidence, contending: Flags) -> Flags:
     largest_variance = plain.variance.max(axis=-1, keepdims=True)
     margin = CLEAR_DEVIATIONS * np.sqrt(largest_variance / (plain.count + 1))
-    trails: Flags = estimate + margin < np.where(contending, estimate - margin, -np.inf).max(
-        axis=-1, keepdims=True
-    )
+    best_at_least = np.where(contending, estimate - margin, -np.inf).max(axis=-1, keepdims=True)
+    trails: Flags = estimate + margin < best_at_least
     return trails
 
 

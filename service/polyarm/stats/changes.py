@@ -86,13 +86,15 @@ def _weigh_suspicions(
     by_itself = only_if(is_rival, own.size)
     by_favourite = only_if(is_rival, -pick(own.size, favourite[..., None, :]))
     for_itself, for_favourite = evidence_for(by_itself, gap), evidence_for(by_favourite, gap)
-    is_own_move = abs(by_itself) > abs(by_favourite)
-    itself_changed = (is_own_move & (for_itself > TO_CONFIRM)).any(axis=-2)
-    favourite_changed = (~is_own_move & (for_favourite > TO_CONFIRM)).any(axis=-2)
-
-    # If one rival has fallen along with the favourite, the others probably have too.
+    # If one rival has moved along with the favourite, the others probably have too.
     from_others = for_favourite.sum(axis=-1, keepdims=True) - for_favourite
     for_favourite = for_favourite + from_others.clip(-MOST_FROM_OTHER_RIVALS, 0)
+
+    to_confirm = TO_CONFIRM + np.log(np.maximum(is_rival.sum(axis=-1, keepdims=True), 1))  # each may be lucky
+    is_own_move = abs(by_itself) > abs(by_favourite)
+    itself_changed = (is_own_move & (for_itself > to_confirm)).any(axis=-2)
+    favourite_changed = (~is_own_move & (for_favourite > to_confirm)).any(axis=-2)
+
     at_stake = pick(own.before + own.size, favourite[..., None, :]) - rules.low
     after_its_fall = _share_to_try(by_favourite, for_favourite, gap, at_stake)
     recheck = np.maximum(_share_to_try(by_itself, for_itself, gap, np.inf), after_its_fall)

@@ -44,13 +44,12 @@ def gaps_of(
         level = np.where(has_met_since, ratio(earned - 2 * rules.low, predicted - 2 * rules.low).clip(0), 1)
     old_variance = variance_of_both(own_old, other_old)
     variance = (old_variance + variance_of_both(own_new, other_new)) / 2
+    old_variance = np.maximum(old_variance, variance / 10)  # a run of zeros does not make the past certain
     return Gap(
         predicted=own_predicted - other_predicted,
         observed=own_new.total - other_new.total,
         level=level,
-        precision_before=only_if(
-            variance > 0, ratio(own_old.weight, np.maximum(old_variance, variance / 10))
-        ),
+        precision_before=only_if(variance > 0, ratio(own_old.weight, old_variance)),
         precision_after=only_if(variance > 0, ratio(own_new.weight, variance)),
     )
 
