@@ -37,7 +37,7 @@ def simulate(*arguments, **environment):
 )
 def test_a_realistic_scenario_is_played_to_the_engine(story, steps):
     summary = json.loads(simulate(story, "--runs", 1, "--steps", steps, "--seed", 1, "--json"))
-    assert [policy["regret"] > 0 for policy in summary["policies"]] == [True, True]
+    assert [policy["regret"] > 0 for policy in summary["policies"]] == [True] * (3 if story == "break" else 2)
 
 
 def test_the_context_scenario_shows_what_context_earns(tmp_path):
