@@ -40,8 +40,7 @@ def contribution_of(decision: DecisionRow, rules: CountingRules) -> Contribution
     if offer.had_rivals and offer.position == 1 and probability:
         arms = offer.size or (len(from_json(decision.eligible)) if decision.eligible else 0)
         if offer.anchor == decision.arm:
-            # The anchor's decision is counted in just one of its pairs, chosen at random, so it is weighted
-            # up.
+            # The anchor's decision is counted in just one of its pairs, so it is weighted up.
             weight = (arms - 1) / probability
         elif offer.code != UNKNOWN_OFFER:
             weight = 1 / probability

@@ -22,9 +22,9 @@ def events_of(decision: DecisionRow) -> Events:
 
 def credited_events_of(decision: DecisionRow) -> Events:
     """The decision's own events, and those of its visitor's other decisions that count for it too."""
-    return (
-        events_of(decision) if decision.credited_events is None else dict(from_json(decision.credited_events))
-    )
+    if decision.credited_events is None:
+        return events_of(decision)
+    return dict(from_json(decision.credited_events))
 
 
 def total(events: Events) -> float:

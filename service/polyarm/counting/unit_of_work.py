@@ -20,8 +20,8 @@ from polyarm.storage.rows import DecisionRow, PeriodRow
 from polyarm.storage.session import Row, Session
 from polyarm.storage.statements import PendingWrites
 
-# Taking a reward back leaves rounding errors. They show if its square is this many times every arm's n *
-# q**2.
+# Taking a reward back leaves rounding errors.
+# They show if its square is this many times every arm's n * q**2.
 DWARFING = 1e10
 
 
@@ -124,9 +124,8 @@ class UnitOfWork:
         new = contribution_of(decision, state.rules)
         state.live.apply(decision, old, new, state.rules)
         if state.rebuild and state.next_generation and decision.number <= (state.rebuild.through or 0):
-            state.next_generation.apply(
-                decision, old, new, state.rules
-            )  # the rebuild has been past it already
+            # The rebuild has been past this decision already.
+            state.next_generation.apply(decision, old, new, state.rules)
         self._decisions[decision.number] = decision
         row.updates += 1
         if old is not None and row.feed is not None:
@@ -188,7 +187,7 @@ class UnitOfWork:
     def update_definition(self, **columns: Any) -> None:
         """Write to the experiment's row of `definitions`."""
         catalog.update_definition(self.session, self.state.row.serial, **columns)
-        self.state.saved_row = ()  # so that the version writes, and other replicas load it again
+        self.state.saved_row = ()  # so that the version changes, and other replicas load it again
 
     # Saving.
 

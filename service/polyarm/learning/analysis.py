@@ -49,7 +49,7 @@ def analyse(session: Session, state: ExperimentState) -> Findings:
 def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None:
     """Put an analysis in use. `source` is the state that it was made from."""
     state, row, found = unit.state, unit.state.row, findings.analysis
-    is_current = _grounds(source) == _grounds(state)
+    is_current = _basis(source) == _basis(state)
     if is_current:  # otherwise the next analysis stays due
         row.analyse_after = source.row.updates + source.analysis_gap(in_use=found is not None)
     if found or state.analysis:
@@ -61,7 +61,7 @@ def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None
             unit.record_change(arm, change)
 
 
-def _grounds(state: ExperimentState) -> object:
+def _basis(state: ExperimentState) -> object:
     """What an analysis rests on, beside the sums."""
     row = state.row
     return (
@@ -75,7 +75,10 @@ def _grounds(state: ExperimentState) -> object:
 
 
 def _background(state: ExperimentState, now: int) -> analysis.Background:
-    """A history counts for what the half-life has left of it, and for nothing once its arm has changed."""
+    """What the analysis needs beside the sums.
+
+    A history counts for what the half-life has left of it, and for nothing once its arm has changed.
+    """
     rules, row, rows = state.rules, state.row, []
     for number, arm in state.arms.items():
         history, change = history_of(arm), state.change_points.get(number)

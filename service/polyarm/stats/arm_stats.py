@@ -38,7 +38,7 @@ class ArmStats[V: (float, Array)]:
     not_due: V  # the part of that weight whose rewards could not be expected yet
     as_of: V
     assumed_delay: V  # the mean delay that `not_due` was last aged with
-    learns_since: V  # earlier decisions add nothing to the fields above, apart from the first four
+    learns_since: V  # earlier decisions count only in n, q, selections, pending and the delays
     # How long first rewards took to come: their number, and the sums of the logarithms and of their squares.
     delays: V
     log_delays: V

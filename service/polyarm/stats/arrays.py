@@ -29,6 +29,11 @@ def as_shares(weights: Array) -> Array:
     return shares
 
 
+def sigmoid(log_odds: Array | float) -> Array:
+    """The probability that has these log-odds. Written with tanh, it cannot overflow."""
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+
+
 def have_met(amounts: Array) -> Flags:
     """Whether two arms both have some amount in one row. The axes (..., row, arm) become (..., arm, arm)."""
     present = (amounts > 0).astype(np.float32)

@@ -15,8 +15,7 @@ from polyarm.stats.sums import Sums
 GRID_ENTRIES = 64_000
 CREDITS_PER_ARM = 10  # with fewer in a stratum, the arms would too seldom meet in it
 UNKNOWN_OFFER = 0
-# The divergence of a draw, as gain.py defines it, whose arms have about 1 in so many of an even split's
-# chance.
+# Past this divergence, as gain.py defines it, a draw gives some arm too little chance to compare it fairly.
 LARGEST_FAIR_DIVERGENCE = 100
 
 

@@ -10,7 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, group_numbers, have_met, max_by, only_if, pick, ratio
+from polyarm.stats.arrays import (
+    Array,
+    Flags,
+    Index,
+    group_numbers,
+    have_met,
+    max_by,
+    only_if,
+    pick,
+    ratio,
+    sigmoid,
+)
 from polyarm.stats.cells import GRID_ENTRIES, Cells
 from polyarm.stats.gaps import Gap, evidence_for, gaps_of
 from polyarm.stats.moves import Move, Rewards, from_each_on, own_moves, stretches_back
@@ -124,17 +135,12 @@ def _share_to_try(move: Array, evidence: Array, gap: Gap, at_stake: Array | floa
     """
     gain, loss = gap.predicted + move, np.minimum(-gap.predicted, at_stake)
     stakes = ratio(gain, np.maximum(loss, abs(gain) / MOST_FROM_STAKES)).clip(min=1)
-    chance_of_move = only_if(move > 0, _logistic(PRIOR_LOG_ODDS + evidence + np.log(stakes)))
+    chance_of_move = only_if(move > 0, sigmoid(PRIOR_LOG_ODDS + evidence + np.log(stakes)))
     before, after = gap.precision_before, gap.precision_after
     lead = ratio(before * (gap.predicted + move) + after * gap.observed, np.sqrt(before + after))
-    chance: Array = (chance_of_move * _logistic(1.7 * lead)).max(axis=-2)  # close to the normal distribution
+    chance: Array = (chance_of_move * sigmoid(1.7 * lead)).max(axis=-2)  # close to the normal distribution
     return chance
 
 
 def _at(values: Array, stretch: Index) -> Array:
     return np.take_along_axis(values, stretch, axis=-2)[..., 0, :]
-
-
-def _logistic(log_odds: Array) -> Array:
-    chance: Array = (1 + np.tanh(log_odds / 2)) / 2
-    return chance

@@ -21,7 +21,7 @@ WAIT_IN_MEAN_DELAYS = 5  # by then, about 99% of exponential delays are over
 
 
 class Delay[V: (float, Array)](NamedTuple):
-    """In seconds."""
+    """How long rewards take to arrive, in seconds."""
 
     mean: V
     longest: V  # hardly any reward takes longer than this
@@ -32,9 +32,9 @@ def delay_of[V: (float, Array)](count: V, log_total: V, log_squares: V, window: 
     has_none = count == 0
     log_mean = log_total / (count + has_none) + has_none * math.log1p(window / 12)
     variance = abs(log_squares / (count + has_none) - log_mean * log_mean * (1 - has_none))
-    # The mean is then right both for exponential delays and for constant ones.
+    # The shape is 0 for constant delays and 1 for exponential ones, which makes the mean right for both.
     shape = variance / EXPONENTIAL_VARIANCE
-    shape -= (shape - 1) * (shape > 1)
+    shape -= (shape - 1) * (shape > 1)  # at most 1, for a number and an array alike
     longest = LONGEST_SHORTENED * (math.e ** (log_mean + LONGEST_IN_DEVIATIONS * variance**0.5) - 1)
     mean = math.e ** (log_mean + EULER * shape) - 1
     return Delay(abs(mean) + SHORTEST_DELAY, longest + has_none * window)

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, ratio
+from polyarm.stats.arrays import Array, Flags, Index, ratio, sigmoid
 from polyarm.stats.context.design import Design
 from polyarm.stats.context.features import Encoder, Term
 from polyarm.stats.context.model import WarmStart
@@ -22,7 +22,6 @@ from polyarm.stats.context.scales import (
     niche_variance,
     scale_log_likelihoods,
     scale_posteriors,
-    sigmoid,
 )
 
 INITIAL_SCALE = 0.05  # for a group that the warm start does not know

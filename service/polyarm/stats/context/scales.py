@@ -10,7 +10,7 @@ be `score / precision`, with a variance of `1 / precision`.
 import numpy as np
 from numpy.typing import NDArray
 
-from polyarm.stats.arrays import Array, Index, as_shares
+from polyarm.stats.arrays import Array, Index, as_shares, sigmoid
 from polyarm.stats.context.regression import Marginals
 
 SCALE_GRID = 2.0 ** np.arange(-12, 4)  # the scales that are considered; the smallest is as good as none
@@ -114,8 +114,3 @@ def niche_variance(marginals: Marginals, scale: Array, dispersion: Array, prior_
     shift_if_large = score * variance_if_large - marginals.mean
     variance: Array = probability * (shift_if_large**2 + variance_if_large / 2)
     return variance
-
-
-def sigmoid(log_odds: Array | float) -> Array:
-    """The probability that has these log-odds. Written with tanh, it cannot overflow."""
-    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
