@@ -6,7 +6,7 @@ It is given standardised numbers and is spared the ids and timestamps, as someon
 from collections import defaultdict
 
 import numpy as np
-from vowpalwabbit import Workspace
+lazy from vowpalwabbit import Workspace  # it is not needed if its results are in a cache
 
 from benchmarks.personalised import batches, regrets_of
 from polyarm.simulator.context_worlds import MEAN_PURCHASE, Audience

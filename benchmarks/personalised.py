@@ -3,17 +3,18 @@
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from polyarm.simulator.aggregates import SimulatedAggregates, period_starts
 from polyarm.simulator.context_worlds import Audience
 from polyarm.stats.arrays import Array, Index
-from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows, fit_table, next_fit
-from polyarm.stats.context.model import Model
+from polyarm.stats.context.describing import Findings
+from polyarm.stats.context.design import Rows
+from polyarm.stats.context.fitting import SAMPLE_SIZE, Arm, Fit, fit, next_fit
 from polyarm.stats.context.sampling import Cutoffs, thin
-from polyarm.stats.context.table import SURVEYED_ROWS, ContextTable, common_inputs
+from polyarm.stats.context.vectors import stored_context
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
@@ -27,7 +28,7 @@ SERVED_AT_ONCE = 2_000
 class Outcome:
     arms: Index  # the one that each visitor got
     regrets: Array  # the mean reward that each visitor's arm fell short of their best by
-    model: Model | None
+    findings: Findings  # those of the last fit
 
     @property
     def regret(self) -> float:
@@ -56,37 +57,26 @@ def run_personalised(
     on_progress: Callable[[int], None] = lambda decisions: None,
 ) -> Outcome:
     """One decision a second. Runs of one seed draw the same uniform numbers, with context or without."""
-    decisions, arm_count = audience.means.shape
+    decisions = len(audience.means)
     rules = CountingRules(high=audience.high, half_life=policy.half_life_seconds)
     log = _Log(audience, rules, policy, np.random.default_rng([seed, 2]).random(size=len(audience.means)))
-    features, model = dict(enumerate(audience.features)), None
-    table = _table(audience) if with_context else None
+    arms = dict(enumerate(map(Arm, audience.features)))
+    fitted = Fit(None, Findings(), since=0)
     for start, end in batches(decisions):
         plain = log.evidence(start)
-        if model and model.matters:
-            predictor = model.for_arms(features)
+        if fitted.model:
+            predictor = fitted.model.for_arms(list(arms), {})
             for first in range(start, end, SERVED_AT_ONCE):
                 contexts = audience.contexts(first, last := min(first + SERVED_AT_ONCE, end))
-                log.decide(first, last, policy.probabilities(predictor.evidence(contexts, plain)))
+                prediction = predictor.evidence(contexts, plain)
+                log.decide(first, last, policy.probabilities(prediction), prediction.estimate)
         else:
             log.decide(start, end, policy.probabilities(plain))
         log.settle(start, end)
-        if table:
-            rows, active = log.sample(start, end), range(arm_count if end == decisions else 0)
-            model = fit_table(rows, table.take(rows.number), features, rules, active, model)
+        if with_context:
+            fitted = fit(log.sample(start, end), arms, rules, fitted.since)
         on_progress(end - start)
-    return Outcome(log.arm, regrets_of(audience, log.arm), model)
-
-
-def _table(audience: Audience) -> ContextTable:
-    """The service reads its sample's JSON for each fit. Reading every context once gives the same sooner."""
-    decisions = len(audience.means)
-    parts = (
-        audience.contexts(at, min(at + SERVED_AT_ONCE, decisions))
-        for at in range(0, decisions, SERVED_AT_ONCE)
-    )
-    inputs = common_inputs(audience.contexts(0, min(decisions, SURVEYED_ROWS)))
-    return ContextTable.of(chain.from_iterable(parts), inputs)
+    return Outcome(log.arm, regrets_of(audience, log.arm), fitted.findings)
 
 
 class _Log:
@@ -97,29 +87,34 @@ class _Log:
         self._audience, self._rules, self._uniform = audience, rules, uniform
         self.arm, self._probability = np.zeros(decisions, np.int64), np.zeros(decisions)
         self._reward, self._token = np.zeros(decisions), np.random.default_rng(0).random(uniform.shape)
+        self._predicted = np.full(decisions, np.nan)
         self._starts = period_starts(arms, (end - start for start, end in batches(decisions)))
         self._aggregates = SimulatedAggregates(policy, rules, 1, arms, len(self._starts))
         self._kept, self._cutoffs = np.zeros(0, np.int64), Cutoffs()
+        self._contexts: list[str] = []
 
     def evidence(self, now: float) -> Evidence:
         return self._aggregates.evidence(now)
 
-    def decide(self, start: int, end: int, probabilities: Array) -> None:
+    def decide(self, start: int, end: int, probabilities: Array, predicted: Array | None = None) -> None:
         probabilities = np.broadcast_to(probabilities, (end - start, probabilities.shape[-1]))
         self.arm[start:end] = arms = draw(probabilities, self._uniform[start:end])
         self._probability[start:end] = probabilities[np.arange(end - start), arms]
         self._reward[start:end] = self._audience.rewards[np.arange(start, end), arms]
+        if predicted is not None:
+            self._predicted[start:end] = predicted[np.arange(end - start), arms]
 
     def settle(self, start: int, end: int) -> None:
         """An arm's decisions are counted together, at their mean weight."""
         arms, which, times = np.unique(self.arm[start:end], return_inverse=True, return_counts=True)
         reward, count = self._reward[start:end], times * 1.0
-        mean, weight = (
-            np.bincount(which, each) / count for each in (reward, 1 / self._probability[start:end])
-        )
+        by_decision = reward, 1 / self._probability[start:end], self._predicted[start:end]
+        mean, weight, predicted = (np.bincount(which, each) / count for each in by_decision)
         spread, now = np.bincount(which, (reward - mean[which]) ** 2) * 1.0, np.full(len(arms), float(start))
         period = bisect(self._starts, start) - 1
         settled = Contribution(now, reward=mean, credit=mean, draw_weight=weight, count=count, spread=spread)
+        if np.isfinite(predicted).all():
+            settled.predicted = predicted
         self._aggregates.apply(arms, period, None, settled)
         self._aggregates.analyse_due(np.array([*self._starts[1 : period + 1], end], float))
 
@@ -137,6 +132,16 @@ class _Log:
         age: Array = end - rows.astype(float)
         weight, ones = multiplier[kept] * rules.decay(age), np.ones_like(rows)
         _, bound = self._cutoffs.bound(end, rules)
+        self._contexts += map(stored_context, self._audience.contexts(start, end))
         return Rows(
-            rows, self.arm[rows], self._reward[rows], weight, self._probability[rows], ones, ones, [], bound
+            number=rows,
+            arm=self.arm[rows],
+            reward=self._reward[rows],
+            weight=weight,
+            probability=self._probability[rows],
+            offer=ones,
+            position=ones,
+            visitor=rows,
+            contexts=[self._contexts[row] for row in rows.tolist()],
+            bound=bound,
         )

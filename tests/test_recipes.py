@@ -192,25 +192,43 @@ def test_a_nightly_mailing(recipe, shell):
 def test_routing_between_language_models(recipe):
     router, random = recipe("def route"), Random(1)
     scores = {"chat": {"small": 0.85, "large": 0.88}, "code": {"small": 0.3, "large": 0.9}}
-    scored = []
+    centres = {task: [random.gauss(0, 0.1) for _ in range(64)] for task in scores}
+    scored, broken = [], set()
 
-    def has_learned():
+    def embed(task):
+        return [centre + random.gauss(0, 0.05) for centre in centres[task]]
+
+    def ask(model, prompt):
+        if model in broken:
+            raise TimeoutError
+        return model
+
+    def sends(**best):
         for _ in range(100):
             task = random.choice(list(scores))
-            decision = router.route(task, "x" * random.randrange(2000))
-            if random.random() < 0.2:
+            decision, answer = router.route("x" * random.randrange(2000), embed(task), ask)
+            assert answer == decision.arm not in broken
+            if random.random() < router.SCORED_SHARE:
                 router.on_score(decision, scores[task][decision.arm] + random.uniform(-0.1, 0.1))
                 scored.append(decision)
-        for task, best in ("chat", "small"), ("code", "large"):
-            arms = router.client.preview("model", context={"task": task, "length": 1000}).arms
-            if max(arms, key=lambda arm: arm.probability).name != best:
-                return False
-        return router.client.report("model").context.segments
+        previews = {
+            task: router.client.preview("model", context={"embedding": embed(task), "length": 1000})
+            for task in best
+        }
+        return all(
+            arm.probability > 0.7 for task in best for arm in previews[task].arms if arm.name == best[task]
+        )
 
-    segments = wait_until(has_learned, "each task to find its model", seconds=180)
-    assert {segment.best for segment in segments} == {"small", "large"}
+    wait_until(lambda: sends(chat="small", code="large"), "each task to find its model", seconds=180)
     router.on_score(scored[0], 0)
     assert sum(arm.n for arm in router.client.get_experiment("model").arms) == len(scored)
+    broken.add("large")
+    wait_until(lambda: sends(chat="small", code="small"), "traffic to leave the broken model", seconds=180)
+    broken.clear()
+    wait_until(lambda: sends(chat="small", code="large"), "it to get its traffic back", seconds=180)
+    broken.update(["small", "large"])
+    with pytest.raises(TimeoutError):
+        router.route("", embed("chat"), ask)
 
 
 def test_syncing_to_a_warehouse(recipe):

@@ -92,11 +92,12 @@ def fits(service):
     )
 
 
-def is_fitted(service):
+def is_fitted(service, id="large"):
     with closing(Database(service.database_url)) as database, database.reading() as session:
-        finished = f"job = 'fit' AND lease IS NULL AND at = {NEVER}"
+        row = find_state(session, id).row
+        finished = f"experiment = {row.serial} AND job = 'fit' AND lease IS NULL AND at = {NEVER}"
         seen = session.cursor.execute(f"SELECT updates_seen FROM jobs WHERE {finished}").fetchone()
-        return seen == (find_state(session, "large").row.updates,)
+        return seen == (row.updates,)
 
 
 def size(rig, options):

@@ -5,22 +5,24 @@ It names every operation but select, rank and reward, which go straight to the w
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from random import Random
 
+from polyarm import limits
 from polyarm.counting.state import RebuildProgress
 from polyarm.errors import ApiError
 from polyarm.experiments import edits, preview, views
 from polyarm.experiments.views import ExperimentJson, PageJson
 from polyarm.jobs import all_jobs
-from polyarm.learning.fitting_process import FittingProcess
+from polyarm.learning.fitters import Fitters
 from polyarm.migrations import decisions_of_0001
 from polyarm.results import feed, gain, log, report, timeline
 from polyarm.scheduling.scheduler import Scheduler
-from polyarm.schemas.decisions import AliasRequest, Visit
+from polyarm.schemas.decisions import AliasRequest, RankItem, Visit
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
 from polyarm.schemas.replies import (
     Aliased,
@@ -33,12 +35,12 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
-from polyarm.serving import identity
+from polyarm.serving import identity, rank
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
 from polyarm.serving.transaction import Committer
 from polyarm.serving.writer import Writer
-from polyarm.storage import catalog, visitors
+from polyarm.storage import catalog, models, visitors
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
 
@@ -47,7 +49,7 @@ logger = logging.getLogger(__name__)
 LOCAL = "local"  # the author of a change where there are no keys
 ALIASES_PER_COMMIT = 20
 EXPERIMENTS_FORGETTING_PER_COMMIT = 20
-HEAD_START_SECONDS = 5  # see `_finish_short_rebuilds`
+HEAD_START_SECONDS = 5  # see `_get_a_head_start`
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class Engine:
     reader: Reader
     scheduler: Scheduler
     probe: Probe
-    fitting_process: FittingProcess
+    fitters: Fitters
 
     async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
         return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
@@ -89,6 +91,14 @@ class Engine:
 
     async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
         return await self.reader.run(partial(views.list_revisions, id=id, after=after, limit=limit))
+
+    async def check_reply_size(self, items: list[RankItem]) -> None:
+        counts = Counter[str]()
+        for item in items:
+            counts[item.experiment] += item.count
+        if counts.total() > limits.BATCH_ITEMS:  # otherwise no payloads could be too large
+            # A read needs a task, and the fast path that calls this has none.
+            await asyncio.create_task(self.reader.run(partial(rank.check_reply_size, counts=counts)))
 
     async def preview(self, id: str, visit: Visit) -> Preview:
         return await self.reader.run(partial(preview.preview, id=id, visit=visit))
@@ -137,6 +147,7 @@ class Engine:
                 some = ids[start : start + EXPERIMENTS_FORGETTING_PER_COMMIT]
                 erased += await self.writer.run(partial(identity.anonymise, ids=some, keys=more))
             more = await self.writer.run(partial(identity.erase_links, keys=keys))
+        await self.writer.run(identity.refit_after_retention)
         logger.info("A visitor with %d decisions was forgotten by %s", erased, by)
         return erased
 
@@ -151,29 +162,31 @@ async def run_engine(database_url: str, clock: Clock | None, random: Random) -> 
 
     Whoever gives a clock also says when the jobs run, by `scheduler.catch_up`, so that results repeat.
     """
-    database, fitting_process = Database(database_url, clock), FittingProcess(database_url)
-    jobs = all_jobs(fitting_process, upgrade=decisions_of_0001.complete)
+    database, fitters = Database(database_url, clock), Fitters(database_url)
+    jobs = all_jobs(fitters, upgrade=decisions_of_0001.complete)
     writer = Writer(Committer(database, random, {job.name: job.when for job in jobs}))
     reader, probe = Reader(database), Probe(database, writer)
     scheduler, scheduling = Scheduler(jobs, reader, writer), None
     try:
-        await _finish_short_rebuilds(reader, scheduler)
+        await _get_a_head_start(reader, scheduler)
         scheduling = asyncio.create_task(scheduler.run_forever()) if clock is None else None
-        yield Engine(writer, reader, scheduler, probe, fitting_process)
+        yield Engine(writer, reader, scheduler, probe, fitters)
     finally:
         if scheduling:
             scheduling.cancel()
             await asyncio.wait([scheduling])
-        await fitting_process.stop()
+        await fitters.stop()
         probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use
             database.close()
 
 
-async def _finish_short_rebuilds(reader: Reader, scheduler: Scheduler) -> None:
-    """If some report has to wait for a rebuild, give those a few seconds before the first request."""
+async def _get_a_head_start(reader: Reader, scheduler: Scheduler) -> None:
+    """If a report waits for a rebuild, or an upgrade has dropped models, give that a few seconds first."""
     with suppress(TimeoutError, ApiError):
         rebuilds = map(RebuildProgress.model_validate_json, await reader.run(catalog.rebuilds))
         if any(rebuild.live_is_wrong for rebuild in rebuilds):
             await asyncio.wait_for(scheduler.catch_up(["rebuild", "analyse"]), HEAD_START_SECONDS)
+        if await reader.run(models.any_was_dropped):
+            await asyncio.wait_for(scheduler.catch_up(["fit"]), HEAD_START_SECONDS)

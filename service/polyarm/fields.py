@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeIs
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,8 @@ from pydantic import (
     Field,
     GetCoreSchemaHandler,
     GetPydanticSchema,
+    StrictFloat,
+    StrictInt,
     WithJsonSchema,
 )
 from pydantic_core import CoreSchema, core_schema, to_json
@@ -85,15 +87,41 @@ def _within_payload_limits(payload: object) -> object:
     return payload
 
 
-def _within_context_limits(context: dict[str, Any]) -> dict[str, Any]:
-    if len(to_json(context)) > limits.CONTEXT_BYTES:
+def is_packed(value: object) -> TypeIs[list[float]]:
+    """Whether a context's value is stored as 32-bit floats. Short lists and whole numbers stay exact."""
+    return type(value) is list and len(value) > limits.SHORT_LIST and float in map(type, value)
+
+
+def _within_size_limit(fields: dict[str, Any]) -> dict[str, Any]:
+    if len(to_json(fields)) > limits.CONTEXT_BYTES:
         raise ValueError(f"this may take at most {limits.CONTEXT_BYTES:,} bytes as JSON")
+    return fields
+
+
+def _within_context_limits(context: dict[str, Any]) -> dict[str, Any]:
+    """Vectors have a limit of their own, and do not count towards that on the size."""
+    if list not in map(type, context.values()):
+        return _within_size_limit(context)
+    if sum(len(value) for value in context.values() if is_packed(value)) > limits.VECTOR_NUMBERS:
+        raise ValueError(f"its vectors may have at most {limits.VECTOR_NUMBERS:,} numbers in all")
+    _within_size_limit({field: None if is_packed(value) else value for field, value in context.items()})
     return context
+
+
+def well_formed(value: Any) -> Any:
+    """Replace each lone surrogate by U+FFFD. JavaScript leaves one where it cuts through an emoji."""
+    if isinstance(value, str):
+        return (
+            value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        )
+    if isinstance(value, dict):
+        return {well_formed(name): well_formed(item) for name, item in value.items()}
+    return list(map(well_formed, value)) if isinstance(value, list) else value
 
 
 def _with_one_error(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
     """Give one error for a bad context value, where a union would give one for each of its members."""
-    message = "a value must be text, a flag, a number, null or a list of text"
+    message = "a value must be text, a flag, a number, null, a list of text or a list of numbers"
     return core_schema.custom_error_schema(handler(source), "context_value", custom_error_message=message)
 
 
@@ -125,7 +153,11 @@ Key = Annotated[KeyOrPlaceholder, AfterValidator(_refuse_placeholder)]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
 Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]
-ContextValue = Annotated[str | bool | int | float | list[str] | None, GetPydanticSchema(_with_one_error)]
-Context = Annotated[
-    dict[str, ContextValue], Field(max_length=limits.CONTEXT_FIELDS), AfterValidator(_within_context_limits)
+_Texts = Annotated[list[str], Field(fail_fast=True)]
+_Numbers = Annotated[list[StrictInt | StrictFloat], Field(fail_fast=True)]
+ContextValue = Annotated[
+    str | bool | int | float | _Texts | _Numbers | None, GetPydanticSchema(_with_one_error)
 ]
+_Fields = Annotated[dict[str, ContextValue], Field(max_length=limits.CONTEXT_FIELDS)]
+Context = Annotated[_Fields, AfterValidator(_within_context_limits)]
+Features = Annotated[_Fields, AfterValidator(_within_size_limit)]

@@ -8,11 +8,11 @@ import signal
 import numpy as np
 import pytest
 
-from polyarm import limits
+from polyarm import Client, limits
 from polyarm.counting.state import find_state
-from polyarm.learning import fitting_process, sample
+from polyarm.learning import fitters, sample
 from polyarm.storage.database import Database
-from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused
+from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused, with_history
 from tests.support.recount import assert_recount
 
 BEST = {"ios": "a", "android": "b"}
@@ -120,11 +120,79 @@ def test_the_findings_outlast_the_log(clocked, learned):
     assert [field["name"] for field in after["fields"]] == [field["name"] for field in before["fields"]] != []
 
 
-def test_a_useless_context_leaves_the_plain_estimates_in_use(clocked, create):
+def test_a_useless_context_gives_much_the_plain_estimates(clocked, create):
+    experiment = create(policy=greedy(0.5))
+    visit(clocked, experiment, lambda _, arm: {"a": 0.2, "b": 0.4}[arm], more=lambda n: {"session": f"s{n}"})
+    unused = [{"name": "session", "reason": "its values hardly ever repeat"}]
+    assert experiment.read("/report")["context"] == {"fields": [], "segments": [], "unused": unused}
+    assert experiment.column("estimate") == pytest.approx(experiment.column("q"), abs=0.03)
+
+
+def test_a_reward_moves_the_models_estimate_before_the_next_fit(learned):
+    before = learned.preview(context={"device": "ios"})[0]["estimate"]
+    decisions = learned.select_many(300, context={"device": "ios"})
+    learned.reward_many(decisions, [0] * 300)
+    assert learned.preview(context={"device": "ios"})[0]["estimate"] < before - 0.1
+    receipt = learned.reward(1, learned.select())
+    assert receipt["estimate"] == pytest.approx(learned.arm(receipt["arm"], "estimate")[0], abs=0.01)
+
+
+def test_arms_whose_histories_are_bad_are_not_served(clocked, create):
+    experiment = create(
+        with_history(20, a=0.4, b=0.4) + with_history(5000, c=0.05, d=0.05), policy={"name": "med"}
+    )
+    visit(clocked, experiment, rounds=6, size=100)
+    assert experiment.read("/report")["context"]["segments"]
+    assert {"c", "d"}.isdisjoint(experiment.log("arm"))
+
+
+def test_an_embedding_is_learned_from_stored_compactly_and_logged(clocked, create):
+    def embedded(device):
+        vector = random.normal(0, 0.03, 1536) + 0.01 * (device == "ios")
+        return {"prompt": vector.astype(np.float32).tolist()}
+
+    experiment, random = create(policy=greedy(0.5)), np.random.default_rng(0)
+    for _ in range(10):
+        devices = random.choice(list(BEST), 25)
+        contexts = list(map(embedded, devices))
+        decisions = experiment.batch("select", [{"context": context} for context in contexts])
+        experiment.reward_many(
+            decisions, [BEST[a] == b["arm"] for a, b in zip(devices, decisions, strict=True)]
+        )
+    clocked.wait(60)
+    for device, best in BEST.items():
+        assert chances(experiment, context=embedded(device))[best] == pytest.approx(0.75)
+    assert np.float32(experiment.log("context")[-1]["prompt"]).tolist() == contexts[-1]["prompt"]
+    assert (
+        json.loads(stored(clocked, "contexts", "max(length(context))"))[0][0]
+        < len(json.dumps(contexts[0])) / 3
+    )
+
+
+def test_lists_of_ids_and_short_vectors_are_logged_exactly(create):
+    experiment, context = (
+        create(),
+        {"seen": list(range(10**12, 10**12 + 50)), "place": [52.520008, 13.404954]},
+    )
+    experiment.select(context=context)
+    assert experiment.log("context") == [context]
+
+
+def test_text_that_was_cut_through_an_emoji_is_served(api, create):
     experiment = create()
-    visit(clocked, experiment, lambda _, arm: {"a": 0.2, "b": 0.4}[arm])
-    assert experiment.read("/report")["context"] == {"fields": [], "segments": []}
-    assert experiment.column("estimate") == pytest.approx(experiment.column("q"))
+    context = {"query": "gift \ud83c", "whole": "\\ud83c 🎁", "tags": ["\udf81"], "\ud83c": 1}
+    bodies = {
+        f"{experiment.path}/select": {"context": context},
+        f"{experiment.path}/rank": {"count": 1, "context": context},
+        "/batch/select": {"items": [{"experiment": experiment.id, "context": context}]},
+        f"/ofrep/v1/evaluate/flags/{experiment.id}": {"context": context},
+    }
+    for path, body in bodies.items():
+        ok(api.post(path, content=json.dumps(body)))
+    with Client(str(api.base_url), select_timeout=60) as client:
+        client.select(experiment.id, context=context)
+    mended = {"query": "gift \ufffd", "whole": "\\ud83c 🎁", "tags": ["\ufffd"], "\ufffd": 1}
+    assert experiment.log("context") == [mended] * 5
 
 
 def test_a_messy_context_does_no_harm(clocked, create):
@@ -147,12 +215,13 @@ def test_numbers_that_json_lacks_are_logged_as_null(create):
     "context",
     [
         {"nested": {"a": 1}},
-        {"numbers": [1, 2]},
+        {"mixed": [1, "2"]},
+        {"vector": [0.5] * (limits.VECTOR_NUMBERS + 1)},
         ["a"],
         {"long": "x" * limits.CONTEXT_BYTES},
         dict.fromkeys(range(limits.CONTEXT_FIELDS + 1), 1),
     ],
-    ids=["nested", "numbers", "list", "bytes", "fields"],
+    ids=["nested", "mixed", "vector", "list", "bytes", "fields"],
 )
 def test_a_context_past_its_limits_is_refused(create, context):
     experiment = create()
@@ -204,25 +273,53 @@ def stored(clocked, table, column):
     return clocked.on_loop(lambda: clocked.engine.reader.run(read))
 
 
-def test_forgetting_erases_a_context_from_the_log_and_the_model(api, clocked, learned, fresh_id):
+def group_with_a_secret(clocked, experiment, secret):
+    """Five visitors, each of whom has a dozen keys. That they share the secret lets it into the model."""
     for n in range(60):
-        decision = learned.select(key=f"{fresh_id}-{n}", context={"device": "ios", fresh_id: True})
-        learned.reward(decision["arm"] == "b", decision)
-        ok(api.post("/alias", json={"key": f"{fresh_id}-{n}", "as": fresh_id}))
+        decision = experiment.select(key=f"{secret}-{n}", context={"device": "ios", secret: True})
+        experiment.reward(1, decision)
+        ok(clocked.http.post("/alias", json={"key": f"{secret}-{n}", "as": f"{secret}-{n % 5}"}))
     clocked.wait(60)
-    assert fresh_id in stored(clocked, "models", "model")
-    assert ok(api.post("/forget", json={"key": fresh_id})) == {"decisions": 60}
-    assert learned.log("context")[-60:] == [None] * 60
-    assert fresh_id not in stored(clocked, "contexts", "context")
+    assert secret in stored(clocked, "models", "model")
+
+
+def test_forgetting_erases_a_context_from_the_log_and_the_model(api, clocked, learned, fresh_id):
+    group_with_a_secret(clocked, learned, fresh_id)
+    assert ok(api.post("/forget", json={"key": f"{fresh_id}-0"})) == {"decisions": 12}
+    assert learned.log("context")[-60::5] == [None] * 12
+    assert stored(clocked, "contexts", "context").count(fresh_id) == 48
     clocked.wait()
-    assert fresh_id not in stored(clocked, "models", "model")
+    assert fresh_id not in stored(clocked, "models", "model, findings")
     assert chances(learned, context={"device": "ios"})["a"] == pytest.approx(0.9)
+
+
+def test_forgetting_reaches_a_model_whose_log_retention_has_erased(api, clocked, learned, fresh_id):
+    group_with_a_secret(clocked, learned, fresh_id)
+    learned.change(keep_seconds=10_000)
+    for _ in range(6):
+        clocked.wait(3601)
+    assert fresh_id in stored(clocked, "models", "model")
+    assert ok(api.post("/forget", json={"key": f"{fresh_id}-0"})) == {"decisions": 0}
+    clocked.wait()
+    assert fresh_id not in stored(clocked, "models", "model, findings")
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_a_ranked_list_is_one_visitor(clocked, create, fresh_id, keyed):
+    experiment = create(map(str, range(10)))
+    for n in range(60):
+        context = {"email": f"{n}@{fresh_id}", "member": n % 2 == 0}
+        decisions = experiment.rank(10, context=context, key=f"{fresh_id}-{n}" if keyed else None)
+        experiment.reward_many(decisions, [n % 3 == 0] * 10)
+    clocked.wait(60)
+    assert experiment.read("/report")["context"]["unused"][0]["name"] == "email"
+    assert fresh_id not in stored(clocked, "models", "model, findings")
 
 
 def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learned, caplog, monkeypatch):
     with monkeypatch.context() as patch, caplog.at_level(logging.ERROR):
-        patch.setattr(fitting_process, "LONGEST_FIT_SECONDS", 0.5)
-        os.kill(clocked.engine.fitting_process._process.pid, signal.SIGSTOP)
+        patch.setattr(fitters, "LONGEST_FIT_SECONDS", 0.5)
+        os.kill(clocked.engine.fitters._all[0]._process.pid, signal.SIGSTOP)
         contexts, decisions = visit(clocked, learned, rounds=1)
     assert share_of_best(contexts, decisions) > 0.8
     assert "failed, so the last good one stays in use: it took more than" in caplog.text

@@ -248,3 +248,21 @@ def test_a_cap_keeps_one_huge_order_from_deciding(clocked, site, cap):
     assert site.favourites() == ["a", "b"]
     clocked.wait(60)
     assert site.preview("ios", "estimate") == pytest.approx({"a": 5, "b": 2}, abs=1)
+
+
+@either_policy
+def test_labels_that_swap_meanings_cost_less_than_having_no_context(site, policy):
+    """Without a context, half of the visitors would get their best arm."""
+    site = site({"a": (0.12, 0.06), "b": (0.06, 0.12)}, policy=policy)
+    site.live(30)
+    site.means = {"a": (0.06, 0.12), "b": (0.12, 0.06)}
+    assert share(site.live(30), ios="b", android="a") > 0.65
+    assert site.favourites() == ["b", "a"]
+
+
+def test_an_experiment_ends_where_only_some_visitors_can_convert(site):
+    means = {"a": (0.3, 0), "b": (0.21, 0), "c": (0.21, 0)}
+    site = site(means, policy={"name": "med", "prove": True}, end={"on_winner": True})
+    site.live(40)
+    assert site.experiment.read("/report")["context"]["segments"] == []
+    assert site.experiment.read()["pinned_arm"] == "a"

@@ -48,6 +48,13 @@ def cors(reply):
 
 
 class TestPublicKeys:
+    def test_the_experiments_of_a_bulk_call_share_the_room_for_its_context(self, keyed, stranger):
+        experiments = [Experiment.create(keyed.http, public=True) for _ in range(10)]
+        attributes = {"token": "x" * 16_000, "device": "ios", "embedding": [0.5] * 384}
+        context = {"experiments": [experiment.id for experiment in experiments]} | attributes
+        assert len(ok(stranger.post("/ofrep/v1/evaluate/flags", json={"context": context}))["flags"]) == 10
+        assert experiments[-1].log("context") == [{"device": "ios", "embedding": [0.5] * 384}]
+
     def test_replies_have_no_statistics_and_the_log_has_them_all(self, owned, seen):
         decision = seen.select(key="ann", context={"device": "ios"})
         assert decision["probability"] is None

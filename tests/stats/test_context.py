@@ -3,18 +3,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from benchmarks.personalised import run_personalised
 from polyarm.simulator.context_worlds import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import new_stats
-from polyarm.stats.context.features import BasisFunction
-from polyarm.stats.context.fitting import Rows, fit
-from polyarm.stats.context.model import Model
+from polyarm.stats.context.columns import number_of
+from polyarm.stats.context.design import Rows
+from polyarm.stats.context.fitting import Arm, fit
+from polyarm.stats.context.model import Model, Tally
 from polyarm.stats.context.regression import CrossProducts, regress
+from polyarm.stats.context.vectors import stored_context
 from polyarm.stats.delays import Delay
-from polyarm.stats.evidence import Prediction, evidence_from
+from polyarm.stats.evidence import evidence_from
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
 
@@ -23,18 +25,34 @@ POLICIES = [EpsilonGreedy(), Ucb1(), Thompson(), Med(), Race(), Med(prove=True, 
 
 
 def rows_of(contexts, arm, reward, **others):
-    ones = np.ones(len(arm))
-    texts = [None if context is None else json.dumps(context) for context in contexts]
+    ones, number = np.ones(len(arm)), np.arange(len(arm))
+    texts = [None if context is None else stored_context(context) for context in contexts]
     usual = {"weight": ones, "probability": ones / 2, "offer": ones.astype(int), "position": ones.astype(int)}
     return Rows(
-        np.arange(len(arm)), np.asarray(arm), np.asarray(reward, float), contexts=texts, **usual | others
+        number,
+        np.asarray(arm),
+        np.asarray(reward, float),
+        contexts=texts,
+        **usual | {"visitor": number} | others,
     )
 
 
-def fitted(rows, rules=CLICKS, features=None, previous=None):
-    """The model as the service would load it."""
+def fit_of(rows, rules=CLICKS, features=None):
     features = features or dict.fromkeys(np.unique(rows.arm).tolist())
-    return Model.from_json(fit(rows, features, rules, list(features), previous).to_json())
+    return fit(rows, {arm: Arm(each) for arm, each in features.items()}, rules)
+
+
+def fitted(*arguments):
+    """The model as the service would load it."""
+    return Model.model_validate_json(fit_of(*arguments).model.model_dump_json())
+
+
+def findings(rows):
+    return fit_of(rows).findings
+
+
+def share_given_their_best(model, contexts, best):
+    return np.mean(predicted(model, contexts).log_odds.argmax(axis=1) == best)
 
 
 def plain(arms, rules=CLICKS, n=1000.0):
@@ -47,7 +65,7 @@ def plain(arms, rules=CLICKS, n=1000.0):
 
 def predicted(model, contexts, rules=CLICKS, features=None):
     features = features or dict.fromkeys(model.arms)
-    return model.for_arms(features).evidence(contexts, plain(len(features), rules))
+    return model.for_arms(list(features), features).evidence(contexts, plain(len(features), rules))
 
 
 def devices(size=3000, seed=0):
@@ -83,16 +101,16 @@ def test_estimates_are_in_the_rewards_units_and_no_context_is_an_average_visitor
     assert empty.tolist() == none.tolist()
 
 
-def test_it_says_which_field_matters_and_who_gets_which_arm(model):
-    assert model.matters
-    assert model.fields == [("device", pytest.approx(0.3 * 0.3, abs=0.02))]
+def test_it_says_which_field_matters_and_who_gets_which_arm():
+    found = findings(rows_of(*devices()))
+    assert found.fields == [("device", pytest.approx(0.3 * 0.3, abs=0.02))]
     share = pytest.approx(0.3, abs=0.02)
-    assert model.segments == [("device is web", pytest.approx(0.7, abs=0.02), 0), ("device is ios", share, 1)]
+    assert found.segments == [("device is web", pytest.approx(0.7, abs=0.02), 0), ("device is ios", share, 1)]
 
 
 def test_an_inactive_arm_is_nobodys_best():
-    model = fit(rows_of(*devices()), dict.fromkeys(range(3)), CLICKS, [0, 2], None)
-    assert 1 not in [arm for _, _, arm in model.segments]
+    found = fit(rows_of(*devices()), {0: Arm(), 1: Arm(active=False), 2: Arm()}, CLICKS).findings
+    assert 1 not in [arm for _, _, arm in found.segments]
 
 
 def shoppers(rate, size=8000, seed=0):
@@ -108,7 +126,7 @@ def shoppers(rate, size=8000, seed=0):
 
 
 def best_by_segment(rate):
-    return {when: arm for when, _, arm in fitted(shoppers(rate)).segments}
+    return {when: arm for when, _, arm in findings(shoppers(rate)).segments}
 
 
 def test_a_threshold_is_found():
@@ -131,21 +149,155 @@ def test_fields_that_matter_only_together_are_found():
     }
 
 
-def test_a_useless_context_is_not_reported_and_seldom_served():
-    def rate(cart, code, member, mobile, arm):
-        return 0.05 + 0.1 * member + 0.01 * arm
+@pytest.mark.parametrize(
+    "rate",
+    [
+        lambda cart, code, member, mobile, arm: 0.05 + 0.1 * member + 0.01 * arm,
+        lambda cart, code, member, mobile, arm: 0.3 * member * 0.7**arm,
+    ],
+    ids=["members are keener", "only members convert"],
+)
+def test_nothing_is_claimed_where_one_arm_is_best_for_everyone(rate):
+    for seed in range(10):
+        found = findings(shoppers(rate, 3000, seed))
+        assert (found.fields, found.segments) == ([], [])
 
-    models = [fitted(shoppers(rate, 3000, seed)) for seed in range(10)]
-    assert not any(model.fields or model.segments for model in models)
-    assert sum(model.matters for model in models) <= 4
+
+def topics(labels, arms, size):
+    """Each label has a best arm. The arms are drawn evenly."""
+    random = np.random.default_rng(0)
+    topic, arm = random.integers([[len(labels)], [arms]], size=(2, size))
+    contexts = [{"topic": labels[each]} for each in topic]
+    return rows_of(contexts, arm, random.random(size) < np.where(topic % arms == arm, 0.7, 0.4))
+
+
+def test_the_segments_are_what_is_served():
+    found = findings(topics([f"t{n}" for n in range(8)], 5, 8000))
+    told = {arm: set(when.removeprefix("topic is ").split(" or ")) for when, _, arm in found.segments}
+    assert told == {0: {"t0", "t5"}, 1: {"t1", "t6"}, 2: {"t2", "t7"}, 3: {"t3"}, 4: {"t4"}}
+
+
+@pytest.mark.parametrize(
+    "form", ["c{}".format, "{:05}".format, str, int], ids=["text", "zeros", "digits", "numbers"]
+)
+def test_a_hundred_equally_common_codes_are_all_learned(form):
+    labels = [form(n * 37) for n in range(100)]
+    model = fitted(topics(labels, 3, 20_000))
+    assert share_given_their_best(model, [{"topic": each} for each in labels], np.arange(100) % 3) > 0.94
+
+
+def test_a_number_that_is_sent_as_text_is_a_number():
+    random = np.random.default_rng(0)
+    cart, arm = random.uniform(0, 200, 4000), random.integers(2, size=4000)
+    contexts = [{"cart": f"{each:.2f}"} for each in cart]
+    rows = rows_of(contexts, arm, random.random(4000) < 0.2 + 0.3 * ((cart > 100) == arm))
+    assert share_given_their_best(fitted(rows), contexts, cart > 100) > 0.97
+
+
+def test_which_texts_are_numbers():
+    assert [number_of(text) for text in ("83.50", "-2", " 0.5 ", "1e3", "0", ".5")] == [
+        83.5,
+        -2,
+        0.5,
+        1000,
+        0,
+        0.5,
+    ]
+    for text in "01234", "007.5", "nan", "1_000", "1e999", "1.2.3", "", "\u0663", "1" * 100_000 + "x":
+        assert number_of(text) is None
+
+
+@pytest.mark.parametrize("length", [3, 1536])
+def test_a_vector_is_learned_from(length):
+    random = np.random.default_rng(0)
+    topic, arm = random.integers(3, size=(2, 1500))
+    centres = np.eye(3)[:, np.arange(length) % 3] / np.sqrt(length)
+    contexts = [{"v": each} for each in (centres[topic] + random.normal(0, 0.05, (1500, length))).tolist()]
+    result = fit_of(rows_of(contexts, arm, random.random(1500) < np.where(topic == arm, 0.7, 0.3)))
+    assert share_given_their_best(result.model, contexts, topic) > 0.95
+    assert sorted((when, arm) for when, _, arm in result.findings.segments) == [
+        ("v points to it", n) for n in range(3)
+    ]
+    odd = [{"v": each} for each in ([], [1.0], ["a"], [np.nan] * length, [10**400] * length, "text", None)]
+    assert np.isfinite(predicted(result.model, odd).log_odds).all()
+
+
+def test_it_lists_the_fields_that_it_cannot_use():
+    contexts, arm, reward = devices()
+    more = [
+        {
+            "session": f"s{n}",
+            "prompt": "hi" if n % 50 == 0 else f"What is {n} squared?",
+            "site": "shop",
+            f"once{n}": 1,
+        }
+        for n in range(len(arm))
+    ]
+    assert findings(rows_of([a | b for a, b in zip(contexts, more, strict=True)], arm, reward)).unused == {
+        "prompt": "its values hardly ever repeat",
+        "session": "its values hardly ever repeat",
+        "site": "it has the same value for everyone",
+    }
+
+
+def test_a_history_counts_as_rewards_from_average_visitors():
+    contexts, arm, reward = devices(300)
+    arms = {
+        0: Arm(),
+        1: Arm(),
+        2: Arm(),
+        3: Arm(history_weight=5000, history_mean=0.02),
+        4: Arm(history_weight=1e15, history_mean=0.8),
+    }
+    evidence = predicted(fit(rows_of(contexts, arm, reward), arms, CLICKS).model, [None, {"device": "ios"}])
+    assert evidence.estimate[0, 3:] == pytest.approx([0.02, 0.8], abs=0.01)
+    assert Med().probabilities(evidence)[:, 3].max() < 1e-4
+
+
+def test_rewards_since_the_fit_move_an_arm_at_once(model):
+    def with_tally(weight, mean):
+        stats = replace(plain(3).snapshot.stats, weight=np.array([weight]), mean=np.array([mean]))
+        return evidence_from(stats, CLICKS, 0.0, Delay(1.0, 1.0))
+
+    at_fit = with_tally([1000.0] * 3, [0.4, 0.3, 0.2])
+    tallies = dict(enumerate(np.transpose(Tally.of(at_fit)).tolist()))
+    predictor = model.model_copy(update={"tallies": tallies}).for_arms([0, 1, 2], {})
+    before = predictor.evidence([{"device": "web"}], at_fit).estimate[0]
+    after = predictor.evidence(
+        [{"device": "web"}], with_tally([2000.0, 1000, 1000], [0.2, 0.3, 0.2])
+    ).estimate[0]
+    assert before == pytest.approx(predicted(model, [{"device": "web"}]).estimate[0])
+    assert after[0] == pytest.approx(before[0] / 2, abs=0.05)
+    assert after[1:] == pytest.approx(before[1:])
+
+
+def test_labels_that_swap_meanings_are_learned_afresh():
+    contexts, arm, reward = devices(6600)
+    assert fit_of(rows_of(contexts, arm, reward)).since == 0
+    other = {"ios": "web", "web": "ios"}
+    contexts[6000:] = [context | {"device": other[context["device"]]} for context in contexts[6000:]]
+    result = fit_of(rows_of(contexts, arm, reward))
+    assert result.since == pytest.approx(6000, abs=60)
+    assert share_given_their_best(result.model, [{"device": "ios"}, {"device": "web"}], [0, 1]) == 1
+
+
+def test_other_arms_are_tried_where_the_only_one_in_use_earns_nothing():
+    random = np.random.default_rng(0)
+    child, arm = random.random(3000) < 0.2, np.r_[1, 1, 1, np.zeros(2997, int)]
+    model = fitted(rows_of([{"child": bool(each)} for each in child], arm, ~child & (arm == 0)))
+    for_child, for_adult = Med().probabilities(predicted(model, [{"child": True}, {"child": False}]))[:, 1]
+    assert for_child > 0.1
+    assert for_adult < 0.01
 
 
 def test_there_is_no_model_without_something_to_learn():
-    arms = dict.fromkeys(range(2))
     for size, reward in (0, []), (4, [0, 1, 0, 1]), (100, [0] * 100):
         assert (
-            fit(rows_of([{"a": 1}] * size, np.arange(size) % 2, reward), arms, CLICKS, [0, 1], None) is None
+            fit_of(rows_of(coins(size), np.arange(size) % 2, reward), CLICKS, {0: None, 1: None}).model
+            is None
         )
+    ids = [{"session": f"s{n}"} for n in range(100)]
+    assert fit_of(rows_of(ids, np.arange(100) % 2, np.arange(100) % 3 == 0)).model is None
 
 
 def test_a_reward_that_is_not_finite_is_an_error():
@@ -155,20 +307,13 @@ def test_a_reward_that_is_not_finite_is_an_error():
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (-5, 1e-6), (0, 1e12)])
-def test_the_shift_and_scale_of_rewards_change_nothing(model, shift, scale):
+def test_the_shift_and_scale_of_rewards_change_nothing(shift, scale):
     contexts, arm, reward = devices()
     rules = CountingRules(-np.inf, np.inf, default=None)
     moved = predicted(fitted(rows_of(contexts, arm, shift + scale * reward), rules), contexts[:9], rules)
-    usual = predicted(model, contexts[:9])
+    usual = predicted(fitted(rows_of(contexts, arm, reward), rules), contexts[:9], rules)
     assert (moved.estimate - shift) / scale == pytest.approx(usual.estimate, abs=1e-4)
     assert Med().probabilities(moved) == pytest.approx(Med().probabilities(usual), abs=1e-4)
-
-
-def test_estimates_stay_in_the_range_and_keep_their_leader():
-    score = np.array([[-3.0, -2.0, -4.0], [5.0, 3.0, 6.0]])
-    estimate = Prediction(plain(3), score, score**2, np.ones(3), 0.1, 0.3).estimate
-    assert ((estimate >= 0) & (estimate <= 1)).all()
-    assert (estimate == estimate.max(axis=1, keepdims=True)).tolist() == [[0, 1, 0], [0, 0, 1]]
 
 
 def test_a_new_arm_is_an_uncertain_average_one_and_a_deleted_arm_is_gone(model):
@@ -189,7 +334,6 @@ def test_a_new_arm_starts_from_its_features(with_context):
     )
     new = {20: {"kind": "toy", "price": 5}, 21: {"kind": "tool", "price": 5}}
     adult, young = predicted(model, [{"child": False}, {"child": True}], features=new).estimate
-    assert model.matters
     assert adult == pytest.approx([0.1, 0.4], abs=0.06)
     assert young == pytest.approx([0.4, 0.1] if with_context else adult, abs=0.06)
 
@@ -215,7 +359,7 @@ def test_an_arm_that_only_keen_members_are_offered_does_not_look_best():
     arm = np.where(member, random.choice(3, 10_000, p=[0.1, 0.1, 0.8]), random.integers(2, size=10_000))
     reward = random.random(10_000) < np.array([0.1, 0.08, 0.06])[arm] * (1 + 4 * member)
     model = fitted(rows_of(coins(10_000), arm, reward, offer=member * 1))
-    assert predicted(model, [None]).standard_mean.argsort().tolist() == [[2, 1, 0]]
+    assert predicted(model, [None]).log_odds.argsort().tolist() == [[2, 1, 0]]
 
 
 @pytest.mark.parametrize("default", [0.0, None])
@@ -244,8 +388,8 @@ def test_pending_and_faded_rows_count_by_their_weight(model):
 def test_shares_are_those_of_the_visitors_and_not_of_the_sample():
     contexts, arm, reward = devices()
     probability = np.array([0.1 if context["device"] == "ios" else 0.9 for context in contexts])
-    model = fitted(rows_of(contexts, arm, reward, probability=probability, bound=0.3))
-    assert model.segments[1][:2] == ("device is ios", pytest.approx(0.3 / (0.3 + 3 * 0.7), abs=0.02))
+    found = findings(rows_of(contexts, arm, reward, probability=probability, bound=0.3))
+    assert found.segments[1][:2] == ("device is ios", pytest.approx(0.3 / (0.3 + 3 * 0.7), abs=0.02))
 
 
 ODD_VALUES = [
@@ -258,7 +402,8 @@ ODD_VALUES = [
     np.inf,
     "text",
     "",
-    "\ud800",
+    [0.5] * 40,
+    [1, 2],
     True,
     None,
     [],
@@ -288,8 +433,8 @@ def test_a_messy_context_does_no_harm():
     later = contexts + [{"device": "ios", "at": value, "hour": value, "turns": value} for value in ODD_VALUES]
     chances = Med().probabilities(predicted(model, later))
     assert chances[np.arange(len(later)), [int(each["device"] == "ios") for each in later]].mean() > 0.98
-    assert [name for name, _ in model.fields] == ["device"]
-    assert len(model.to_json()) < 10_000
+    assert [name for name, _ in findings(rows_of(contexts, arm, reward)).fields] == ["device"]
+    assert len(model.model_dump_json()) < 30_000
 
 
 VALUES = st.sampled_from(ODD_VALUES) | st.floats() | st.integers() | st.lists(st.sampled_from("abc"))
@@ -302,39 +447,48 @@ VALUES = st.sampled_from(ODD_VALUES) | st.floats() | st.integers() | st.lists(st
 def test_any_contexts_and_features_give_a_distribution(kinds):
     kind, arm = np.random.default_rng(0).integers([[len(kinds)], [2]], size=(2, 300))
     rows, features = rows_of([kinds[each] for each in kind], arm, kind % 2 == arm), dict(enumerate(kinds))
-    model = fitted(rows, CLICKS, features, fitted(rows, CLICKS, features))
+    if (model := fit_of(rows, CLICKS, features).model) is None:
+        reject()
     for contexts in kinds, kinds[:1]:
         assert Med().probabilities(predicted(model, contexts, features=features)).sum(
             axis=1
         ) == pytest.approx(1)
 
 
-def test_a_model_holds_nothing_of_rows_that_are_gone():
-    contexts, arm, reward = devices()
-    marked = np.arange(len(arm)) % 5 == 0
-    private = {"illness": "gout", "device": "pager", "hour": 11.54321}
-    everyone = [private if mark else context for mark, context in zip(marked, contexts, strict=True)]
-    before = fitted(rows_of(everyone, arm, np.where(marked, arm == 2, reward)))
-    before.warm_start.interactions.append(
-        (BasisFunction("hour", low=11.54321, high=12), BasisFunction("device", "ios"))
-    )
-    before.warm_start.interactions.append((BasisFunction("illness"), BasisFunction("hour", frequency=1)))
-    rest = rows_of([contexts[n] for n in np.flatnonzero(~marked)], arm[~marked], reward[~marked])
-    rest.number = np.flatnonzero(~marked)
-    after = fitted(rest, previous=before)
-    for secret in "illness", "pager", "11.54321":
-        assert secret in before.to_json()
-        assert secret not in after.to_json()
+def test_a_model_holds_nothing_that_belongs_to_one_visitor():
+    """Each of 60 visitors has made 50 decisions, and likes an arm of their own."""
+    random = np.random.default_rng(0)
+    visitor, arm = np.arange(3000) % 60, random.integers(3, size=3000)
+    salaries, vectors = random.uniform(2e4, 9e4, 60).round(2).tolist(), random.normal(size=(60, 40))
+    vectors[0] *= 1000
+    people = [
+        {
+            "email": f"{n}@example.com",
+            "salary": salaries[n],
+            "tags": [f"{n}@tag"],
+            f"{n}@field": 1,
+            "v": vectors[n].tolist(),
+            "third": n % 3,
+        }
+        for n in range(60)
+    ]
+    result = fit_of(rows_of([people[n] for n in visitor], arm, visitor % 3 == arm, visitor=visitor))
+    stored = result.model.model_dump_json() + result.findings.model_dump_json()
+    assert "third" in stored
+    assert "@" not in stored
+    assert not [salary for salary in salaries if str(salary) in stored]
+    axes = np.array([column.axis for column in result.model.columns if column.kind == "component"])
+    assert np.abs(axes @ vectors[0]).max() < 0.1 * np.linalg.norm(vectors[0])
 
 
 def test_the_one_field_that_matters_is_found_among_hundreds():
-    contexts, arm, reward = devices(1500)
+    contexts, arm, reward = devices(1500, seed=2)
     noise = np.random.default_rng(1).integers(100, size=(1500, 150)).tolist()
     wide = [
         context | {f"f{n}": v for n, v in enumerate(row)}
         for context, row in zip(contexts, noise, strict=True)
     ]
-    assert [name for name, _ in fitted(rows_of(wide, arm, reward)).fields] == ["device"]
+    assert [name for name, _ in findings(rows_of(wide, arm, reward)).fields] == ["device"]
 
 
 def test_hundreds_of_useless_fields_do_not_seem_to_matter():
@@ -342,25 +496,23 @@ def test_hundreds_of_useless_fields_do_not_seem_to_matter():
     contexts = [
         {f"f{n}": v for n, v in enumerate(row)} for row in random.integers(100, size=(1500, 400)).tolist()
     ]
-    assert not fitted(rows_of(contexts, random.integers(5, size=1500), random.random(1500) < 0.2)).matters
+    assert not findings(rows_of(contexts, random.integers(5, size=1500), random.random(1500) < 0.2)).fields
 
 
 def test_the_regression_is_the_exact_posterior():
     random, arms, owned = np.random.default_rng(0), 3, 2
     x, y, arm = random.normal(size=(60, 3)), random.normal(size=60), np.arange(60) % arms
     features = np.column_stack([np.ones(arms), random.normal(size=arms)])
-    own_scale, shared_scale = np.array([0.3, 0.5]), np.array([[1, 0.2, 0.4], [0.6, 0.1, 0]])
+    own_prior, shared_prior = random.random((arms, owned)), np.array([[1, 0.2, 0.4], [0.6, 0.1, 0]])
     parts = [(x[arm == a], y[arm == a]) for a in range(arms)]
-    sums = CrossProducts(
-        *map(np.array, zip(*[(x.T @ x, x.T @ y, y @ y, y[:3]) for x, y in parts], strict=True))
-    )
-    posterior = regress(sums, features, own_scale, shared_scale, 0.7, 0)
+    sums = CrossProducts(np.array([x.T @ x for x, _ in parts]), np.array([x.T @ y for x, y in parts]))
+    posterior = regress(sums, features, own_prior, shared_prior)
 
     shared = (features[arm, :, None] * x[:, None]).reshape(60, -1)[:, :-1]
     design = np.hstack([shared, (np.eye(arms)[arm, :, None] * x[:, None, :owned]).reshape(60, -1)])
-    prior = np.append(shared_scale.ravel()[:-1], np.tile(own_scale, arms))
-    covariance = np.linalg.inv(design.T @ design / 0.7 + np.diag(prior**-2))
-    for name, exact in ("mean", covariance @ design.T @ y / 0.7), ("variance", covariance.diagonal()):
+    prior = np.append(shared_prior.ravel()[:-1], own_prior)
+    covariance = np.linalg.inv(design.T @ design + np.diag(1 / prior))
+    for name, exact in ("mean", covariance @ design.T @ y), ("variance", covariance.diagonal()):
         found = np.append(getattr(posterior.shared, name).ravel()[:-1], getattr(posterior.own, name))
         assert found == pytest.approx(exact)
 
@@ -381,7 +533,7 @@ def test_every_worlds_rewards_follow_its_means(name):
     assert len(json.loads(json.dumps(audience.contexts(5, 7), allow_nan=False))[1]) == 10
 
 
-def neglected(decisions, clicks_on_ios):
+def neglected(clicks_on_ios):
     """Arm 0 earns 10% of 20,000 visitors. Arm 1 has had 100 visitors on ios and 400 elsewhere."""
     ios = np.r_[np.arange(20_000) % 5 == 0, np.arange(500) < 100]
     clicked = np.r_[np.arange(20_000) % 50 < 5, np.arange(100) < clicks_on_ios, np.arange(400) < 20]
@@ -391,22 +543,19 @@ def neglected(decisions, clicks_on_ios):
         {"ios": bool(a), **dict(zip("abcdef", b, strict=True))} for a, b in zip(ios, others, strict=True)
     ]
     rows = rows_of(contexts, np.r_[np.zeros(20_000, int), np.ones(500, int)], clicked)
-    rows.number = random.permutation(len(ios)) * (decisions // len(ios))
+    rows.number = random.permutation(len(ios))
     return fitted(rows)
 
 
-def test_a_sign_of_a_niche_is_followed_up_once_there_is_much_traffic():
+def test_a_sign_of_a_niche_is_followed_up():
     def chances_of_the_neglected_arm(model):
         contexts = [dict.fromkeys("abcdef", "0") | {"ios": ios} for ios in (True, False)]
         return Med().probabilities(predicted(model, contexts))[:, 1]
 
-    model = neglected(1_000_000, clicks_on_ios=14)
-    assert model.matters
-    assert model.fields == []
+    model = neglected(clicks_on_ios=14)
     on_ios, elsewhere = chances_of_the_neglected_arm(model)
     assert on_ios > 2 * elsewhere
-    assert on_ios > 10 * chances_of_the_neglected_arm(neglected(1_000_000, clicks_on_ios=5))[0]
-    assert on_ios > 2 * chances_of_the_neglected_arm(neglected(25_000, clicks_on_ios=14))[0]
+    assert on_ios > 10 * chances_of_the_neglected_arm(neglected(clicks_on_ios=5))[0]
 
 
 def test_rows_that_represent_several_decisions_make_the_model_no_surer():

@@ -1,7 +1,10 @@
 /** Polyarm's client for Node and browsers. Bodies and replies have the HTTP API's field names. */
 
 export type Key = string | number;
-export type Context = Record<string, string | number | boolean | readonly string[] | null | undefined>;
+export type Context = Record<
+  string,
+  string | number | boolean | readonly string[] | readonly number[] | null | undefined
+>;
 
 export interface Options {
   /** A secret key, for servers. */

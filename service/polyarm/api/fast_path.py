@@ -4,17 +4,20 @@ FastAPI's handling of a request would cost more than all the rest of a select.
 """
 
 import asyncio
+import json
 from collections.abc import Callable, Coroutine
 from functools import partial
 from inspect import signature
 from typing import Any, get_type_hints
 
 import orjson
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
 from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import Sender
 from polyarm.engine import Engine
+from polyarm.fields import well_formed
 
 AsyncFunction = Callable[..., Coroutine[Any, Any, object]]
 
@@ -45,7 +48,7 @@ class FastRoute:
         types = get_type_hints(endpoint)
         self._endpoint = partial(endpoint, engine)
         self._status = status
-        self._parse = TypeAdapter(types["body"]).validator.validate_json
+        self._validate = TypeAdapter(types["body"]).validator.validate_json
 
     def answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
         _run(self._answer(path_values, request, sender))
@@ -57,6 +60,23 @@ class FastRoute:
             sender.refuse(request, error)
         else:
             sender.send(request, self._status, _HEADERS % len(reply), reply)
+
+    def _parse(self, body: bytes | bytearray) -> object:
+        """A visitor's text must not fail a select, so a context that is not valid Unicode is mended."""
+        try:
+            return self._validate(body)
+        except ValidationError as error:
+            if error.errors()[0]["type"] != "json_invalid" or b"\\ud" not in body.lower():
+                raise
+            try:
+                mended = to_json(json.loads(body, object_hook=_with_context_mended))
+            except ValueError, RecursionError, PydanticSerializationError:
+                raise error from None
+            return self._validate(mended)
+
+
+def _with_context_mended(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"context": well_formed(fields["context"])} if "context" in fields else fields
 
 
 def _run(coroutine: Coroutine[Any, Any, None], _: object = None) -> None:

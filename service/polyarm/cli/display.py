@@ -174,7 +174,8 @@ def _context_findings(findings: ContextFindings) -> None:
         {"When": segment.when, "Visitors": f"{segment.share:.0%}", "Best": segment.best}
         for segment in findings.segments
     ]
-    for rows in fields, segments:
+    unused = [{"Unused field": field.name, "Why": field.reason} for field in findings.unused]
+    for rows in fields, segments, unused:
         if rows:
             _print("", _table(rows))
 

@@ -51,7 +51,7 @@ def send_batch[T](
     items = list(items)
     encoded = [encode(item) for item in items]  # first, so that one bad item means nothing is sent
     results: list[T] = []
-    for part in _request_slices(encoded):
+    for part in _request_slices(encoded, list(map(_decisions_of, items))):
         body = ENVELOPE % b",".join(encoded[part])
         try:
             response = yield from service.request(
@@ -65,12 +65,19 @@ def send_batch[T](
     return results
 
 
-def _request_slices(encoded: list[bytes]) -> Iterator[slice]:
+def _decisions_of(item: object) -> int:
+    """A rank makes a decision for each position, and each of them may bring a payload."""
+    count = item.get("count") if isinstance(item, Mapping) else None
+    return count if isinstance(count, int) and count > 1 else 1
+
+
+def _request_slices(encoded: list[bytes], decisions: list[int]) -> Iterator[slice]:
     """Split the items into runs that each fit in one request, by count and by size."""
-    start = size = 0
+    start = size = count = 0
     for index, item in enumerate(encoded):
-        if index > start and (index - start == limits.BATCH_ITEMS or size + len(item) > ROOM_BYTES):
+        if index > start and (count + decisions[index] > limits.BATCH_ITEMS or size + len(item) > ROOM_BYTES):
             yield slice(start, index)
-            start, size = index, 0
+            start, size, count = index, 0, 0
+        count += decisions[index]
         size += len(item) + len(b",")
     yield slice(start, len(encoded))

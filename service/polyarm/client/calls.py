@@ -10,7 +10,7 @@ import httpx
 
 from polyarm.client.batches import BatchReply, send_batch
 from polyarm.client.exchange import Service, Steps
-from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, with_plain_numbers
+from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, sendable
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 from polyarm.fields import is_placeholder
 from polyarm.schemas.replies import (
@@ -271,7 +271,7 @@ class Calls:
         With `features`, such as `{"colour": "red"}`, it starts from what similar arms have earned.
         """
         body = _without_none(
-            name=name, payload=payload, active=active, history=history, features=with_plain_numbers(features)
+            name=name, payload=payload, active=active, history=history, features=sendable(features)
         )
         return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, idempotent=False)
 
@@ -285,7 +285,7 @@ class Calls:
         features: Fields | EllipsisType | None = ...,
     ) -> Steps[Experiment]:
         """Activate or deactivate an arm, or replace its payload or its features."""
-        body = _without_omitted(active=active, payload=payload, features=with_plain_numbers(features))
+        body = _without_omitted(active=active, payload=payload, features=sendable(features))
         return self._send(Experiment, "PATCH", arm_path(experiment, name), body, idempotent=True)
 
     def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
@@ -366,7 +366,7 @@ class Calls:
     def _choose_batch[T](
         self, reply_type: type[BatchReply[T]], path: str, items: Iterable[Fields]
     ) -> Steps[list[T]]:
-        items = [{**item, **_without_none(context=with_plain_numbers(item.get("context")))} for item in items]
+        items = [{**item, **_without_none(context=sendable(item.get("context")))} for item in items]
         return send_batch(self._service, reply_type, path, items, idempotent=_has_key)
 
     def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
@@ -388,7 +388,7 @@ class Calls:
 
 
 def _visit_body(key: object, eligible: object, context: Fields | None) -> dict[str, object]:
-    return _without_none(key=key, eligible=eligible, context=with_plain_numbers(context))
+    return _without_none(key=key, eligible=eligible, context=sendable(context))
 
 
 def _check_names(settings: Mapping[str, object], known: type) -> None:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
 from polyarm.errors import ApiError, PolyarmError
-from polyarm.fields import ID_PATTERN
+from polyarm.fields import ID_PATTERN, well_formed
 from polyarm.schemas.replies import Problem, Receipt
 
 
@@ -42,11 +42,13 @@ def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
         raise PolyarmError(f"the request cannot be sent: {error}") from error
 
 
-def with_plain_numbers(context: object) -> object:
-    """Turn a context's Decimals into floats. Sent as text, each price would become a category."""
+def sendable(context: object) -> object:
+    """A context with floats for its Decimals, and with any text mended that is not valid Unicode."""
     if not isinstance(context, Mapping):
         return context
-    return {name: float(value) if isinstance(value, Decimal) else value for name, value in context.items()}
+    return well_formed(
+        {name: float(value) if isinstance(value, Decimal) else value for name, value in context.items()}
+    )
 
 
 def _from_numpy(value: Any) -> Any:

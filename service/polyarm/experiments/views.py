@@ -99,7 +99,7 @@ def _evidence_by_group(
     plain = []
     for state in states:
         if model := context_model_of(session, state):
-            yield [state], model.predictor.evidence([None], evidence_on([state], now))
+            yield [state], model.evidence([None], evidence_on([state], now))
         else:
             plain.append(state)
     for alike in by_shape(plain):

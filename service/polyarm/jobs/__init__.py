@@ -1,11 +1,11 @@
 """The background jobs, one in each file. To add one, write its file and name it in `all_jobs`."""
 
 from polyarm.jobs import analyse, close_windows, end, fit, merge, purge, rebuild, retain, rewind
-from polyarm.learning.fitting_process import FittingProcess
+from polyarm.learning.fitters import Fitters
 from polyarm.scheduling.job import Job
 
 
-def all_jobs(fitting_process: FittingProcess, upgrade: rebuild.Upgrade) -> list[Job]:
+def all_jobs(fitters: Fitters, upgrade: rebuild.Upgrade) -> list[Job]:
     """A simulation runs them in this order."""
     return [
         rewind.JOB,
@@ -15,6 +15,6 @@ def all_jobs(fitting_process: FittingProcess, upgrade: rebuild.Upgrade) -> list[
         retain.JOB,
         merge.JOB,
         analyse.JOB,
-        fit.job(fitting_process),
+        fit.job(fitters),
         end.JOB,
     ]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-import numpy as np
 from pydantic import BaseModel
 
 from polyarm.clock import SECOND
@@ -56,7 +55,7 @@ def _favourite(session: Session, state: ExperimentState, now: int) -> str:
     arms = [arm for arm, contends in zip(state.arms, contending(state), strict=True) if contends]
     columns = [state.columns[arm] for arm in arms]
     if model := context_model_of(session, state):
-        scores = np.take(model.average_estimates, columns)
+        scores = model.evidence([None], evidence_on([state], now)).estimate[0, columns]
     else:  # med shrinks each estimate by its uncertainty, so that a lucky arm with few rewards is passed over
         scores = Med().preferences(evidence_on([state], now).among(columns))[0]
     return state.arms[arms[scores.argmax()]].name

@@ -7,68 +7,72 @@ import os
 import sys
 import traceback
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from polyarm.counting.state import ExperimentState, state_of
+from polyarm.clock import SECOND
+from polyarm.counting.state import ExperimentState, history_of, state_of
 from polyarm.errors import PolyarmError
 from polyarm.learning.context_model import features_of
+from polyarm.learning.evidence import evidence_on
 from polyarm.learning.sample import Bookmark, Sample
-from polyarm.stats.arrays import ratio
-from polyarm.stats.context.fitting import fit
-from polyarm.stats.context.model import Model
+from polyarm.stats.context.columns import Context
+from polyarm.stats.context.fitting import Arm, fit
+from polyarm.stats.context.model import Tally
 from polyarm.storage import models, statements
 from polyarm.storage.database import Database
 
 NICENESS = 5
 DATABASE_VARIABLE = "POLYARM_DATABASE_URL"
-# A file of rewards, a new cap or a mended typo can leave the last model far off. So a fit starts from that
-# model only while the spread of the rewards has changed by less than this factor.
-WARM_START_FACTOR = 1.5
 
 
 class FitRequest(BaseModel):
     serial: int
     now: int
-    cold_start: bool  # do not start from the last model, which may be why a fit has just failed
 
 
-class Fit(BaseModel):
+class StoredFit(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-    model: str | None
-    serves: bool  # whether the model should be used in place of the plain estimates
+    model: str | None  # None if the plain estimates should serve
+    findings: str
     sample: bytes
     decisions: int
 
 
 class FitReply(BaseModel):
-    fit: Fit | None = None
+    fit: StoredFit | None = None
     failure: str = ""
 
 
-def fit_experiment(database: Database, request: FitRequest) -> Fit:
+def fit_experiment(database: Database, request: FitRequest) -> StoredFit:
     with database.reading() as session:
         [stored] = statements.load_experiments(session, [request.serial])
         if not isinstance(state := state_of(stored), ExperimentState):
             raise state
-        features = features_of(session, state)
-        previous, packed = (
-            models.load_model(session, request.serial),
-            models.load_sample(session, request.serial),
-        )
-    sample, last = Sample(database, state, request.now), Bookmark.unpack(packed) if packed else None
-    bookmark, rows = sample.catch_up(last), sample.rows()
-    mean = ratio(float(rows.weight @ rows.reward), float(rows.weight.sum()))
-    bookmark.spread = float(rows.weight @ (rows.reward - mean) ** 2)
-    is_near = last and last.spread / WARM_START_FACTOR <= bookmark.spread <= last.spread * WARM_START_FACTOR
-    start = Model.from_json(previous) if previous and is_near and not request.cold_start else None
-    model = fit(rows, features, state.rules, state.active, start)
-    return Fit(
-        model=model.to_json() if model else None,
-        serves=bool(model and model.matters),
+        features = features_of(session, state, state.arms)
+        packed = models.load_sample(session, request.serial)
+    sample = Sample(database, state, request.now)
+    bookmark = sample.catch_up(Bookmark.unpack(packed) if packed else None)
+    arms = {number: _arm(state, number, features.get(number), request.now) for number in state.arms}
+    fitted = fit(sample.rows(), arms, state.rules, bookmark.since)
+    bookmark.since = fitted.since
+    if fitted.model and not state.rules.step_size:  # a step size keeps no total of the rewards
+        tally = Tally.of(evidence_on([state], request.now))
+        fitted.model.tallies = dict(zip(state.arms, np.transpose(tally).tolist(), strict=True))
+    return StoredFit(
+        model=fitted.model and fitted.model.model_dump_json(),
+        findings=fitted.findings.model_dump_json(),
         sample=bookmark.pack(),
         decisions=state.row.decisions,
     )
+
+
+def _arm(state: ExperimentState, number: int, features: Context | None, now: int) -> Arm:
+    """An arm's history fades as its rewards do, and says nothing of an arm that has since changed."""
+    arm, history = state.arms[number], history_of(state.arms[number])
+    weight = history.n * state.rules.decay(max(now - arm.added_at, 0) / SECOND)
+    return Arm(features, arm.active, 0 if arm.change else weight, min(history.q, state.rules.cap))
 
 
 def main() -> None:

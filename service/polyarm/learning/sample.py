@@ -16,23 +16,32 @@ from polyarm.counting.events import total
 from polyarm.counting.offer import Offer, Reason, for_each
 from polyarm.counting.state import ExperimentState
 from polyarm.stats.arrays import Array, Flags
-from polyarm.stats.context.fitting import SAMPLE_SIZE, Rows
+from polyarm.stats.context.design import Rows
+from polyarm.stats.context.fitting import SAMPLE_SIZE
 from polyarm.stats.context.sampling import Cutoffs, thin
 from polyarm.storage import models, statements
 from polyarm.storage.database import Database
 from polyarm.storage.rows import TOKEN_BITS
 from polyarm.storage.session import Lookup, Row
 
-CONTEXT_BYTES = 48 * 1024 * 1024
+CONTEXT_BYTES = 64 * 1024 * 1024
 LONGEST_BACKLOG = 1_000_000  # decisions or changes; any before those are passed over
 NO_ARM = -1
 ROWS_PER_READ, SPAN_PER_READ = 2_000, 50_000
 
 _CANDIDATE = np.dtype(
-    {
-        "names": ["number", "token", "probability", "decided_at", "arm", "offer", "reward", "size"],
-        "formats": [int, int, float, int, int, int, float, int],
-    }
+    [
+        ("number", int),
+        ("token", int),
+        ("probability", float),
+        ("decided_at", int),
+        ("arm", int),
+        ("offer", int),
+        ("holder", int),  # the number of the decision that has its context, which a ranked list stores once
+        ("size", int),  # of that context
+        ("visitor", int),  # a hash of its key, aliases allowed for; without a key, its holder
+        ("reward", float),
+    ]
 )
 
 
@@ -44,7 +53,7 @@ class Bookmark:
     feed_position: int = 0
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
     steps: list[int] = field(default_factory=list)  # the differences between its decisions' numbers
-    spread: float = 0.0  # the weighted sum of its rewards' squared deviations
+    since: int = 0  # see `Fit.since`
 
     def pack(self) -> bytes:
         return zlib.compress(_BOOKMARK.dump_json(self), 1)
@@ -69,7 +78,7 @@ class Sample:
     def catch_up(self, bookmark: Bookmark | None) -> Bookmark:
         """Load the sample that the bookmark describes, add what is new, and return the next bookmark."""
         row = self._state.row
-        latest = Bookmark(row.decisions, row.feed or 0)
+        latest = Bookmark(row.decisions, row.feed or 0, since=bookmark.since if bookmark else 0)
         if bookmark:
             self._cutoffs = bookmark.cutoffs
             numbers = np.cumsum(bookmark.steps, dtype=int)
@@ -91,10 +100,10 @@ class Sample:
         age, is_pending = (self._now - kept["decided_at"]) / SECOND, np.isnan(kept["reward"])
         chance_arrived = -np.expm1(-age / state.live.delay.mean)
         weight = self._multiplier * rules.decay(age) * np.where(is_pending, chance_arrived, 1)
-        contexts: list[str | None] = []
-        for numbers in _in_chunks(kept["number"]):
+        contexts: dict[int, str] = {}
+        for holders in _in_chunks(np.unique(kept["holder"])):
             with self._database.reading() as session:
-                contexts += map(statements.load_contexts(session, state.row.serial, numbers).get, numbers)
+                contexts |= statements.load_contexts(session, state.row.serial, holders)
         return Rows(
             number=kept["number"],
             arm=np.where(self._is_before_change(kept), NO_ARM, kept["arm"]),
@@ -103,7 +112,8 @@ class Sample:
             probability=kept["probability"],
             offer=for_each(kept["offer"], _arms_offered),
             position=for_each(kept["offer"], lambda offer: offer.position),
-            contexts=contexts,
+            visitor=kept["visitor"],
+            contexts=list(map(contexts.get, kept["holder"].tolist())),
             bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
         )
 
@@ -115,7 +125,7 @@ class Sample:
         return is_before
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:
-        is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * self._kept["size"].sum() < CONTEXT_BYTES
+        is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * _bytes_of(self._kept) < CONTEXT_BYTES
         return bool(is_small and len(self._kept) < len(bookmark.steps) and self._state.retention.trimmed)
 
     def _scan(self, query: Lookup, start: int, last: int, *, through: int) -> None:
@@ -146,7 +156,7 @@ class Sample:
             kept, multiplier, self._cutoffs = thin(
                 uniform, candidates["probability"], is_default, decided_at, self._cutoffs, room, rules
             )
-            if (size := candidates["size"][kept].sum()) <= CONTEXT_BYTES:
+            if (size := _bytes_of(candidates[kept])) <= CONTEXT_BYTES:
                 break
             room = int(0.95 * kept.sum() * CONTEXT_BYTES / size)
         self._kept, self._multiplier = candidates[kept], multiplier[kept]
@@ -155,10 +165,15 @@ class Sample:
         with self._database.reading() as session:
             found = session.lookup(query, wanted)
         rows = [
-            (*first_fields, total(from_json(credit)) if credit else reward, size)
-            for *first_fields, reward, credit, size in found
+            (*others, holder, size, hash(key or holder), total(from_json(credit)) if credit else reward)
+            for *others, holder, size, key, reward, credit in found
         ]
         return np.array(rows, _CANDIDATE)
+
+
+def _bytes_of(rows: np.ndarray) -> int:
+    """The size of these rows' contexts, counting once each that several share."""
+    return int(rows["size"][np.unique(rows["holder"], return_index=True)[1]].sum())
 
 
 def _arms_offered(offer: Offer) -> int:

@@ -15,6 +15,7 @@ from polyarm.results.paging import Pager, Span
 from polyarm.schemas.replies import Checkpoint, CheckpointArm, LoggedDecision
 from polyarm.serving.reader import Reader
 from polyarm.serving.writer import Writer
+from polyarm.stats.context.vectors import sent_context
 from polyarm.storage import statements, sums, visitors
 from polyarm.storage.rows import DecisionRow, number_in
 from polyarm.storage.session import Session
@@ -55,7 +56,7 @@ class OpenLog:
                 row.reward,
                 None if row.rewarded_at is None else as_datetime(row.rewarded_at),
                 None if row.events is None else from_json(row.events),
-                from_json(contexts[row.number]) if row.number in contexts else None,
+                sent_context(contexts[row.number]) if row.number in contexts else None,
                 row.position,
                 row.arm,
             )

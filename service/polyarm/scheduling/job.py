@@ -31,6 +31,7 @@ class Job:
     # For work that no change to an experiment announces: finds the experiments that need it, by serial.
     finds: Callable[[Session], dict[int, Schedule]] = lambda session: {}
     side_by_side: int = 20  # how many experiments it works on at the same time
+    lanes: int = 1  # how many such groups of experiments may be under way, each at its own pace
     share_of_time: float = 1.0  # under traffic, it rests so as to work for only this share of the time
 
 

@@ -29,12 +29,12 @@ LONGEST_REST_SECONDS = 5
 
 
 class Scheduler:
-    """Each job has a task of its own, so that a slow one holds up no other."""
+    """Each lane of a job has a task of its own, so that a slow one holds up no other."""
 
     def __init__(self, all_jobs: Sequence[Job], reader: Reader, writer: Writer) -> None:
         self._jobs = all_jobs
         self._reader, self._writer, self._steps = reader, writer, Steps(writer)
-        self._tasks: dict[str, asyncio.Task[object]] = {}
+        self._tasks: dict[asyncio.Task[None], Job] = {}
         self._starting = asyncio.Lock()
 
     async def run_forever(self) -> None:
@@ -44,15 +44,15 @@ class Scheduler:
                     await self._start_due()
                 await asyncio.sleep(POLL_SECONDS)
         finally:
-            for task in self._tasks.values():
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def catch_up(self, names: Collection[str] | None = None) -> None:
         """Do all that is due, or only the jobs named, in a fixed order so that simulations repeat."""
         async with self._starting:
             if self._tasks:
-                await asyncio.wait(self._tasks.values())
+                await asyncio.wait(self._tasks)
             locked: set[Due] = set()
             while due := await self._find_due(names, except_for=locked):
                 job, serials = next(iter(due.items()))
@@ -60,11 +60,11 @@ class Scheduler:
 
     async def _start_due(self) -> None:
         async with self._starting:
-            idle = [
-                job.name for job in self._jobs if job.name not in self._tasks or self._tasks[job.name].done()
-            ]
+            self._tasks = {task: job for task, job in self._tasks.items() if not task.done()}
+            busy = list(self._tasks.values())
+            idle = [job.name for job in self._jobs if busy.count(job) < job.lanes]
             for job, serials in (await self._find_due(idle)).items():
-                self._tasks[job.name] = asyncio.create_task(self._run_in_background(job, serials))
+                self._tasks[asyncio.create_task(self._run_in_background(job, serials))] = job
 
     async def _find_due(
         self, names: Collection[str] | None, except_for: Collection[Due] = ()

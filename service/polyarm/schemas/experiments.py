@@ -15,10 +15,10 @@ from pydantic.fields import FieldInfo
 from polyarm import limits
 from polyarm.fields import (
     ArmName,
-    Context,
     DecisionCount,
     Description,
     ExperimentId,
+    Features,
     Flag,
     Input,
     Name,
@@ -51,7 +51,7 @@ class NewArm(Input):
     active: Flag = True
     history: History | None = None
     features: Annotated[
-        Context | None, Field(description="The arm starts from what similar arms have earned")
+        Features | None, Field(description="The arm starts from what similar arms have earned")
     ] = None
 
 
@@ -231,4 +231,4 @@ class ArmChange(Input):
 
     active: Flag = _optional()
     payload: Payload = _optional()
-    features: Context | None = _optional()
+    features: Features | None = _optional()

@@ -9,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
 from polyarm import limits
-from polyarm.fields import KeyOrPlaceholder, Name
+from polyarm.fields import KeyOrPlaceholder, Name, is_packed
 from polyarm.schemas.decisions import SelectRequest
 
 BULK_EXPERIMENTS = 100
+BYTES_PER_NUMBER = 6  # of a stored vector, rounded up
 
 ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "INVALID_CONTEXT", "GENERAL"]
 
@@ -25,12 +26,12 @@ class EvaluationContext(BaseModel):
     targetingKey: KeyOrPlaceholder | None = None  # noqa: N815
     experiments: Annotated[Any, Field(description="Only the bulk call reads it")] = None
 
-    def as_select(self, model: type[SelectRequest]) -> SelectRequest:
-        """Turn this into a select, dropping any attributes that a context cannot hold.
+    def as_select(self, model: type[SelectRequest], room: int = limits.CONTEXT_BYTES) -> SelectRequest:
+        """Turn this into a select, dropping any attributes that do not fit in `room` bytes.
 
         An application shares its attributes among all its flags, so none of them may make a select fail.
         """
-        context = _within_limits(dict(_flattened(self.model_extra))) if self.model_extra else None
+        context = _within_limits(dict(_flattened(self.model_extra)), room) if self.model_extra else None
         return model(key=self.targetingKey, context=context or None)
 
 
@@ -96,6 +97,8 @@ def _flattened(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[s
         if type(value) is dict:
             if len(prefix) + len(name) < limits.NAME_LENGTH:  # bounds the prefix that each field repeats
                 yield from _flattened(value, f"{prefix}{name}.")
+        elif is_packed(value) and all(type(item) in (int, float) for item in value):
+            yield prefix + name, value
         elif type(value) is list:
             yield prefix + name, [_as_text(item) for item in value if isinstance(item, str | int | float)]
         elif type(value) is not float or math.isfinite(value):
@@ -106,16 +109,19 @@ def _as_text(item: str | float) -> str:
     return item if isinstance(item, str) else to_json(item).decode()
 
 
-def _within_limits(context: dict[str, Any]) -> dict[str, Any]:
+def _stored_size(name: str, value: object) -> int:
+    if is_packed(value):
+        return len(to_json({name: None})) + len(value) * BYTES_PER_NUMBER
+    return len(to_json({name: value}))
+
+
+def _within_limits(context: dict[str, Any], room: int) -> dict[str, Any]:
     """Drop the largest fields until the context fits, since a plan or a country says more than a token."""
-    if len(context) <= limits.CONTEXT_FIELDS and len(to_json(context)) <= limits.CONTEXT_BYTES:
-        return context
-    smallest_first = sorted((len(to_json({name: value})), name) for name, value in context.items())
-    kept: dict[str, Any] = {}
-    room = limits.CONTEXT_BYTES
+    smallest_first = sorted((_stored_size(name, value), name) for name, value in context.items())
+    kept: set[str] = set()
     for size, name in smallest_first:
         if size > room or len(kept) == limits.CONTEXT_FIELDS:
             break
-        kept[name] = context[name]
+        kept.add(name)
         room -= size
-    return kept
+    return {name: value for name, value in context.items() if name in kept}

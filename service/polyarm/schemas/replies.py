@@ -260,11 +260,20 @@ class Segment:
 
 
 @dataclass(slots=True)
+class UnusedField:
+    """A field that is sent, but that nothing can be learned from."""
+
+    name: str
+    reason: str
+
+
+@dataclass(slots=True)
 class ContextFindings:
     """Which fields matter, and which arm is best for whom. The most important come first."""
 
     fields: list[ContextField]
     segments: list[Segment]
+    unused: list[UnusedField] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -93,9 +93,13 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | No
 
 
 def _admit(items: list[Item], caches: dict[str, DecisionCache]) -> _Admitted:
-    """Decide which items this commit serves."""
+    """Decide which items this commit serves.
+
+    Once it has enough probabilities to work out, it still lets each experiment have an equal share of them.
+    """
     of_items, visits, rewards = admitted = _Admitted([], [], [])
     serving, probabilities_left = caches.copy(), PROBABILITIES_PER_COMMIT
+    share_left = dict.fromkeys(caches, PROBABILITIES_PER_COMMIT // max(len(caches), 1))
     for id, request in items:
         cache = serving.get(id)
         if cache is None or (request.is_public and not cache.state.definition.public):
@@ -104,13 +108,15 @@ def _admit(items: list[Item], caches: dict[str, DecisionCache]) -> _Admitted:
             rewards.append((cache, request))
         elif request.action == "select" and cache.model is None:
             visits.append((cache, request))  # it shares its probabilities with other selects
-        elif probabilities_left > 0:
-            draws = request.count if request.action == "rank" else 1
-            probabilities_left -= draws * len(cache.state.arms)
-            visits.append((cache, request))
-        else:  # the experiment's later items wait too, to stay in order
-            del serving[id]
-            cache = None
+        else:
+            probabilities = (request.count if request.action == "rank" else 1) * len(cache.state.arms)
+            share_left[id] -= probabilities
+            if probabilities_left > 0 or share_left[id] >= 0:
+                probabilities_left -= probabilities
+                visits.append((cache, request))
+            else:  # the experiment's later items wait too, to stay in order
+                del serving[id]
+                cache = None
         of_items.append(cache)
     return admitted
 

@@ -3,11 +3,13 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 
 from polyarm.counting.unit_of_work import UnitOfWork
-from polyarm.learning.context_model import ContextModel
+from polyarm.learning.evidence import evidence_on
+from polyarm.stats.context.model import Predictor
 from polyarm.storage.rows import DecisionRow
 
 _number = attrgetter("number")
@@ -16,7 +18,7 @@ _number = attrgetter("number")
 class DecisionCache:
     """Each decision is held once, so every request sees what those before it did. Lists are oldest first."""
 
-    def __init__(self, unit: UnitOfWork, model: ContextModel | None = None) -> None:
+    def __init__(self, unit: UnitOfWork, model: Predictor | None = None) -> None:
         self.unit, self.state, self.model = unit, unit.state, model
         self.by_number: dict[int, DecisionRow] = {}
         self.by_id: dict[str, DecisionRow] = {}  # those that were loaded because a reward names their id
@@ -25,6 +27,15 @@ class DecisionCache:
         self._lower_positions: dict[str, list[DecisionRow]] = {}
         self._by_arm: dict[int, list[DecisionRow]] = defaultdict(list)
         self._sorted_by_arm = 0  # how many of `by_number` have been put in `_by_arm`
+
+    @cached_property
+    def average_estimates(self) -> list[float]:
+        """The model's estimate of each arm for an average visitor, worked out once for the batch."""
+        assert self.model
+        estimates: list[float] = (
+            self.model.evidence([None], evidence_on([self.state], self.unit.now)).estimate[0].tolist()
+        )
+        return estimates
 
     def add(self, decision: DecisionRow) -> None:
         if decision.number not in self.by_number:

@@ -37,6 +37,11 @@ def anonymise(transaction: Transaction, ids: list[str], keys: set[str]) -> int:
     return erased
 
 
+def refit_after_retention(transaction: Transaction) -> None:
+    """Have the context models fitted again whose logs may no longer show that they learned from a visitor."""
+    jobs.make_due_where_trimmed(transaction.session, "fit")
+
+
 def erase_links(transaction: Transaction, keys: set[str]) -> set[str]:
     """Erase the links between these keys, unless an alias has meanwhile added more. Returns any such keys."""
     transaction.session.lock_aliases()

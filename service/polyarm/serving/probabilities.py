@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from polyarm.counting.state import ExperimentState
-from polyarm.learning.context_model import ContextModel
 from polyarm.learning.evidence import evidence_on, probabilities_of
 from polyarm.schemas.decisions import Visit
 from polyarm.stats.arrays import Array
@@ -80,6 +79,6 @@ class ContextProbabilities(Probabilities):
 
 
 def probabilities_for(
-    state: ExperimentState, now: int, model: ContextModel | None, visits: list[Visit]
+    state: ExperimentState, now: int, model: Predictor | None, visits: list[Visit]
 ) -> Probabilities:
-    return ContextProbabilities(state, now, model.predictor, visits) if model else Probabilities(state, now)
+    return ContextProbabilities(state, now, model, visits) if model else Probabilities(state, now)

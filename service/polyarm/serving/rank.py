@@ -3,16 +3,21 @@
 The first position is a select, and each lower one is drawn from the arms that are left.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from pydantic_core import to_json
 
+from polyarm import limits
 from polyarm.counting.offer import UNKNOWN, Reason, decode
+from polyarm.errors import ApiError
 from polyarm.schemas.decisions import RankRequest
 from polyarm.schemas.replies import RankedDecision, Ranking
 from polyarm.serving import returning
 from polyarm.serving.select import Selector, arms_to_draw, eligible_arms, no_arm_left
+from polyarm.storage import statements
 from polyarm.storage.rows import DecisionRow
+from polyarm.storage.session import Session
 
 
 def rank(selector: Selector, request: RankRequest) -> Ranking:
@@ -39,6 +44,17 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
         name = state.arms[decision.arm].name
         ranked.append(RankedDecision(decision.id, name, None, decision.probability, repeated, position))
     return Ranking(ranked)
+
+
+def check_reply_size(session: Session, counts: Counter[str]) -> None:
+    """Refuse lists whose payloads could make too large a reply. `counts` has each experiment's positions."""
+    sizes = session.lookup(*statements.by_id(statements.LARGEST_PAYLOAD, counts))
+    if sum(counts[id] * (size or 0) for id, size in sizes) > limits.REPLY_PAYLOADS:
+        raise ApiError(
+            "too_large",
+            f"The reply could hold more than {limits.REPLY_PAYLOADS:,} characters of payloads. "
+            f"Nothing changed; a batch whose counts add up to {limits.BATCH_ITEMS:,} or less always fits.",
+        )
 
 
 def _lower_positions(

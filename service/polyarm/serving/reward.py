@@ -49,7 +49,7 @@ def reward(cache: DecisionCache, request: RewardRequest, random: Random) -> Rece
             returning.pass_on(cache, decision, name, value, replace=request.replace)
     stats, arm = state.live.stats[decision.arm], state.arms[decision.arm].name
     if cache.model:
-        estimate = cache.model.average_estimates[state.columns[decision.arm]]
+        estimate = cache.average_estimates[state.columns[decision.arm]]
     else:
         estimate = estimate_of_arm(state, decision.arm, cache.unit.now)
     id = request.decision_id or decision.id

@@ -24,6 +24,7 @@ from polyarm.schemas.replies import Decision, PinnedDecision
 from polyarm.serving import returning
 from polyarm.serving.decision_cache import DecisionCache
 from polyarm.serving.probabilities import Probabilities
+from polyarm.stats.context.vectors import stored_context
 from polyarm.stats.draw import seeded_uniform
 from polyarm.storage.rows import TOKEN_BITS, DecisionRow
 
@@ -96,7 +97,7 @@ class Selector:
 
     def keep_context(self, visit: Visit, decision: DecisionRow, holder: int | None = None) -> None:
         """Store the visit's context, or the number of the list's decision that has it already."""
-        text = to_json(holder or visit.context, inf_nan_mode="null").decode()
+        text = str(holder) if holder else stored_context(visit.context or {})
         self.cache.unit.contexts.append((decision.experiment, decision.number, text))
 
     def _describe(self, arms: tuple[int, ...]) -> tuple[str, Offer]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from random import Random
 
-from cachetools import FIFOCache
+from cachetools import RRCache
 
 from polyarm import monitoring
 from polyarm.counting import rebuild
@@ -24,7 +24,7 @@ type Prefetcher = Callable[[Mapping[str, ExperimentState]], list[Query]]
 # For each job by name, when it is due for an experiment that has just changed.
 type Timetable = Mapping[str, Callable[[ExperimentState], Schedule | None]]
 
-CACHED_ARMS = 50_000
+CACHED_ARMS = 100_000
 STATE_SIZE_IN_ARMS = 5  # the room that an experiment takes beside its arms
 # What a transaction does for itself, so that the result is there when it answers. Jobs do the rest.
 DECISIONS_REBUILT_AT_ONCE = 5_000
@@ -33,7 +33,7 @@ ANALYSES_AT_ONCE = 20
 
 class Transaction:
     def __init__(
-        self, session: Session, cache: FIFOCache[str, ExperimentState], alarms: Alarms, random: Random
+        self, session: Session, cache: RRCache[str, ExperimentState], alarms: Alarms, random: Random
     ) -> None:
         self.session = session
         self.random = random
@@ -144,7 +144,8 @@ class Committer:
         self._random = random
         self._timetable = timetable
         self._alarms = Alarms()
-        self._cache = FIFOCache[str, ExperimentState](
+        # Evicting at random slows down gently when more experiments are in use than fit, even in a cycle.
+        self._cache = RRCache[str, ExperimentState](
             CACHED_ARMS, getsizeof=lambda state: len(state.arms) + STATE_SIZE_IN_ARMS
         )
 

@@ -4,10 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,6 +15,7 @@ from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
 from polyarm.outages import DATABASE_FAILURES, FAILED, OVERLOADED, TIMED_OUT, answer_to, unavailable
 from polyarm.serving.batch import Item, Result, prefetch, serve_batch, size_of
+from polyarm.serving.fair_queue import FairQueue, Waiting
 from polyarm.serving.transaction import Committer, Prefetcher, Transaction
 from polyarm.storage.failures import DatabaseDownError
 
@@ -27,27 +26,6 @@ ITEMS_PER_COMMIT = 2_000
 QUIET_TURNS = 3
 
 
-@dataclass(slots=True)
-class Waiting:
-    """A request in one of the writer's queues."""
-
-    work: Any  # a list of items, or a function of a transaction
-    size: int
-    answer: asyncio.Future[Any]
-    since: float
-    earlier: list[Any] | None = None  # the results of earlier commits, with None for each item of `work`
-
-    def advance(self, results: list[Result | None]) -> list[Result | None]:
-        """Keep only the postponed items as work, and return all the results so far."""
-        if any(results):  # the deadline is for a writer that gets nowhere
-            self.since = time.monotonic()
-        self.work = [item for item, result in zip(self.work, results, strict=True) if result is None]
-        self.size = sum(map(size_of, self.work))
-        latest = iter(results)
-        self.earlier = [result or next(latest) for result in self.earlier] if self.earlier else results
-        return self.earlier
-
-
 class Writer:
     """Traffic and other writes take turns: a batch of selects and rewards, then one other write."""
 
@@ -55,23 +33,22 @@ class Writer:
         self._committer = committer
         self._thread = ThreadPoolExecutor(1, "polyarm-writer")
         self._loop = asyncio.get_running_loop()
-        self._traffic: deque[Waiting] = deque()
-        self._others: deque[Waiting] = deque()
+        self._traffic, self._others = FairQueue(), FairQueue()
         self._running: list[Waiting] = []
-        self._queued_items = 0
         self._task: asyncio.Task[None] | None = None
         self._watchdog = self._loop.call_soon(self._watch)
         self._last_batch_size, self._last_batch_at = 0, -math.inf
 
     def serve(self, items: list[Item], size: int | None = None) -> asyncio.Future[list[Result]]:
         """Queue selects and rewards, to be committed with whichever others are waiting."""
-        size = size or sum(map(size_of, items))
-        if self._queued_items + size > limits.WAITING_ITEMS:
-            raise unavailable(OVERLOADED)
-        return self._enqueue(self._traffic, items, size)
+        id, first = items[0]
+        flow = id, first.action, len(items) > 1  # a batch must not use up its first experiment's share
+        return self._enqueue(self._traffic, items, flow, size or sum(map(size_of, items)))
 
     async def serve_many(self, items: list[Item]) -> list[Result]:
         """Like `serve`, but in parts if one commit would keep other callers waiting too long."""
+        if not items:
+            return []
         size = sum(map(size_of, items))
         if len(items) > 1 and size > ITEMS_PER_COMMIT:
             half = len(items) // 2
@@ -83,7 +60,7 @@ class Writer:
 
     def run[T](self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Make any other write, in a transaction of its own. Traffic cannot crowd it out: it may be a pin."""
-        return self._enqueue(self._others, work, 0)
+        return self._enqueue(self._others, work, flow=None, size=1)
 
     def gentle_lock(self, ids: list[str]) -> Callable[[Transaction], dict[str, UnitOfWork]]:
         """A function that locks these experiments for background work, which should not hold up traffic.
@@ -92,7 +69,7 @@ class Writer:
         replicas pass such a lock straight to each other, so it would never be found free.
         """
         unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
-        awaited = {id for waiting in unanswered if waiting.size for id, _ in waiting.work}.intersection(ids)
+        awaited = {id for waiting in unanswered if waiting.flow for id, _ in waiting.work}.intersection(ids)
         return lambda transaction: transaction.lock(awaited, if_free=set(ids) - awaited)
 
     @property
@@ -114,28 +91,22 @@ class Writer:
         self._thread.shutdown(wait=False)
         return self._task is None
 
-    def _enqueue(self, queue: deque[Waiting], work: object, size: int) -> asyncio.Future[Any]:
-        if len(queue) >= limits.WAITING_REQUESTS:
+    def _enqueue(self, queue: FairQueue, work: object, flow: Hashable, size: int) -> asyncio.Future[Any]:
+        if not queue.has_room(flow, size):
             raise unavailable(OVERLOADED)
         answer = self._loop.create_future()
-        queue.append(Waiting(work, size, answer, time.monotonic()))
-        self._queued_items += size
+        queue.add(Waiting(work, flow, size, answer, time.monotonic()))
         if self._task is None:
             self._task = self._loop.create_task(self._drain())
         return answer
 
-    def _dequeue(self, queue: deque[Waiting]) -> Waiting:
-        waiting = queue.popleft()
-        self._queued_items -= waiting.size
-        return waiting
-
     async def _drain(self) -> None:
         try:
-            while self._traffic or self._others:
+            while self._traffic.requests or self._others.requests:
                 await self._let_arrivals_join()
-                if self._traffic:
+                if self._traffic.requests:
                     await self._commit_traffic()
-                if self._others:
+                if self._others.requests:
                     await self._commit_other()
         finally:
             self._task = None
@@ -146,18 +117,16 @@ class Writer:
         Nothing waits on a timer.
         """
         quiet_turns = 0
-        while quiet_turns < QUIET_TURNS and self._queued_items < ITEMS_PER_COMMIT:
-            before = self._queued_items
+        while quiet_turns < QUIET_TURNS and self._traffic.size < ITEMS_PER_COMMIT:
+            before = self._traffic.size
             await asyncio.sleep(0)
-            quiet_turns = quiet_turns + 1 if self._queued_items == before else 0
+            quiet_turns = quiet_turns + 1 if self._traffic.size == before else 0
 
     async def _commit_traffic(self) -> None:
-        items: list[Item] = []
-        self._running, size = [], 0
-        while self._traffic and size < ITEMS_PER_COMMIT:
-            self._running.append(waiting := self._dequeue(self._traffic))
-            items += waiting.work
-            size += waiting.size
+        queued = self._traffic.size
+        self._running = self._traffic.take(ITEMS_PER_COMMIT)
+        size = queued - self._traffic.size
+        items: list[Item] = [item for waiting in self._running for item in waiting.work]
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         monitoring.batch_size.observe(len(items))
         self._last_batch_size, self._last_batch_at = size, time.monotonic()
@@ -169,7 +138,7 @@ class Writer:
                 continue
             own = results[start:end]
             if any_postponed or waiting.earlier:
-                own = waiting.advance(own)
+                own = _advance(waiting, own)
                 if not all(own):
                     unfinished.append(waiting)
                     continue
@@ -177,11 +146,10 @@ class Writer:
         # Unfinished requests go behind those that have come since, and the small ones first, so none waits
         # for a large one.
         for waiting in sorted(unfinished, key=attrgetter("size")):
-            self._traffic.append(waiting)
-            self._queued_items += waiting.size
+            self._traffic.add(waiting)
 
     async def _commit_other(self) -> None:
-        self._running = [waiting] = [self._dequeue(self._others)]
+        self._running = [waiting] = self._others.take(room=1)
         try:
             result = await self._loop.run_in_executor(self._thread, self._commit, waiting.work)
         except Exception as error:
@@ -220,10 +188,18 @@ class Writer:
         self._watchdog = self._loop.call_later(0.1, self._watch)
         too_old = time.monotonic() - limits.DEADLINE_SECONDS
         overdue = [waiting for waiting in self._running if waiting.since < too_old]
-        for queue in (self._traffic, self._others):
-            while queue and queue[0].since < too_old:
-                overdue.append(self._dequeue(queue))
-        for waiting in overdue:
+        for waiting in overdue + self._traffic.take_overdue() + self._others.take_overdue():
             if not waiting.answer.done():
                 waiting.answer.set_exception(unavailable(TIMED_OUT))
-        monitoring.queue_depth.set(self._queued_items)
+        monitoring.queue_depth.set(self._traffic.size)
+
+
+def _advance(waiting: Waiting, results: list[Result | None]) -> list[Result | None]:
+    """Keep only a request's postponed items as its work, and return all its results so far."""
+    if any(results):  # the deadline is for a writer that gets nowhere
+        waiting.since = time.monotonic()
+    waiting.work = [item for item, result in zip(waiting.work, results, strict=True) if result is None]
+    waiting.size = sum(map(size_of, waiting.work))
+    latest, earlier = iter(results), waiting.earlier
+    waiting.earlier = [result or next(latest) for result in earlier] if earlier else results
+    return waiting.earlier

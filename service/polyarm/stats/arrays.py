@@ -34,6 +34,11 @@ def sigmoid(log_odds: Array | float) -> Array:
     return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
 
 
+def logit(probability: Array | float) -> Array:
+    """The log-odds of a probability."""
+    return np.asarray(np.log(probability / (1 - probability)))
+
+
 def have_met(amounts: Array) -> Flags:
     """Whether two arms both have some amount in one row. The axes (..., row, arm) become (..., arm, arm)."""
     present = (amounts > 0).astype(np.float32)

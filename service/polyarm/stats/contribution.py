@@ -22,7 +22,7 @@ class Contribution[V: (float, Array)]:
     draw_weight: V | float = 0.0  # 1 over the probability of its draw, or 0 if it had no rival
     gain_weight: float = 0.0  # see gain.py
     divergence: float = 0.0  # likewise
-    predicted: float | None = None  # the reward that a context model expected, if one made the draw
+    predicted: V | None = None  # the reward that a context model expected, if one made the draw
 
     # The simulator counts like decisions together. Their reward and credit are then a mean, and `spread` is
     # the sum of the squared deviations from it.

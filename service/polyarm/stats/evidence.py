@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array, Flags, only_if, ratio
+from polyarm.stats.arrays import Array, Flags, only_if, ratio, sigmoid
 from polyarm.stats.delays import Delay, time_for_slow_arms
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 
 NEGLIGIBLE_COUNT = 1e-9  # an arm whose weight has decayed below this is untried again
-LEAST_LEAD = 1e-6  # in deviations: how far a leader's prediction is kept above the bottom of the range
 
 
 @dataclass(slots=True)
@@ -112,55 +111,55 @@ class Evidence:
 
 
 class Prediction(Evidence):
-    """What a context model expects, with a row for each visitor. The counts are the whole experiment's.
-
-    A standard mean is an expected reward, in standard deviations of one reward from the rewards' mean.
-    """
+    """What a context model expects, with a row for each visitor. The counts are the whole experiment's."""
 
     def __init__(
         self,
         plain: Evidence,
-        standard_mean: Array,
-        standard_variance: Array,
+        log_odds: Array,
+        log_odds_variance: Array,
         usual_variance: Array,
-        mean: float,
-        deviation: float,
+        low: float,
+        high: float,
+        doubt: float,
     ) -> None:
         self.snapshot, self.rules, self.columns = plain.snapshot, plain.rules, plain.columns
-        self.standard_mean = standard_mean
-        self.standard_variance = standard_variance
+        self.log_odds = log_odds
+        self.log_odds_variance = log_odds_variance
         self._usual_variance = usual_variance  # the variance for an average visitor
-        self._mean, self._deviation = mean, deviation
+        self._low, self._high, self._doubt = low, high, doubt
 
     @cached_property
     def estimate(self) -> Array:  # type: ignore[override]
-        """The standard means as rewards.
-
-        A row that leaves the range is moved back whole, so its leader still leads.
-        """
-        low, high = self.rules.low, self.rules.max_credit
-        estimate = self._mean + self._deviation * self.standard_mean
-        best = estimate.max(axis=-1, keepdims=True)
-        estimate += np.minimum(np.maximum(best, low + LEAST_LEAD * self._deviation), high) - best
-        return np.minimum(np.maximum(estimate, low), high)
+        """The log-odds as rewards."""
+        return self._low + (self._high - self._low) * sigmoid(self.log_odds)
 
     @property
     def exposure(self) -> Array:
         """The less usual a visitor, the less of an arm's exposure bears on them."""
-        return super().exposure * self._usual_variance / self.standard_variance
+        return super().exposure * self._usual_variance / self.log_odds_variance
+
+    @property
+    def floor(self) -> Array | None:
+        """While the model may be out of date, every arm is tried on every kind of visitor."""
+        floor, arms = super().floor, self.log_odds.shape[-1]
+        if not self._doubt:
+            return floor
+        even = np.full((1, arms), self._doubt / arms)
+        return even if floor is None else np.maximum(floor, even)
 
     def among(self, columns: list[int]) -> Self:
-        arrays = (self.standard_mean, self.standard_variance, self._usual_variance)
-        standard_mean, variance, usual = (array.take(columns, axis=-1) for array in arrays)
-        narrowed = type(self)(self, standard_mean, variance, usual, self._mean, self._deviation)
+        arrays = (self.log_odds, self.log_odds_variance, self._usual_variance)
+        log_odds, variance, usual = (array.take(columns, axis=-1) for array in arrays)
+        narrowed = type(self)(self, log_odds, variance, usual, self._low, self._high, self._doubt)
         narrowed.columns = columns
         return narrowed
 
     def row(self, visitor: int) -> Self:
         """The prediction for one visitor, still with a first axis."""
         one = slice(visitor, visitor + 1)
-        standard_mean, variance = self.standard_mean[one], self.standard_variance[one]
-        return type(self)(self, standard_mean, variance, self._usual_variance, self._mean, self._deviation)
+        log_odds, variance = self.log_odds[one], self.log_odds_variance[one]
+        return type(self)(self, log_odds, variance, self._usual_variance, self._low, self._high, self._doubt)
 
 
 def estimate_of[V: (float, Array)](

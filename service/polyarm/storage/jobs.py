@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from polyarm.storage.session import Row, Session, Upsert
-from polyarm.storage.tables import experiments, jobs
+from polyarm.storage.tables import definitions, experiments, jobs
 
 NEVER = 2**62
 
@@ -58,6 +58,13 @@ def bring_forward(session: Session, schedules: Mapping[Due, Schedule]) -> None:
 def make_all_due(session: Session, serials: Collection[int]) -> None:
     """Make due at once whichever jobs these experiments have."""
     session.execute(update(jobs).where(jobs.c.experiment.in_(serials)).values(at=0))
+
+
+def make_due_where_trimmed(session: Session, job: str) -> None:
+    """Make a job due at once for each experiment that has it, if retention has cut into its log."""
+    trimmed = select(definitions.c.experiment).where(definitions.c.trimmed > 0)
+    in_order = select(jobs.c.experiment).where(_of(job, trimmed)).order_by(jobs.c.experiment)
+    session.execute(update(jobs).where(_of(job, in_order.with_for_update().correlate(None))).values(at=0))
 
 
 def find_due(session: Session, longest_lease: int) -> list[Due]:

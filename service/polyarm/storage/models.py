@@ -6,11 +6,18 @@ from polyarm.storage.session import Lookup, Session
 from polyarm.storage.statements import OFFER_COLUMN
 from polyarm.storage.tables import contexts, models
 
+_OF_DECISION = "WHERE contexts.experiment = decisions.experiment AND contexts.number ="
+# The number of the decision that holds this one's context. See `statements.load_contexts`.
+_HOLDER = (
+    "CASE WHEN position > 1 THEN coalesce((SELECT CAST(context AS bigint) FROM contexts "
+    f"{_OF_DECISION} decisions.number AND substr(context, 1, 1) <> '{{'), decisions.number) "
+    "ELSE decisions.number END"
+)
 _CANDIDATES = (
-    f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, reward, credited_events, "
-    "coalesce((SELECT length(context) FROM contexts "
-    "WHERE contexts.experiment = decisions.experiment AND contexts.number = decisions.number), 0) AS size "
-    "FROM decisions WHERE experiment = ? AND"
+    f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, {_HOLDER} AS holder, "
+    f"coalesce((SELECT length(context) FROM contexts {_OF_DECISION} {_HOLDER}), 0) AS size, "
+    "coalesce((SELECT visitor FROM visitor_keys WHERE visitor_keys.key = decisions.key), key) AS visitor, "
+    "reward, credited_events FROM decisions WHERE experiment = ? AND"
 )
 # The last three values are the default reward, and two cut-offs for token times probability: one for
 # decisions that have the default, and one for the others. See stats/context/sampling.py.
@@ -31,10 +38,19 @@ def load_sample(session: Session, serial: int) -> bytes | None:
     return session.execute(select(models.c.sample).where(models.c.experiment == serial)).scalar()
 
 
-def save(session: Session, serial: int, model: str | None, sample: bytes) -> None:
+def load_findings(session: Session, serial: int) -> str | None:
+    return session.execute(select(models.c.findings).where(models.c.experiment == serial)).scalar()
+
+
+def save(session: Session, serial: int, model: str | None, sample: bytes, findings: str) -> None:
     """Replace the model of a locked experiment."""
     session.execute(delete(models).where(models.c.experiment == serial))
-    session.execute(insert(models).values(experiment=serial, model=model, sample=sample))
+    session.execute(insert(models).values(experiment=serial, model=model, sample=sample, findings=findings))
+
+
+def any_was_dropped(session: Session) -> bool:
+    """Whether some experiment has not been fitted since a migration dropped its model."""
+    return session.execute(select(models.c.experiment).where(models.c.findings.is_(None))).first() is not None
 
 
 def has_contexts(session: Session, serial: int) -> bool:

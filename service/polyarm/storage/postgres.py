@@ -1,5 +1,6 @@
 """PostgreSQL: few round trips, and no reliance on state outside a transaction, for PgBouncer's sake."""
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -137,7 +138,8 @@ def _fields(types: Iterable[str]) -> list[str]:
 
 @cache
 def _lookup_sql(lookup: Lookup) -> str:
-    sql = lookup.sql.replace("?", "{}").format(*_fields(lookup.types))
+    fields = iter(_fields(lookup.types))
+    sql = re.sub(r"\?", lambda _: next(fields), lookup.sql)
     # OFFSET 0 keeps the planner from trading the index look-ups for a scan.
     ending = f"OFFSET 0 {_LOCKS[lookup.lock]}"
     return f"SELECT found.* FROM jsonb_array_elements(%s) given, LATERAL ({sql} {ending}) found"

@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ from polyarm.stats.sums import Sums
 from polyarm.storage import tables
 from polyarm.storage.rows import ArmRow, CellKey, DecisionRow, ExperimentRow, PeriodRow, Retention
 from polyarm.storage.session import Lookup, Query, Row, Session, Upsert
+
+LONGEST_COPIED_LIST = 40  # characters; decisions share a longer `eligible`, as `tables.decisions` explains
 
 
 def columns_of(table: Table, row_type: Any, key: Sequence[str] = ()) -> list[str]:
@@ -58,16 +60,30 @@ ATTACHMENTS = Lookup(
     "SELECT arm, payload, features FROM arms "
     "WHERE experiment = ? AND (payload IS NOT NULL OR features IS NOT NULL)"
 )
-FEATURES = Lookup("SELECT arm, features FROM arms WHERE experiment = ? AND features IS NOT NULL")
+FEATURES = Lookup(
+    "SELECT arm, features FROM arms WHERE experiment = ? AND arm = ? AND features IS NOT NULL",
+    ("bigint", "int"),
+)
 _PAYLOAD = Lookup(
     "SELECT experiment, arm, payload FROM arms WHERE experiment = ? AND arm = ?", ("bigint", "int")
+)
+LARGEST_PAYLOAD = Lookup(
+    "SELECT id, (SELECT max(length(payload)) FROM arms WHERE arms.experiment = serial) AS size "
+    "FROM experiments WHERE id = ?",
+    ("text",),
 )
 _CONTEXT = Lookup(
     "SELECT number, context FROM contexts WHERE experiment = ? AND number = ?", ("bigint", "bigint")
 )
 
 OFFER_COLUMN = "coalesce(offer, 0) AS offer"  # where none is stored, the offer is the unknown one
-_DECISION_COLUMNS = ", ".join(OFFER_COLUMN if name == "offer" else name for name in _DECISION)
+_ELIGIBLE_COLUMN = (
+    "CASE WHEN substr(eligible, 1, 1) <> '[' THEN (SELECT holder.eligible FROM decisions holder WHERE "
+    "holder.experiment = decisions.experiment AND holder.number = CAST(decisions.eligible AS bigint)) "
+    "ELSE eligible END AS eligible"
+)
+_COMPUTED = {"offer": OFFER_COLUMN, "eligible": _ELIGIBLE_COLUMN}
+_DECISION_COLUMNS = ", ".join(_COMPUTED.get(name, name) for name in _DECISION)
 _DECISIONS = f"SELECT {_DECISION_COLUMNS} FROM decisions WHERE experiment = ?"
 BY_NUMBER = Lookup(f"{_DECISIONS} AND number = ?", ("bigint", "bigint"))
 BY_KEY = Lookup(f"{_DECISIONS} AND key = ?", ("bigint", "text"))
@@ -224,13 +240,23 @@ class PendingWrites:
     def add_experiment(self, values: Row) -> None:
         self._rows[_SAVE_EXPERIMENTS].append(values)
 
-    def add_decisions(self, decisions: Iterable[DecisionRow], last_stored: int) -> None:
+    def add_decisions(self, decisions: Collection[DecisionRow], last_stored: int) -> None:
         """Those whose numbers are above `last_stored` are new."""
         changed, pending = self._rows[_CHANGE_DECISIONS], self._rows[_ADD_PENDING]
+        holders = {
+            decision.eligible: decision.number
+            for decision in decisions
+            if decision.eligible
+            and len(decision.eligible) > LONGEST_COPIED_LIST
+            and decision.number > last_stored
+        }
         for decision in decisions:
             if decision.number <= last_stored:
                 changed.append(_changed_values(decision))
-            elif decision.outcome == "pending" and decision.credited_events is None:
+                continue
+            if holders and (holder := holders.get(decision.eligible or "", 0)) > decision.number:
+                decision = replace(decision, eligible=str(holder))
+            if decision.outcome == "pending" and decision.credited_events is None:
                 pending.append(_pending_values(decision))
             else:
                 self._rows[_ADD_WHOLE].append(_decision_values(decision))

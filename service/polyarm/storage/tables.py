@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The migration that leads to these tables. Revisions are numbered, so that a newer one can be told as such.
-REVISION = "0003"
+REVISION = "0004"
 # Alembic's table has a name of our own, so that the database can be shared with an application that uses it.
 VERSION_TABLE = "polyarm_version"
 
@@ -116,7 +116,10 @@ arm_stats = Table(
     sqlite_with_rowid=False,
 )
 
-# rows.DecisionRow. The large tables have no foreign key: it would cost a look-up for each row, and they are
+# rows.DecisionRow. Where decisions of one commit share a long `eligible`, as those of a ranked list do, only
+# the last stores it, and the others store that one's number there. Retention erases the last one last.
+#
+# The large tables have no foreign key: it would cost a look-up for each row, and they are
 # purged in chunks before their experiment goes. On SQLite, decisions keep their rowid: rows then lie in the
 # order of arrival, and a batch over many experiments changes few pages.
 decisions = Table(
@@ -206,8 +209,15 @@ revisions = Table(
     *_required(Text, "author change"),
 )
 
-# The context model, and the sample of the log that it was fitted on.
-models = Table("models", metadata, _owner(), *_optional(Text, "model"), *_required(LargeBinary, "sample"))
+# The context model, the sample of the log that it was fitted on, and what the report says of it.
+models = Table(
+    "models",
+    metadata,
+    _owner(),
+    *_optional(Text, "model"),
+    *_required(LargeBinary, "sample"),
+    *_optional(Text, "findings"),
+)
 
 # jobs.Schedule, and the lease of the replica that is running the job. There is no foreign key, so that
 # scheduling a job never waits for an experiment's lock.

@@ -67,6 +67,7 @@ async def select_batch(engine: RunningEngine, body: SelectBatch) -> Decisions:
 @fast
 async def rank_batch(engine: RunningEngine, body: RankBatch) -> Rankings:
     """Rank many lists, in any experiments. Results are in order, and each item fails or succeeds alone."""
+    await engine.check_reply_size([item for item in body.items if type(item) is RankItem])
     return Rankings(await serve_each(body.items, RankItem, partial(_serve, engine)))
 
 

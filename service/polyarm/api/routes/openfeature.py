@@ -93,7 +93,7 @@ async def evaluate_one(engine: Engine, id: str, select: SelectRequest) -> Evalua
 
 async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest) -> Flags:
     ids = list(dict.fromkeys(named))
-    results = await engine.writer.serve_many([(id, select) for id in ids]) if ids else []
+    results = await engine.writer.serve_many([(id, select) for id in ids])
     flags = Flags([])
     for id, result in zip(ids, results, strict=True):
         if not isinstance(result, ApiError):

@@ -4,6 +4,7 @@ Anyone can read a public key from a page, so these reveal no probabilities, stat
 that is not in `PUBLIC_ENDPOINTS` is closed to public keys.
 """
 
+from polyarm import limits
 from polyarm.api.fast_path import AsyncFunction
 from polyarm.api.routes import decisions, openfeature
 from polyarm.engine import Engine
@@ -47,8 +48,10 @@ async def evaluate_flag(engine: Engine, key: str, body: EvaluationRequest) -> Ev
 
 
 async def evaluate_flags(engine: Engine, body: BulkEvaluationRequest) -> Flags:
-    context = body.context
-    return await openfeature.evaluate_many(engine, context.experiments, context.as_select(PublicSelect))
+    """Each experiment stores the context, so they share the room for it."""
+    ids = body.context.experiments
+    room = min(limits.PUBLIC_BULK_CONTEXT_BYTES // max(len(ids), 1), limits.CONTEXT_BYTES)
+    return await openfeature.evaluate_many(engine, ids, body.context.as_select(PublicSelect, room))
 
 
 # Each usual endpoint, and the one that a public key gets instead.

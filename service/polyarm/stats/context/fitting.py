@@ -1,64 +1,56 @@
-"""Fits a context model to a sample of the decision log. `fit_table` shows the steps."""
+"""Fits a context model to a sample of the decision log. `fit` shows the steps."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from polyarm.stats.arrays import Array
-from polyarm.stats.context.describing import describe
-from polyarm.stats.context.design import Design, Rows
-from polyarm.stats.context.empirical_bayes import FeatureGroups, ScaleLearner
-from polyarm.stats.context.features import Candidates, Encoder, Term
-from polyarm.stats.context.model import Model, WarmStart
-from polyarm.stats.context.regression import RegressionPosterior
-from polyarm.stats.context.search import carry_over, revise_interactions, screen
-from polyarm.stats.context.table import Context, ContextTable, common_inputs
+from polyarm.stats.arrays import Array, logit, sigmoid
+from polyarm.stats.context.columns import Column, Context, read_bins
+from polyarm.stats.context.describing import Findings, describe
+from polyarm.stats.context.design import Design, Histories, Rows
+from polyarm.stats.context.learner import Learner, Round
+from polyarm.stats.context.model import Model
+from polyarm.stats.context.search import find_products, find_thresholds
+from polyarm.stats.context.shifts import find_shift
+from polyarm.stats.context.survey import survey
+from polyarm.stats.context.table import ContextTable
+from polyarm.stats.context.terms import Encoder, Term, main_effects
 from polyarm.stats.rules import CountingRules
-
-__all__ = ["SAMPLE_SIZE", "Rows", "fit", "fit_table", "next_fit"]
 
 SAMPLE_SIZE = 100_000  # the most decisions that a model is fitted on
 
-# Which basis functions are candidates: how many visitors or arms must have an input, and how many cosines
-# a number gets.
-MIN_VISITORS_PER_INPUT = 5
-MIN_ARMS_PER_INPUT = 2
-CONTEXT_COSINES = 4
-ARM_COSINES = 2
+# Limits that bound the time and memory of a fit.
+MAX_TERMS = 3_000
+MAX_COEFFICIENTS = 150_000  # arms times terms
+MAX_ACTIVE_TERMS = 160
+MAX_CROSS_PRODUCTS = 2**20  # arms times active terms squared
+MAX_SHARED_COEFFICIENTS = 1_000  # arm terms times active terms
+MAX_ARM_TERMS = 25
 
-# Limits on the size of the regression, which bound the time and memory of a fit.
-MIN_TERMS = 24  # allowed however many arms there are
-MAX_TERMS = 256
-MAX_ARM_TERMS = 24
-MAX_INTERACTIONS = 16
-MAX_CROSS_PRODUCTS = 2**20  # arms times terms squared
-MAX_SHARED_COEFFICIENTS = 1000  # arm features times terms
+NEGLIGIBLE_EFFECT = 0.01  # in log-odds; a term that moves no arm by more is left out of the model
+# No prediction is below this share of the mean reward. Where the usual arm earns nothing, all arms then tie
+# and are tried, which costs nothing.
+LEAST_SHARE_OF_MEAN = 0.02
+EXPLORING_SHARE = 0.1  # roughly how much of the traffic does not get its best arm
 
-# Growth in the number of decisions since the last search for interactions. The first calls for a new search.
-# After the second, the warm start is too old to be close, and the fit is cold.
-SEARCH_GROWTH = 1.25
-COLD_GROWTH = 2.0
-# Rounds of learning the scales.
-WARM_ROUNDS = 2
-COLD_ROUNDS = 5
 
-# The log-odds that the context matters which are needed to serve with the model, and to name fields in the
-# report. Serving by context is the best way to find out whether it matters, so that starts on a mere hint.
-LOG_ODDS_TO_SERVE = -0.8
-LOG_ODDS_TO_REPORT = 2.0
-# A hint that is still faint after this many decisions is probably chance. From here on, the bar for serving
-# rises towards that for the report, and niches are looked for instead.
-MATURE_DECISIONS = 50_000
+class Arm(NamedTuple):
+    features: Context | None = None
+    active: bool = True
+    history_weight: float = 0.0
+    history_mean: float = 0.0
 
-# The more traffic there is, the more a niche is worth. So the prior expects one for each so many decisions.
-DECISIONS_PER_NICHE = 500_000
-MAX_EXPECTED_NICHES = 2
-NOTABLE_NICHE = 0.3  # the model is served if a niche's variance exceeds this share of its arm's intercept's
 
-NEGLIGIBLE_EFFECT = 0.005  # in standard deviations of one reward; a field with less is left out of the model
+@dataclass(frozen=True)
+class Fit:
+    model: (
+        Model | None
+    )  # None if there is too little to learn from, or nothing that tells visitors or arms apart
+    findings: Findings
+    since: int  # the number of the first decision that still tells of the arms; see `shifts`
 
 
 def next_fit(decisions: int) -> int:
@@ -66,180 +58,105 @@ def next_fit(decisions: int) -> int:
     return decisions + max(20, decisions // 20)
 
 
-def fit(
-    rows: Rows,
-    arms: dict[int, Context | None],
-    rules: CountingRules,
-    active: Sequence[int],
-    previous: Model | None,
-) -> Model | None:
-    """Fit a model to sampled decisions, or return None if there is too little to learn from.
-
-    `arms` maps the number of every arm that exists to its `features` object. The report's fields and segments
-    are for a choice among the `active` arms. The `previous` model gives a warm start.
+@np.errstate(over="raise", invalid="raise", divide="raise")
+def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 0) -> Fit:
+    """Fit a model to the sampled decisions from the number `since` on. `arms` has every arm, by number.
 
     Raises FloatingPointError rather than return a model that is not finite.
     """
-    return fit_table(rows, ContextTable.parse(rows.contexts), arms, rules, active, previous)
+    table, numbers = ContextTable.parse(rows.contexts, rows.visitor), sorted(arms)
+    fitted_arms = [*(arms[number] for number in numbers), Arm()]  # the last stands for any arm that is new
+    arm_columns, arm_terms, arm_features = _read_arm_features([arm.features for arm in fitted_arms])
+    histories = Histories(*np.transpose([(arm.history_weight, arm.history_mean) for arm in fitted_arms]))
+    by_arms = math.sqrt(MAX_CROSS_PRODUCTS / len(fitted_arms))
+    max_active = int(min(MAX_ACTIVE_TERMS, by_arms, MAX_SHARED_COEFFICIENTS / len(arm_terms)))
+
+    design = Design.of(rows, table, numbers, histories, rules, since, max_offsets=max_active // 2)
+    if design is None:
+        return Fit(None, Findings(unused=table.unused), since)
+    terms = main_effects(table.columns, design.typical, min(MAX_TERMS, MAX_COEFFICIENTS // len(fitted_arms)))
+    if len(terms) == len(arm_terms) == 1:
+        return Fit(None, Findings(unused=table.unused), since)
+
+    learner = Learner(design, terms, arm_terms, arm_features, max_active)
+    fitted = _learn(learner, table.columns)
+    shift = find_shift(fitted)
+    if shift.since and shift.since > design.number.min():
+        return fit(rows, arms, rules, shift.since)
+
+    fitted = _pruned(fitted, max_active)
+    read = sorted({basis.column for term in fitted.terms for basis in term.factors})
+    model = Model(
+        low=design.low,
+        high=design.high,
+        least_log_odds=float(logit(LEAST_SHARE_OF_MEAN * np.average(design.reward, weights=design.weight))),
+        doubt=shift.doubt,
+        dispersion=learner.regression.dispersion,
+        columns=[table.columns[index] for index in read],
+        terms=[term.renumbered(read) for term in fitted.terms],
+        arm_columns=arm_columns,
+        arm_terms=arm_terms,
+        arms=numbers,
+        shared=fitted.shared,
+        coefficients=fitted.coefficients,
+        variances=fitted.variances,
+        to_average=learner.regression.to_average,
+        expected=_expected_rewards(fitted),
+    )
+    findings = describe(model, [number for number in numbers if arms[number].active], design.typical[read])
+    findings.unused = table.unused
+    return Fit(model, findings, since)
 
 
-def fit_table(
-    rows: Rows,
-    table: ContextTable,
-    arms: dict[int, Context | None],
-    rules: CountingRules,
-    active: Sequence[int],
-    previous: Model | None,
-) -> Model | None:
-    """Do the work of `fit`, for rows whose contexts have already been read into a table."""
-    with np.errstate(over="raise", invalid="raise", divide="raise"):
-        arms = dict(sorted(arms.items()))
-        arm_encoder = _arm_encoder(list(arms.values()))
-        max_terms = _max_terms(len(arms), 1 + len(arm_encoder.terms))
-        design = Design.of(rows, table, list(arms), rules, max_baselines=max_terms * 2 // 3)
-        if design is None:
-            return None
-
-        warm_start = previous.warm_start if previous else WarmStart()
-        arm_features = arm_encoder.encode(list(arms.values())).T
-        result = _learn(design, arm_encoder, arm_features, max_terms, warm_start, int(rows.number.max()))
-        model = _pruned_model(design, result, arm_encoder, list(arms))
-        if not all(np.isfinite(values).all() for values in (model.shared, model.own, model.variances)):
-            raise FloatingPointError("the fit is not finite")
-
-        active_arms = {arm: arms[arm] for arm in active if arm in arms}
-        if result.credible_fields and active_arms:
-            model.fields, model.segments = describe(
-                model, active_arms, design.typical, result.credible_fields
-            )
-        return model
+def _read_arm_features(objects: list[Context | None]) -> tuple[list[Column], list[Term], Array]:
+    """An arm's `features` object is read as a context is. The array has the axes (arm, arm term)."""
+    columns, _ = survey(filter(None, objects), crowd=2)
+    bins = read_bins(columns, objects)
+    terms = main_effects(columns, bins[:, list(map(bool, objects))], MAX_ARM_TERMS)
+    return columns, terms, Encoder(terms).encode(bins).T
 
 
-def _max_terms(n_arms: int, n_arm_features: int) -> int:
-    """The number of context terms that the regression has room for."""
-    by_arms = max(math.sqrt(MAX_CROSS_PRODUCTS / max(n_arms, 1)), MIN_TERMS)
-    return int(min(by_arms, MAX_TERMS, MAX_SHARED_COEFFICIENTS / n_arm_features))
+def _learn(learner: Learner, columns: list[Column]) -> Round:
+    """Five rounds of the regression, with searches for more terms between them."""
+    # Effects that all arms share come first, so that they are not taken for those of the busiest arm.
+    learner.learn(alike_for_all_arms=True)
+    # A threshold shows best before each arm's smooth curve has taken up most of it.
+    learner.add(find_thresholds(learner.learn(), columns))
+    fitted = learner.learn()
+    learner.add(find_thresholds(fitted, columns) + find_products(fitted, columns))
+    learner.learn()
+    return learner.learn()
 
 
-def _arm_encoder(features_objects: list[Context | None]) -> Encoder:
-    """An encoder for the arms' `features` objects, with terms for their commonest inputs."""
-    table = ContextTable.of(filter(None, features_objects), common_inputs(features_objects))
-    candidates = Candidates.of(table, MIN_ARMS_PER_INPUT, ARM_COSINES)
-    terms: list[Term] = [(basis,) for basis in candidates.bases[:MAX_ARM_TERMS]]
-    return Encoder.centred_on(table, terms, candidates.knots)
+def _pruned(fitted: Round, limit: int) -> Round:
+    """Keep only the terms that move some arm, or may do. Serving then need not read the useless fields."""
+    visitors = fitted.residuals.design.typical[:, ::4]  # a quarter is precise enough
+    mean_squares = np.sum(Encoder(fitted.terms).encode(visitors) ** 2, axis=1) / max(visitors.shape[1], 1)
+    squared_effect = (fitted.coefficients**2 + fitted.variances).max(axis=0) * mean_squares
+    squared_effect[0] = np.inf  # the intercept
+    largest = np.argsort(-squared_effect, kind="stable")[:limit]
+    kept = np.sort(largest[squared_effect[largest] > NEGLIGIBLE_EFFECT**2])
 
-
-@dataclass(frozen=True)
-class _FitResult:
-    """All that a fit has found, before it is pruned to a `Model`."""
-
-    encoder: Encoder
-    posterior: RegressionPosterior
-    variances: Array  # as in `Model`, and at least the `niche_variances`
-    niche_variances: Array
-    warm_start: WarmStart
-    matters: bool
-    credible_fields: set[str]  # those with enough evidence to be named in the report
-
-
-def _learn(
-    design: Design,
-    arm_encoder: Encoder,
-    arm_features: Array,
-    max_terms: int,
-    warm_start: WarmStart,
-    decisions: int,
-) -> _FitResult:
-    """Choose the terms, learn their scales and coefficients, and judge whether the result is of use."""
-    candidates = Candidates.of(design.typical, MIN_VISITORS_PER_INPUT, CONTEXT_COSINES)
-    max_interactions = min(MAX_INTERACTIONS, max_terms // 4)
-    screened = screen(design, candidates, max_terms - max_interactions)
-    selection_penalty = math.log(len(candidates.bases) / len(screened)) if screened else 0.0
-    interactions = carry_over(warm_start.interactions, candidates, design.typical)[:max_interactions]
-
-    # A warm fit makes one pass, and any interactions that it finds wait for the next fit. A cold fit makes a
-    # second pass, to use them at once.
-    searched_at = warm_start.searched_at
-    if searched_at <= decisions <= COLD_GROWTH * searched_at:
-        rounds, search_after_pass = WARM_ROUNDS, [decisions >= SEARCH_GROWTH * searched_at]
-    else:
-        rounds, search_after_pass = COLD_ROUNDS, [True, False]
-    for should_search in search_after_pass:
-        encoder = Encoder.centred_on(design.typical, screened + interactions, candidates.knots)
-        learner = ScaleLearner(design, encoder, arm_encoder, arm_features, warm_start, selection_penalty)
-        posterior, variances = learner.learn(rounds)
-        if should_search:
-            interactions = revise_interactions(design, encoder, posterior, interactions, max_interactions)
-            searched_at = decisions
-        warm_start = WarmStart(searched_at, interactions, learner.noise_variance, learner.scales_by_key())
-
-    matters = _is_worth_serving(learner, decisions)
-    if not matters:
-        posterior, variances = learner.without_context()
-
-    expected_niches = min((decisions - MATURE_DECISIONS) / DECISIONS_PER_NICHE, MAX_EXPECTED_NICHES)
-    if expected_niches > 0:
-        niche_variances = learner.niche_variances(posterior, expected_niches)
-    else:
-        niche_variances = np.zeros_like(variances)
-    has_notable_niche = bool((niche_variances > NOTABLE_NICHE * variances[:, :1]).any())
-
-    return _FitResult(
-        encoder=encoder,
-        posterior=posterior,
-        variances=np.maximum(variances, niche_variances),
-        niche_variances=niche_variances,
-        warm_start=warm_start,
-        matters=matters or has_notable_niche,
-        credible_fields=_credible_fields(learner, encoder.terms),
+    # The dropped terms' variance moves to the intercept, so that an average visitor is explored as much.
+    variances = fitted.variances[:, kept]
+    variances[:, 0] += np.delete(fitted.variances * mean_squares, kept, axis=1).sum(axis=1)
+    return replace(
+        fitted,
+        terms=[fitted.terms[index] for index in kept],
+        shared=fitted.shared[:, kept],
+        coefficients=fitted.coefficients[:, kept],
+        variances=variances,
+        relevance=fitted.relevance[kept],
     )
 
 
-def _is_worth_serving(learner: ScaleLearner, decisions: int) -> bool:
-    """Whether there is enough of a hint that the context or the arm features bear on which arm is best."""
-    rise = math.log(max(decisions / MATURE_DECISIONS, 1))
-    bar_for_context = min(LOG_ODDS_TO_SERVE + rise, LOG_ODDS_TO_REPORT)
-    return learner.context_log_odds > bar_for_context or learner.arm_feature_log_odds > LOG_ODDS_TO_SERVE
-
-
-def _credible_fields(learner: ScaleLearner, terms: list[Term]) -> set[str]:
-    """The fields that the report may name. The evidence must be good for the field and for the context."""
-    is_context_credible = learner.context_log_odds > LOG_ODDS_TO_REPORT
-    is_credible = is_context_credible & (learner.term_log_bayes_factors > LOG_ODDS_TO_REPORT)
-    return {basis.field for term in compress(terms, is_credible) for basis in term}
-
-
-def _pruned_model(design: Design, result: _FitResult, arm_encoder: Encoder, arms: list[int]) -> Model:
-    """Build the model to serve, without the baselines and the groups of features that hardly move any arm.
-
-    Serving then need not read the useless fields.
-    """
-    encoder, posterior = result.encoder, result.posterior
-    n_features = 1 + len(encoder.terms)
-    features = encoder.encode_table(design.typical.take(slice(0, None, 4)))  # a quarter is precise enough
-    mean_squares = (features**2).sum(axis=1) / max(features.shape[1], 1)
-
-    # A group's squared effect on each arm, including what a niche in it might add.
-    group_of_feature = FeatureGroups.of(encoder.terms, []).of_feature
-    membership = np.eye(group_of_feature.max() + 1)[group_of_feature]
-    squared_coefficients = posterior.coefficients[:, :n_features] ** 2 + result.niche_variances[:-1]
-    squared_effects = (squared_coefficients * mean_squares) @ membership
-    kept = squared_effects.max(axis=0)[group_of_feature] > NEGLIGIBLE_EFFECT**2
-    kept[0] = True  # the intercept
-
-    # The dropped features' variance moves to the intercept, so an average visitor is explored as much.
-    variances = result.variances.copy()
-    variances[:, 0] += variances[:, ~kept] @ mean_squares[~kept]
-    kept_terms = list(compress(encoder.terms, kept[1:]))
-    return Model(
-        matters=result.matters,
-        reward_mean=design.reward_mean,
-        reward_deviation=design.reward_deviation,
-        context_encoder=Encoder.centred_on(design.typical, kept_terms, encoder.knots),
-        arm_encoder=arm_encoder,
-        arms=arms,
-        shared=posterior.shared.mean[:, :n_features][:, kept],
-        own=np.vstack([posterior.own.mean, np.zeros(n_features)])[:, kept],
-        variances=variances[:, kept],
-        warm_start=result.warm_start,
-    )
+def _expected_rewards(fitted: Round) -> Array:
+    """Each arm's mean probability, mostly over the visitors for whom it is best, and where lists place it."""
+    design = fitted.residuals.design
+    log_odds = fitted.coefficients[:, :1]
+    if design.typical.size:
+        log_odds = fitted.coefficients @ Encoder(fitted.terms).encode(design.typical)
+    weight = (log_odds == log_odds.max(axis=0)) + EXPLORING_SHARE / design.n_arms
+    log_odds = log_odds + (design.mean_baselines @ fitted.baselines)[:, None]
+    expected: Array = np.average(sigmoid(log_odds), weights=weight, axis=1)
+    return expected

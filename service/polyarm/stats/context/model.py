@@ -1,99 +1,98 @@
-"""A fitted context model: what it predicts for a visitor, and how it is stored as JSON."""
+"""A fitted context model, and what it predicts for a visitor."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
 from polyarm.stats.arrays import Array
-from polyarm.stats.context.features import Encoder, Term, terms_from_stored
-from polyarm.stats.context.table import Context
+from polyarm.stats.context.columns import Column, Context, read_bins
+from polyarm.stats.context.logistic import LONGEST_STEP
+from polyarm.stats.context.stored import StoredArray
+from polyarm.stats.context.terms import Encoder, Term
 from polyarm.stats.evidence import Evidence, Prediction
 
 
-@dataclass
-class WarmStart:
-    """What one fit passes on to the next, so that the next starts close to its answer."""
+class Tally(NamedTuple):
+    """The weight of each arm's rewards so far, and their total, with overdue decisions as the default."""
 
-    searched_at: int = 0  # the number of decisions at the last search for interactions
-    interactions: list[Term] = field(default_factory=list)
-    noise_variance: float = 1.0
-    scales: dict[str, float] = field(default_factory=dict)  # keyed by kind of effect and group of features
-
-
-@dataclass
-class Model:
-    """A fitted linear model of each arm's reward, given a visitor's context.
-
-    An arm's coefficients are `arm_features @ shared + own`. For a visitor, its predicted reward is
-    `features @ coefficients`, and the variance of that prediction is `features**2 @ variances`. Both are for
-    the standardised reward, `(reward - reward_mean) / reward_deviation`.
-    """
-
-    matters: bool  # whether to serve with it: the context or the arm features may help, if only in a niche
-    reward_mean: float
-    reward_deviation: float
-    context_encoder: Encoder  # gives a visitor's `features`
-    arm_encoder: Encoder  # gives an arm's `arm_features`
-    arms: list[int]  # the numbers of the arms that it was fitted on
-    shared: Array  # the axes (arm feature, feature)
-    own: Array  # the axes (arm, feature), with a row for each of `arms` and a last one for any new arm
-    variances: Array  # shaped like `own`
-    warm_start: WarmStart
-    # For the report. See `describing.describe`.
-    fields: list[tuple[str, float]] = field(default_factory=list)
-    segments: list[tuple[str, float, int]] = field(default_factory=list)
-
-    def for_arms(self, arms: dict[int, Context | None]) -> Predictor:
-        """Make a predictor for the arms that exist now, which may have changed since the fit.
-
-        `arms` maps each arm's number to its `features` object. Predictions list the arms in that order.
-        """
-        row_of_arm = {arm: row for row, arm in enumerate(self.arms)}
-        rows = [row_of_arm.get(arm, -1) for arm in arms]
-        arm_features = self.arm_encoder.encode(list(arms.values())).T
-        coefficients = arm_features @ self.shared + self.own[rows]
-        return Predictor(self, coefficients.T.copy(), self.variances[rows].T.copy())
-
-    def to_json(self) -> str:
-        """The model as it is stored. The keys are attribute names, so renaming one needs a migration."""
-        stored = vars(self) | {
-            "context_encoder": self.context_encoder.to_stored(),
-            "arm_encoder": self.arm_encoder.to_stored(),
-            "shared": _rounded(self.shared),
-            "own": _rounded(self.own),
-            "variances": _rounded(self.variances),
-            "warm_start": vars(self.warm_start),
-        }
-        return json.dumps(stored, separators=(",", ":"), allow_nan=False)
+    weight: Array
+    total: Array
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
-        stored = json.loads(text)
-        warm_start = stored["warm_start"]
-        warm_start["interactions"] = terms_from_stored(warm_start["interactions"])
-        stored |= {
-            "context_encoder": Encoder.from_stored(stored["context_encoder"]),
-            "arm_encoder": Encoder.from_stored(stored["arm_encoder"]),
-            "shared": np.array(stored["shared"]),
-            "own": np.array(stored["own"]),
-            "variances": np.array(stored["variances"]),
-            "warm_start": WarmStart(**warm_start),
-            "fields": [tuple(each) for each in stored["fields"]],
-            "segments": [tuple(each) for each in stored["segments"]],
-        }
-        return cls(**stored)
+    def of(cls, plain: Evidence) -> Tally:
+        stats, overdue = plain.snapshot.stats, plain.snapshot.overdue
+        weight = stats.weight + overdue
+        return cls(weight[0], (weight * stats.average(plain.rules, overdue))[0])
+
+
+class Model(BaseModel):
+    """A logistic model of each arm's reward, given a visitor's context.
+
+    A visitor's log-odds are `coefficients @ features`, with a variance of `variances @ features**2`. They
+    give a probability, which is the predicted reward's share of the way from `low` to `high`.
+
+    It is stored as JSON, so renaming an attribute here or in one of its parts needs a migration.
+    """
+
+    low: float
+    high: float
+    least_log_odds: float
+    dispersion: float
+    doubt: (
+        float  # the chance that it is out of date, and so the share of visitors who get any arm; see `shifts`
+    )
+    columns: list[Column]
+    terms: list[Term]
+
+    # A new arm's coefficients are `arm_features @ shared`.
+    arm_columns: list[Column]
+    arm_terms: list[Term]
+    shared: StoredArray
+
+    arms: list[int]  # the numbers of the arms that it was fitted on
+    # These have a row for each of `arms`, and a last one for any new arm.
+    coefficients: StoredArray
+    variances: StoredArray
+    to_average: StoredArray  # added to the log-odds where there is no context, to give the visitors' mean
+    expected: StoredArray  # the probability to expect among the visitors that the arm will get
+
+    tallies: dict[int, tuple[float, float]] = {}  # each arm's `Tally` at the time of the fit, if it is known
+
+    def for_arms(self, arms: Sequence[int], features: Mapping[int, Context]) -> Predictor:
+        """Make a predictor for the arms that exist now. `features` need only have those that are new."""
+        row_of_arm = {arm: row for row, arm in enumerate(self.arms)}
+        rows = np.array([row_of_arm.get(arm, -1) for arm in arms])
+        coefficients = self.coefficients[rows]
+        if new := [features.get(arm) for arm in arms if arm not in row_of_arm]:
+            arm_features = Encoder(self.arm_terms).encode(read_bins(self.arm_columns, new))
+            coefficients[rows < 0] = arm_features.T @ self.shared
+        return Predictor(
+            model=self,
+            encoder=Encoder(self.terms),
+            coefficients=coefficients.T.astype(float, "C"),
+            variances=self.variances[rows].T.astype(float, "C"),
+            to_average=self.to_average[rows],
+            expected=self.expected[rows].astype(float),
+            at_fit=Tally(*np.transpose([self.tallies.get(arm, (0, 0)) for arm in arms]))
+            if self.tallies
+            else None,
+        )
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A model with its coefficients worked out for one list of arms. Arrays have the axes (feature, arm)."""
+    """A model, laid out for one list of arms. Matrices have the axes (term, arm)."""
 
     model: Model
+    encoder: Encoder
     coefficients: Array
     variances: Array
+    to_average: Array
+    expected: Array
+    at_fit: Tally | None
 
     def evidence(self, contexts: Sequence[Context | None], plain: Evidence) -> Prediction:
         """Predict every arm's reward for each context, in the form that a policy reads.
@@ -101,11 +100,20 @@ class Predictor:
         `plain` is the experiment's evidence without a context. It has one row, and supplies the counts.
         """
         model = self.model
-        features = model.context_encoder.encode(contexts).T
-        mean, variance = features.dot(self.coefficients), np.square(features).dot(self.variances)
-        return Prediction(plain, mean, variance, self.variances[0], model.reward_mean, model.reward_deviation)
+        features = self.encoder.encode(read_bins(model.columns, contexts)).T
+        log_odds, variance = features.dot(self.coefficients), np.square(features).dot(self.variances)
+        if not all(contexts):
+            log_odds += np.outer([not context for context in contexts], self.to_average)
+        if self.at_fit:
+            log_odds += self._correction(self.at_fit, Tally.of(plain))
+        log_odds = np.maximum(log_odds, model.least_log_odds)
+        return Prediction(plain, log_odds, variance, self.variances[0], model.low, model.high, model.doubt)
 
-
-def _rounded(matrix: Array) -> list[list[float]]:
-    """A matrix as lists, rounded to six significant digits to keep the JSON small."""
-    return [[float(f"{value:.6g}") for value in row] for row in matrix.tolist()]
+    def _correction(self, before: Tally, now: Tally) -> Array:
+        """How far the rewards since the fit move each arm's intercept: one step of a Kalman filter."""
+        model, added = self.model, now.weight - before.weight
+        earned = (now.total - before.total - model.low * added) / (model.high - model.low)
+        precision = np.maximum(added, 0) * self.expected * (1 - self.expected)
+        step = (earned - added * self.expected) / (precision + model.dispersion / self.variances[0])
+        correction: Array = step.clip(-LONGEST_STEP, LONGEST_STEP)
+        return correction

@@ -26,8 +26,8 @@ class Med(Policy):
 
     def preferences(self, evidence: Evidence) -> Array:
         if isinstance(evidence, Prediction):  # a context model's means are shrunk already
-            gap = evidence.standard_mean.max(axis=-1, keepdims=True) - evidence.standard_mean
-            divergence = gap * gap / (2 * evidence.standard_variance)
+            gap = evidence.log_odds.max(axis=-1, keepdims=True) - evidence.log_odds
+            divergence = gap * gap / (2 * evidence.log_odds_variance)
         else:
             divergence = _divergence(evidence)
         arms = divergence.shape[-1]

@@ -31,7 +31,7 @@ class Thompson(Policy):
 
     def preferences(self, evidence: Evidence) -> Array:
         if isinstance(evidence, Prediction):
-            return chance_of_highest(Normal, evidence.standard_mean, np.sqrt(evidence.standard_variance))
+            return chance_of_highest(Normal, evidence.log_odds, np.sqrt(evidence.log_odds_variance))
         if (evidence.rules.low, evidence.rules.high) == (0, 1):
             count = evidence.count
             successes = count * np.minimum(np.maximum(evidence.estimate, 0), 1)

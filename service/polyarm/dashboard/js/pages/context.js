@@ -24,7 +24,7 @@ export function contextCard(id) {
   function show(view) {
     const { context } = view.report;
     element.hidden = !context && !preview.isInUse();
-    update(findings, segmentList(context?.segments ?? [], view), fieldList(context?.fields ?? [], view));
+    update(findings, segmentList(context?.segments ?? [], view), fieldList(context?.fields ?? [], view), unusedList(context?.unused ?? []));
     preview.show(view);
   }
 
@@ -70,6 +70,12 @@ function fieldList(fields, { experiment }) {
     );
   const hint = fields.length ? "The reward that each decision would lose without the field." : "None so far.";
   return listOf("Fields that matter", hint, fields.slice(0, FEW).map(line));
+}
+
+function unusedList(unused) {
+  const line = ({ name, reason }) => h("li", {}, h("bdi", {}, name), h("small", {}, reason));
+  const hint = "They are sent, but nothing can be learned from them.";
+  return unused.length > 0 && listOf("Unused fields", hint, unused.slice(0, FEW).map(line));
 }
 
 /** The "Try a visitor" form, which shows what a select would choose from for a typed context. */

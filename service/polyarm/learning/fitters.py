@@ -1,4 +1,4 @@
-"""Starting, calling and stopping the process that fits context models. Its code is in `fit`."""
+"""Starting, calling and stopping the processes that fit context models. Their code is in `fit`."""
 
 import asyncio
 import os
@@ -9,10 +9,36 @@ from contextlib import suppress
 from polyarm.learning import fit
 from polyarm.learning.fit import FitReply, FitRequest
 
+PROCESSES = 2
 LONGEST_FIT_SECONDS = 120
 IDLE_SECONDS = 300
 LONGEST_REPLY_BYTES = 64 * 1024 * 1024
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+
+
+class Fitters:
+    """Two processes, so that a quick fit need not wait for a slow one. Each starts when it is needed."""
+
+    def __init__(self, database_url: str) -> None:
+        self._all = [FittingProcess(database_url) for _ in range(PROCESSES)]
+        self._busy: dict[FittingProcess, bool] = {}  # with whether its fit is expected to be slow
+
+    @property
+    def is_fitting_slowly(self) -> bool:
+        return any(self._busy.values())
+
+    async def fit(self, request: FitRequest, *, is_slow: bool) -> FitReply:
+        """Fit one model. At most `PROCESSES` calls may be under way at a time."""
+        process = next(process for process in self._all if process not in self._busy)
+        self._busy[process] = is_slow
+        try:
+            return await process.fit(request)
+        finally:
+            del self._busy[process]
+
+    async def stop(self) -> None:
+        for process in self._all:
+            await process.stop()
 
 
 class FittingProcess:

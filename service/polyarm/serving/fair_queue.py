@@ -1,0 +1,87 @@
+"""The writer's queue. Its room and its turns are shared fairly, so that a heavy caller delays only itself.
+
+This is fair queuing (Nagle, 1987). Requests of one kind to one experiment form a flow, and flows take turns.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from polyarm import limits
+
+
+@dataclass(slots=True)
+class Waiting:
+    """A request in one of the writer's queues."""
+
+    work: Any  # a list of items, or a function of a transaction
+    flow: Hashable
+    size: int
+    answer: asyncio.Future[Any]
+    since: float
+    earlier: list[Any] | None = None  # the results of earlier commits, with None for each item of `work`
+
+
+class _Flow(deque[Waiting]):
+    size = 0
+
+
+class FairQueue:
+    def __init__(self) -> None:
+        self._flows: dict[Hashable, _Flow] = {}  # in the order of their turns
+        self.requests = 0
+        self.size = 0
+
+    def __iter__(self) -> Iterator[Waiting]:
+        return (waiting for flow in self._flows.values() for waiting in flow)
+
+    def has_room(self, name: Hashable, size: int) -> bool:
+        """A full queue still takes a request if that leaves its flow within an equal share of the room."""
+        if self.requests < limits.WAITING_REQUESTS and self.size + size <= limits.WAITING_ITEMS:
+            return True
+        flow, flows = self._flows.get(name, _Flow()), len(self._flows) + (name not in self._flows)
+        return (len(flow) + 1) * flows <= limits.WAITING_REQUESTS and (
+            flow.size + size
+        ) * flows <= limits.WAITING_ITEMS
+
+    def add(self, waiting: Waiting) -> None:
+        if (flow := self._flows.get(waiting.flow)) is None:
+            flow = self._flows[waiting.flow] = _Flow()
+        flow.append(waiting)
+        flow.size += waiting.size
+        self.requests += 1
+        self.size += waiting.size
+
+    def take(self, room: int) -> list[Waiting]:
+        """Take the requests that fit in `room`, flow by flow. The first is taken whatever its size."""
+        taken: list[Waiting] = []
+        for name, flow in list(self._flows.items()):
+            if taken and flow[0].size > room:
+                break
+            while flow and (flow[0].size <= room or not taken):
+                room -= flow[0].size
+                taken.append(self._pop(flow))
+            del self._flows[name]
+            if flow:
+                self._flows[name] = flow  # it has had its turn
+        return taken
+
+    def take_overdue(self) -> list[Waiting]:
+        """Take the requests that have waited past the deadline."""
+        overdue, too_old = [], time.monotonic() - limits.DEADLINE_SECONDS
+        for name, flow in list(self._flows.items()):
+            while flow and flow[0].since < too_old:
+                overdue.append(self._pop(flow))
+            if not flow:
+                del self._flows[name]
+        return overdue
+
+    def _pop(self, flow: _Flow) -> Waiting:
+        waiting = flow.popleft()
+        flow.size -= waiting.size
+        self.requests -= 1
+        self.size -= waiting.size
+        return waiting
