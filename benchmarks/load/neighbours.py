@@ -102,7 +102,7 @@ def fits(rig, options):
             wait_until(lambda service=service: is_fitted(service), "a fit", 300)
             service.stop()  # so that the last fit has a process of its own
             service.start()
-            client.change_experiment("large", description="fit again")
+            client.update_experiment("large", description="fit again")
             wait_until(lambda service=service: is_fitted(service), "a fit", 300)
         assert 'outcome="failed"' not in service.http.get("/metrics").text
         [fitter] = psutil.Process(service.process.pid).children()
@@ -127,7 +127,7 @@ def models(rig, options):
                 client.reward_batch(
                     {"experiment": id, "decision_id": each.decision_id, "reward": 1} for each in shown[:20]
                 )
-            client.change_experiment(id, description="fit again")
+            client.update_experiment(id, description="fit again")
             wait_until(lambda id=id: is_fitted(service, id), "the fits", 600)
             times = [
                 ms for _, ms in timed_selects(service, islice(cycle(ids), 5 * count), context=_numbers(10))

@@ -19,6 +19,7 @@ from polyarm.stats.delays import Delay
 from polyarm.stats.evidence import evidence_from
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
+from tests.api.driver import repeats
 
 CLICKS = CountingRules()
 POLICIES = [EpsilonGreedy(), Ucb1(), Thompson(), Med(), Race(), Med(prove=True, min_probability=0.01)]
@@ -453,6 +454,33 @@ def test_any_contexts_and_features_give_a_distribution(kinds):
         assert Med().probabilities(predicted(model, contexts, features=features)).sum(
             axis=1
         ) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", [0, *repeats(*range(1, 10))])
+def test_extreme_rewards_weights_and_histories_give_a_finite_model(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(30):
+        size, arms = random.choice([25, 100, 600]), random.choice([1, 2, 7])
+        group, arm, time = random.integers(3, size=size), random.integers(arms, size=size), np.arange(size)
+        patterns = (
+            group == arm,
+            time < random.integers(1, size),
+            time == 3,
+            time != 3,
+            random.random(size) ** 50,
+        )
+        reward = patterns[random.integers(len(patterns))] * random.choice([1, 1e-9, 1e15]) + random.choice(
+            [0, -7]
+        )
+        weight = 10 ** (random.choice([0, 4]) * random.uniform(-1.4, 0.5, size))
+        rules = CountingRules(*random.choice([(-np.inf, np.inf), (reward.min(), reward.max())]), default=None)
+        history = Arm(history_weight=random.choice([0, 10, 1e15]), history_mean=random.choice(reward))
+        contexts = [{"group": each, "time": n} for n, each in enumerate(group.tolist())]
+        rows = rows_of(contexts, arm, reward, weight=weight, position=1 + time % random.choice([1, 100]))
+        if model := fit(rows, dict.fromkeys(range(arms), Arm()) | {0: history}, rules).model:
+            evidence = predicted(model, [*contexts[:9], None], rules)
+            assert Med().probabilities(evidence).sum(axis=1) == pytest.approx(1)
+            assert np.isfinite(evidence.estimate).all()
 
 
 def test_a_model_holds_nothing_that_belongs_to_one_visitor():

@@ -1,7 +1,7 @@
 """An experiment in memory."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from struct import Struct
 
@@ -16,6 +16,7 @@ from polyarm.outages import log_now_and_then
 from polyarm.schemas.experiments import Definition, History, rules_of
 from polyarm.stats import analysis
 from polyarm.stats.arm_stats import ArmStats, new_stats
+from polyarm.stats.arrays import Index
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements
@@ -161,6 +162,9 @@ class ExperimentState:
         # The one arm of a new experiment counts as drawn, so that its rewards have a value in the report.
         has_had_other_arms = self.next_arm > 1
         return Offer.only(arms[0]) if len(arms) == 1 and has_had_other_arms else Offer.drawn_among(arms)
+
+    def columns_of(self, arms: Sequence[int]) -> Index:
+        return np.fromiter(map(self.columns.__getitem__, arms), np.int64, len(arms))
 
     def number_of(self, name: str) -> int:
         if name not in self.numbers:

@@ -53,7 +53,7 @@ class _Reading:
 def _favourite(session: Session, state: ExperimentState, now: int) -> str:
     """The best guess at the best arm, from all that has been learned and not only what can be proved."""
     arms = [arm for arm, contends in zip(state.arms, contending(state), strict=True) if contends]
-    columns = [state.columns[arm] for arm in arms]
+    columns = state.columns_of(arms)
     if model := context_model_of(session, state):
         scores = model.evidence([None], evidence_on([state], now)).estimate[0, columns]
     else:  # med shrinks each estimate by its uncertainty, so that a lucky arm with few rewards is passed over

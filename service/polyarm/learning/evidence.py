@@ -49,7 +49,7 @@ def evidence_so_far(state: ExperimentState) -> Evidence:
 def probabilities_of(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> Array:
     """The probabilities of a draw among these arms, for each row of evidence on experiments of this shape."""
     if len(arms) < len(state.arms):
-        evidence = evidence.among([state.columns[arm] for arm in arms])
+        evidence = evidence.among(state.columns_of(arms))
     return state.definition.policy.probabilities(evidence)
 
 

@@ -32,6 +32,7 @@ class _Flow(deque[Waiting]):
 class FairQueue:
     def __init__(self) -> None:
         self._flows: dict[Hashable, _Flow] = {}  # in the order of their turns
+        self._last_served: Hashable = None
         self.requests = 0
         self.size = 0
 
@@ -58,15 +59,18 @@ class FairQueue:
     def take(self, room: int) -> list[Waiting]:
         """Take the requests that fit in `room`, flow by flow. The first is taken whatever its size."""
         taken: list[Waiting] = []
+        if flow := self._flows.pop(self._last_served, None):  # it goes behind those that came during its turn
+            self._flows[self._last_served] = flow
         for name, flow in list(self._flows.items()):
             if taken and flow[0].size > room:
                 break
             while flow and (flow[0].size <= room or not taken):
                 room -= flow[0].size
                 taken.append(self._pop(flow))
-            del self._flows[name]
+            self._last_served = name
             if flow:
-                self._flows[name] = flow  # it has had its turn
+                break
+            del self._flows[name]
         return taken
 
     def take_overdue(self) -> list[Waiting]:

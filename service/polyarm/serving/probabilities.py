@@ -74,7 +74,7 @@ class ContextProbabilities(Probabilities):
         return self._prediction.row(self._rows[id(visit)])
 
     def _distributions(self, prediction: Evidence, arms: tuple[int, ...]) -> list[Distribution]:
-        predicted = prediction.estimate.take([self._state.columns[arm] for arm in arms], axis=-1)
+        predicted = prediction.estimate.take(self._state.columns_of(arms), axis=-1)
         return distributions_of(probabilities_of(self._state, prediction, arms), predicted)
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from polyarm.stats.arm_stats import ArmStats
-from polyarm.stats.arrays import Array, Flags, only_if, ratio, sigmoid
+from polyarm.stats.arrays import Array, Flags, Index, only_if, ratio, sigmoid
 from polyarm.stats.delays import Delay, time_for_slow_arms
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
@@ -56,7 +56,7 @@ class Evidence:
         self.estimate = estimate
         self.snapshot = snapshot
         self.rules = snapshot.rules
-        self.columns: list[int] | slice = slice(None)  # which of the snapshot's arms this is about
+        self.columns: Index | slice = slice(None)  # which of the snapshot's arms this is about
 
     @property
     def count(self) -> Array:
@@ -98,7 +98,7 @@ class Evidence:
         analysis = self.snapshot.analysis
         return analysis.floor[..., self.columns] if analysis else None
 
-    def among(self, columns: list[int]) -> Self:
+    def among(self, columns: Index) -> Self:
         """Narrow the evidence on a whole experiment to some of its arms."""
         narrowed = copy(self)
         narrowed.estimate, narrowed.columns = self.estimate[..., columns], columns
@@ -148,7 +148,7 @@ class Prediction(Evidence):
         even = np.full((1, arms), self._doubt / arms)
         return even if floor is None else np.maximum(floor, even)
 
-    def among(self, columns: list[int]) -> Self:
+    def among(self, columns: Index) -> Self:
         arrays = (self.log_odds, self.log_odds_variance, self._usual_variance)
         log_odds, variance, usual = (array.take(columns, axis=-1) for array in arrays)
         narrowed = type(self)(self, log_odds, variance, usual, self._low, self._high, self._doubt)

@@ -78,9 +78,11 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     if len(terms) == len(arm_terms) == 1:
         return Fit(None, Findings(unused=table.unused), since)
 
-    learner = Learner(design, terms, arm_terms, arm_features, max_active)
-    fitted = _learn(learner, table.columns)
-    shift = find_shift(fitted)
+    def learn(design: Design) -> Round:
+        return _learn(Learner(design, terms, arm_terms, arm_features, max_active), table.columns)
+
+    fitted = learn(design)
+    shift = find_shift(fitted, learn)
     if shift.since and shift.since > design.number.min():
         return fit(rows, arms, rules, shift.since)
 
@@ -91,7 +93,7 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
         high=design.high,
         least_log_odds=float(logit(LEAST_SHARE_OF_MEAN * np.average(design.reward, weights=design.weight))),
         doubt=shift.doubt,
-        dispersion=learner.regression.dispersion,
+        dispersion=fitted.dispersion,
         columns=[table.columns[index] for index in read],
         terms=[term.renumbered(read) for term in fitted.terms],
         arm_columns=arm_columns,
@@ -100,7 +102,7 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
         shared=fitted.shared,
         coefficients=fitted.coefficients,
         variances=fitted.variances,
-        to_average=learner.regression.to_average,
+        to_average=fitted.to_average,
         expected=_expected_rewards(fitted),
     )
     findings = describe(model, [number for number in numbers if arms[number].active], design.typical[read])

@@ -39,6 +39,8 @@ class Round:
     )
     baselines: Array  # their coefficients
     residuals: Residuals
+    dispersion: float
+    to_average: Array  # see `LogisticRegression`
 
 
 class Learner:
@@ -47,7 +49,7 @@ class Learner:
     def __init__(
         self, design: Design, terms: list[Term], arm_terms: list[Term], arm_features: Array, max_active: int
     ) -> None:
-        self.regression = LogisticRegression(design, arm_features)
+        self._regression = LogisticRegression(design, arm_features)
         self._terms, self._arm_features, self._max_active = terms, arm_features, max_active
         self._shared, self._own = slice(len(arm_terms)), slice(len(arm_terms), None)
         kinds = _group_numbers(arm_terms)
@@ -68,7 +70,7 @@ class Learner:
         self._prior[0, 0] = GRAND_MEAN_PRIOR
         prior = self._prior[:, active]
         encoder = Encoder([self._terms[index] for index in active])
-        posterior, residuals = self.regression.step(encoder, prior[self._shared], prior[self._own])
+        posterior, residuals = self._regression.step(encoder, prior[self._shared], prior[self._own])
 
         # What the rewards say of an active coefficient is its posterior with its prior divided out.
         precision, score, squares = self._scores_against(residuals)
@@ -91,7 +93,17 @@ class Learner:
         shared = means[self._shared]
         coefficients = self._arm_features @ shared + means[self._own]
         baselines = posterior.shared.mean[0, len(active) :]
-        return Round(self._terms, shared, coefficients, variances, relevance, baselines, residuals)
+        return Round(
+            self._terms,
+            shared,
+            coefficients,
+            variances,
+            relevance,
+            baselines,
+            residuals,
+            self._regression.dispersion,
+            self._regression.to_average,
+        )
 
     def _scores_against(self, residuals: Residuals) -> tuple[Array, Array, Array]:
         """Each coefficient's precision, score and squared scores, taken alone. A product gets zeros."""

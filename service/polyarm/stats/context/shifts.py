@@ -5,15 +5,18 @@ rewards fall. So a fall raises a doubt, which has the other arms tried until the
 Both tests are CUSUM tests (Page, 1954), which try each row as the first of the new time.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from polyarm.stats.arrays import Array, ratio, sigmoid
 from polyarm.stats.changes import PRIOR_LOG_ODDS, TO_CONFIRM, TO_SUSPECT
+from polyarm.stats.context.design import Design
 from polyarm.stats.context.learner import Round
 from polyarm.stats.context.terms import Encoder
-from polyarm.stats.moves import shared_weight
+from polyarm.stats.moves import SMALLEST_MOVE, shared_weight
 
 REVERSAL = 1.5  # how much of its effects a shift takes away: 1 if they vanish, and 2 if they turn around
 # Evidence is a log-likelihood ratio, as for a change in one arm. It takes more where there is no fall.
@@ -25,36 +28,50 @@ class Shift(NamedTuple):
     doubt: float = 0.0  # otherwise, the chance that there has been one
 
 
-def find_shift(fitted: Round) -> Shift:
+def find_shift(fitted: Round, learn: Callable[[Design], Round]) -> Shift:
+    """`learn` makes a fit like `fitted`, to other data."""
     design = fitted.residuals.design
     newest_first = np.argsort(-design.number)
-    precision, score = fitted.residuals.precision[newest_first], fitted.residuals.score[newest_first]
-    effect, baseline = (
-        _context_effects(fitted)[newest_first],
-        (fitted.baselines @ design.baselines)[newest_first],
-    )
+    numbers, precision = design.number[newest_first], fitted.residuals.precision[newest_first]
+    score = fitted.residuals.score[newest_first]
 
-    # From here on, each entry speaks of the time from that row to the newest.
+    # From here on, the entries are in that order, and a sum runs from its own row to the newest.
+    fall, evidence_of_fall = _falls(
+        precision, score + precision * (fitted.baselines @ design.baselines)[newest_first]
+    )
+    moment = int(evidence_of_fall.argmax())
+    has_fallen = evidence_of_fall[moment] > TO_SUSPECT and fall[moment] > SMALLEST_MOVE
+    before, is_earlier = fitted, design.number < numbers[moment]
+    if has_fallen and np.ptp(design.reward[is_earlier]):
+        # The rows since the fall would soon wear the model's effects down, and so hide a reversal
+        before = learn(replace(design, weight=design.weight * is_earlier))
+        worn_down = _predict(fitted, fitted.coefficients) - _predict(before, before.coefficients)
+        score = score + precision * worn_down[newest_first]
+
+    effect = _predict(before, _context_effects(before))[newest_first]
     mean_effect = ratio((precision * effect).cumsum(), precision.cumsum())
     evidence = _evidence_of_reversal(effect, mean_effect, precision, score)
-    fall, evidence_of_fall = _falls(precision, score + precision * baseline)
-    moment = int(evidence_of_fall.argmax())
-    is_suspected = evidence_of_fall[moment] > TO_SUSPECT and fall[moment] > mean_effect[moment] / 2 > 0
-
+    is_suspected = has_fallen and fall[moment] > mean_effect[moment] / 2 > 0
     if is_suspected and evidence[moment] > TO_CONFIRM:
-        return Shift(since=int(design.number[newest_first[moment]]))
+        return Shift(since=int(numbers[moment]))
     if evidence.max() > TO_CONFIRM_UNSUSPECTED:
-        return Shift(since=int(design.number[newest_first[evidence.argmax()]]))
+        return Shift(since=int(numbers[evidence.argmax()]))
     return Shift(doubt=float(sigmoid(PRIOR_LOG_ODDS + evidence[moment])) if is_suspected else 0.0)
 
 
 def _context_effects(fitted: Round) -> Array:
-    """For each row, how much more its context does for its arm than for the average arm, in log-odds."""
-    design = fitted.residuals.design
-    effects = fitted.coefficients - fitted.coefficients[np.unique(design.arm)].mean(axis=0)
+    """Coefficients that say how much more a context does for each arm than for the average arm."""
+    effects: Array = fitted.coefficients - fitted.coefficients[np.unique(fitted.residuals.design.arm)].mean(
+        axis=0
+    )
     effects[:, 0] = 0
-    used = np.r_[0, np.flatnonzero(effects.any(axis=0))]
-    return design.predict(Encoder([fitted.terms[index] for index in used]), effects[:, used])
+    return effects
+
+
+def _predict(fitted: Round, coefficients: Array) -> Array:
+    used = np.union1d([0], np.flatnonzero(coefficients.any(axis=0)))
+    encoder = Encoder([fitted.terms[index] for index in used])
+    return fitted.residuals.design.predict(encoder, coefficients[:, used])
 
 
 def _evidence_of_reversal(effect: Array, mean_effect: Array, precision: Array, score: Array) -> Array:
