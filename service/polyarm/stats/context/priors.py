@@ -8,7 +8,6 @@ McCulloch, 1993). Each round replaces that mixture by a normal prior, as expecta
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,9 @@ EXPECTED_NICHES, MAX_CHANCE_OF_NICHE = 10, 0.1
 # How likely each scale is beforehand: for the arms' intercepts, and as the typical one of the fields.
 INTERCEPT_PRIOR = as_shares(np.array([0.01, 4, 8, 8, 4, 2, 0.5, 0.1]))
 TYPICAL_PRIOR = as_shares(np.array([8, 4, 4, 2, 1, 0.3, 0.1, 0.02]))
-USELESS_SHARE = 0.4  # of the fields, where others have an effect
-FALL_PER_STEP = 0.22  # a field's scale is less likely by this factor for each step away from the typical one
+# The prior of a field's scale, with the axes (typical scale, scale). Each step apart is a fifth as likely.
+_STEPS = np.arange(len(SCALES))
+FIELD_PRIOR = as_shares(0.2 ** abs(_STEPS[:, None] - _STEPS))
 
 
 class Likelihood(NamedTuple):
@@ -86,21 +86,11 @@ def _scale_posteriors(log_likelihoods: Array) -> Array:
     """
     likelihoods = _relative(log_likelihoods)
     intercepts, fields = likelihoods[:, :1], likelihoods[:, 1:]
-    prior = _scale_given_typical()
-    given_typical = fields @ prior.T  # each field's likelihood, under each typical scale
+    given_typical = fields @ FIELD_PRIOR.T  # each field's likelihood, under each typical scale
     typical = as_shares(_relative(np.log(given_typical).sum(axis=1, keepdims=True)) * TYPICAL_PRIOR)
-    return np.hstack([as_shares(intercepts * INTERCEPT_PRIOR), fields * ((typical / given_typical) @ prior)])
-
-
-@cache
-def _scale_given_typical() -> Array:
-    """The prior of a field's scale, with the axes (typical scale, scale)."""
-    steps = np.arange(len(SCALES))
-    is_useless = steps == 0
-    near = as_shares(FALL_PER_STEP ** abs(steps[:, None] - steps) * ~is_useless)
-    prior: Array = USELESS_SHARE * is_useless + (1 - USELESS_SHARE) * near
-    prior[0] = is_useless + 1e-12  # no field has an effect; not quite 0, as its logarithm is taken
-    return prior
+    return np.hstack(
+        [as_shares(intercepts * INTERCEPT_PRIOR), fields * ((typical / given_typical) @ FIELD_PRIOR)]
+    )
 
 
 def _relative(log_likelihoods: Array) -> Array:
