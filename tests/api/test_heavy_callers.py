@@ -54,6 +54,27 @@ def test_a_queue_that_ranks_have_filled_has_room_and_a_turn_for_others(clocked, 
     assert answered[1 : 1 + len(others)] == others
 
 
+def test_a_rank_is_not_starved_by_another_experiments_shorter_ones(clocked, create):
+    busy, patient = create(ARMS[:200]), create(ARMS[:200])
+
+    async def commits_until_served():
+        writer, commits = clocked.engine.writer, 0
+
+        def flood():  # more probabilities than one commit works out
+            return [writer.serve([(busy.id, RankRequest(count=1))]) for _ in range(150)]
+
+        answers = flood()
+        answer = writer.serve([(patient.id, RankRequest(count=60))])
+        while not answer.done() and commits < 10:
+            commits += 1
+            await answers[-1]
+            answers += flood()
+        await asyncio.gather(answer, *answers)
+        return commits
+
+    assert clocked.on_loop(commits_until_served) <= 2
+
+
 def test_a_batch_whose_reply_would_be_huge_is_refused_whole_and_the_client_splits_it(api, create):
     large = create([{"name": "large", "payload": "x" * 16_000}, *ARMS[:99]])
     plain = create(ARMS[:100])

@@ -241,6 +241,34 @@ def test_it_lists_the_fields_that_it_cannot_use():
     }
 
 
+def test_a_field_that_differs_between_one_visitors_decisions_is_learned():
+    random, is_back = np.random.default_rng(0), np.arange(2000) >= 400
+    arm = random.integers(2, size=2000)
+    rows = rows_of(
+        [{"returning": each} for each in is_back.tolist()],
+        arm,
+        random.random(2000) < 0.1 + 0.5 * (arm == is_back),
+        visitor=np.arange(2000) % 400,
+    )
+    assert [when for when, _, _ in findings(rows).segments] == ["returning is true", "returning is false"]
+
+
+@pytest.mark.parametrize("value", ["u{}".format, lambda n: 0.5, lambda n: []], ids=["id", "number", "list"])
+def test_whether_a_field_is_sent_can_matter(value):
+    contexts, arm, reward = devices()
+    contexts = [{"user": value(n) if each["device"] == "ios" else None} for n, each in enumerate(contexts)]
+    found = findings(rows_of(contexts, arm, reward))
+    assert [(when, arm) for when, _, arm in found.segments] == [("user is missing", 0), ("user is given", 1)]
+    assert found.unused == {}
+
+
+def test_a_history_far_beyond_the_rewards_does_not_fail_the_fit():
+    arms = {0: Arm(), 1: Arm(), 2: Arm(), 3: Arm(history_weight=10, history_mean=-1e15)}
+    rules = CountingRules(-np.inf, np.inf)
+    evidence = predicted(fit(rows_of(*devices()), arms, rules).model, [{"device": "ios"}], rules)
+    assert evidence.estimate[0].argsort()[[0, -1]].tolist() == [3, 1]
+
+
 def test_a_history_counts_as_rewards_from_average_visitors():
     contexts, arm, reward = devices(300)
     arms = {

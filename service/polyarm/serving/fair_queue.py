@@ -6,7 +6,7 @@ This is fair queuing (Nagle, 1987). Requests of one kind to one experiment form 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +18,15 @@ class Waiting:
     """A request in one of the writer's queues."""
 
     work: Any  # a list of items, or a function of a transaction
-    flow: Hashable
+    flow: Hashable  # None for a write that is not a select, rank or reward
     size: int
     answer: asyncio.Future[Any]
     since: float
     earlier: list[Any] | None = None  # the results of earlier commits, with None for each item of `work`
+
+    @property
+    def is_traffic(self) -> bool:
+        return self.flow is not None
 
 
 class _Flow(deque[Waiting]):
@@ -32,7 +36,6 @@ class _Flow(deque[Waiting]):
 class FairQueue:
     def __init__(self) -> None:
         self._flows: dict[Hashable, _Flow] = {}  # in the order of their turns
-        self._last_served: Hashable = None
         self.requests = 0
         self.size = 0
 
@@ -43,10 +46,9 @@ class FairQueue:
         """A full queue still takes a request if that leaves its flow within an equal share of the room."""
         if self.requests < limits.WAITING_REQUESTS and self.size + size <= limits.WAITING_ITEMS:
             return True
-        flow, flows = self._flows.get(name, _Flow()), len(self._flows) + (name not in self._flows)
-        return (len(flow) + 1) * flows <= limits.WAITING_REQUESTS and (
-            flow.size + size
-        ) * flows <= limits.WAITING_ITEMS
+        flow, n_flows = self._flows.get(name, _Flow()), len(self._flows) + (name not in self._flows)
+        fits_requests = (len(flow) + 1) * n_flows <= limits.WAITING_REQUESTS
+        return fits_requests and (flow.size + size) * n_flows <= limits.WAITING_ITEMS
 
     def add(self, waiting: Waiting) -> None:
         if (flow := self._flows.get(waiting.flow)) is None:
@@ -59,19 +61,22 @@ class FairQueue:
     def take(self, room: int) -> list[Waiting]:
         """Take the requests that fit in `room`, flow by flow. The first is taken whatever its size."""
         taken: list[Waiting] = []
-        if flow := self._flows.pop(self._last_served, None):  # it goes behind those that came during its turn
-            self._flows[self._last_served] = flow
         for name, flow in list(self._flows.items()):
             if taken and flow[0].size > room:
                 break
             while flow and (flow[0].size <= room or not taken):
                 room -= flow[0].size
                 taken.append(self._pop(flow))
-            self._last_served = name
             if flow:
                 break
             del self._flows[name]
         return taken
+
+    def end_turn(self, served: Iterable[Hashable]) -> None:
+        """Put these flows behind the others, which include any that came during their turn."""
+        for name in served:
+            if flow := self._flows.pop(name, None):
+                self._flows[name] = flow
 
     def take_overdue(self) -> list[Waiting]:
         """Take the requests that have waited past the deadline."""

@@ -69,7 +69,9 @@ class Writer:
         replicas pass such a lock straight to each other, so it would never be found free.
         """
         unanswered = (waiting for waiting in (*self._running, *self._traffic) if not waiting.answer.done())
-        awaited = {id for waiting in unanswered if waiting.flow for id, _ in waiting.work}.intersection(ids)
+        awaited = {id for waiting in unanswered if waiting.is_traffic for id, _ in waiting.work}.intersection(
+            ids
+        )
         return lambda transaction: transaction.lock(awaited, if_free=set(ids) - awaited)
 
     @property
@@ -130,23 +132,25 @@ class Writer:
         results = await self._loop.run_in_executor(self._thread, self._serve, items)
         monitoring.batch_size.observe(len(items))
         self._last_batch_size, self._last_batch_at = size, time.monotonic()
-        end, unfinished = 0, []
+        end, unfinished, served = 0, [], []
         any_postponed = not all(results)
         for waiting in self._running:
             start, end = end, end + len(waiting.work)
             if waiting.answer.done():
                 continue
             own = results[start:end]
+            if any(own):
+                served.append(waiting.flow)
             if any_postponed or waiting.earlier:
                 own = _advance(waiting, own)
                 if not all(own):
                     unfinished.append(waiting)
                     continue
             waiting.answer.set_result(own)
-        # Unfinished requests go behind those that have come since, and the small ones first, so none waits
-        # for a large one.
+        # In its flow, an unfinished request goes behind those that have come since, and a large one last.
         for waiting in sorted(unfinished, key=attrgetter("size")):
             self._traffic.add(waiting)
+        self._traffic.end_turn(dict.fromkeys(served))
 
     async def _commit_other(self) -> None:
         self._running = [waiting] = self._others.take(room=1)

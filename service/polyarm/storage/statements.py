@@ -243,7 +243,7 @@ class PendingWrites:
     def add_decisions(self, decisions: Collection[DecisionRow], last_stored: int) -> None:
         """Those whose numbers are above `last_stored` are new."""
         changed, pending = self._rows[_CHANGE_DECISIONS], self._rows[_ADD_PENDING]
-        holders = {
+        eligible_holders = {
             decision.eligible: decision.number
             for decision in decisions
             if decision.eligible
@@ -254,7 +254,10 @@ class PendingWrites:
             if decision.number <= last_stored:
                 changed.append(_changed_values(decision))
                 continue
-            if holders and (holder := holders.get(decision.eligible or "", 0)) > decision.number:
+            if (
+                eligible_holders
+                and (holder := eligible_holders.get(decision.eligible or "", 0)) > decision.number
+            ):
                 decision = replace(decision, eligible=str(holder))
             if decision.outcome == "pending" and decision.credited_events is None:
                 pending.append(_pending_values(decision))

@@ -80,6 +80,22 @@ class Categories(BaseModel):
         return [known.get(label, other) for label in labels]
 
 
+class Presence(BaseModel):
+    """Tells only whether a field was sent."""
+
+    kind: Literal["presence"] = "presence"
+    field: str
+
+    read: ClassVar = staticmethod(lambda value: value is not None)
+
+    @property
+    def size(self) -> int:
+        return FIRST + 1
+
+    def bins(self, is_sent: list[bool]) -> list[int]:
+        return [FIRST if each else MISSING for each in is_sent]
+
+
 class Tag(BaseModel):
     """Tells whether a field's list has one category."""
 
@@ -137,7 +153,7 @@ class Component(BaseModel):
         )
 
 
-type Column = Annotated[Categories | Tag | Ranges | Component, Field(discriminator="kind")]
+type Column = Annotated[Categories | Presence | Tag | Ranges | Component, Field(discriminator="kind")]
 
 
 def read_bins(columns: Sequence[Column], contexts: Sequence[Context | None]) -> Bins:

@@ -16,6 +16,7 @@ from polyarm.stats.rules import CountingRules
 
 MIN_ROWS = 20  # no model is fitted on fewer
 MIN_WEIGHT = 1e-6  # a row with no more weight than this is left out
+FURTHEST_HISTORY = 100  # in spans of the rewards; one further off would leave no precision for them
 TYPICAL_VISITORS = 2_000
 ROWS_PER_BLOCK = 2_000  # a block's features fit in a CPU's cache
 
@@ -44,7 +45,7 @@ class Rows:
     position: Index  # in a ranked list, from 1; a select has 1
     visitor: Index  # an id that is the same for all of one visitor's decisions
     contexts: Sequence[str | None]  # JSON, or None if none was sent
-    bound: float = np.inf  # the second value of `Cutoffs.bound`, which tells how likely a row was to be kept
+    bound: float = np.inf  # a rewarded row was kept if uniform number times probability was below this
 
 
 class Histories(NamedTuple):
@@ -107,7 +108,7 @@ class Design:
         typical = _resample(weighty[~table.is_blank[weighty]], traffic)
 
         arm, number, weight = np.searchsorted(arms, rows.arm[used]), rows.number[used], rows.weight[used]
-        low, high = _reward_range(np.r_[rows.reward[used], histories.mean[histories.weight > 0]], rules)
+        low, high = _reward_range(rows.reward[used], histories.mean[histories.weight > 0], rules)
         reward = (rows.reward[used] - low) / (high - low)
 
         steps = _time_steps(number, arm)
@@ -160,8 +161,10 @@ class Design:
         return sorted({*range(0, len(self.arm), ROWS_PER_BLOCK), *changes_of_arm.tolist(), len(self.arm)})
 
 
-def _reward_range(rewards: Array, rules: CountingRules) -> tuple[float, float]:
+def _reward_range(rewards: Array, histories: Array, rules: CountingRules) -> tuple[float, float]:
     """The experiment's range, narrowed to a standard deviation beyond the rewards that have been seen."""
+    reach = FURTHEST_HISTORY * np.ptp(rewards)
+    rewards = np.r_[rewards, histories.clip(rewards.min() - reach, rewards.max() + reach)]
     margin = rewards.std()
     return float(max(rewards.min() - margin, rules.low)), float(min(rewards.max() + margin, rules.max_credit))
 

@@ -46,9 +46,8 @@ class Arm(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    model: (
-        Model | None
-    )  # None if there is too little to learn from, or nothing that tells visitors or arms apart
+    # None if there is too little to learn from, or nothing that tells visitors or arms apart.
+    model: Model | None
     findings: Findings
     since: int  # the number of the first decision that still tells of the arms; see `shifts`
 
@@ -78,24 +77,24 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     if len(terms) == len(arm_terms) == 1:
         return Fit(None, Findings(unused=table.unused), since)
 
-    def learn(design: Design) -> Round:
-        return _learn(Learner(design, terms, arm_terms, arm_features, max_active), table.columns)
+    def fit_to(design: Design) -> Round:
+        return _run_rounds(Learner(design, terms, arm_terms, arm_features, max_active), table.columns)
 
-    fitted = learn(design)
-    shift = find_shift(fitted, learn)
+    fitted = fit_to(design)
+    shift = find_shift(fitted, fit_to)
     if shift.since and shift.since > design.number.min():
         return fit(rows, arms, rules, shift.since)
 
     fitted = _pruned(fitted, max_active)
-    read = sorted({basis.column for term in fitted.terms for basis in term.factors})
+    used_columns = sorted({basis.column for term in fitted.terms for basis in term.factors})
     model = Model(
         low=design.low,
         high=design.high,
         least_log_odds=float(logit(LEAST_SHARE_OF_MEAN * np.average(design.reward, weights=design.weight))),
         doubt=shift.doubt,
         dispersion=fitted.dispersion,
-        columns=[table.columns[index] for index in read],
-        terms=[term.renumbered(read) for term in fitted.terms],
+        columns=[table.columns[index] for index in used_columns],
+        terms=[term.renumbered(used_columns) for term in fitted.terms],
         arm_columns=arm_columns,
         arm_terms=arm_terms,
         arms=numbers,
@@ -105,8 +104,11 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
         to_average=fitted.to_average,
         expected=_expected_rewards(fitted),
     )
-    findings = describe(model, [number for number in numbers if arms[number].active], design.typical[read])
-    findings.unused = table.unused
+    findings = describe(
+        model, [number for number in numbers if arms[number].active], design.typical[used_columns]
+    )
+    named = dict(findings.fields)
+    findings.unused = {field: reason for field, reason in table.unused.items() if field not in named}
     return Fit(model, findings, since)
 
 
@@ -118,16 +120,16 @@ def _read_arm_features(objects: list[Context | None]) -> tuple[list[Column], lis
     return columns, terms, Encoder(terms).encode(bins).T
 
 
-def _learn(learner: Learner, columns: list[Column]) -> Round:
+def _run_rounds(learner: Learner, columns: list[Column]) -> Round:
     """Five rounds of the regression, with searches for more terms between them."""
     # Effects that all arms share come first, so that they are not taken for those of the busiest arm.
-    learner.learn(alike_for_all_arms=True)
+    learner.next_round(alike_for_all_arms=True)
     # A threshold shows best before each arm's smooth curve has taken up most of it.
-    learner.add(find_thresholds(learner.learn(), columns))
-    fitted = learner.learn()
+    learner.add(find_thresholds(learner.next_round(), columns))
+    fitted = learner.next_round()
     learner.add(find_thresholds(fitted, columns) + find_products(fitted, columns))
-    learner.learn()
-    return learner.learn()
+    learner.next_round()
+    return learner.next_round()
 
 
 def _pruned(fitted: Round, limit: int) -> Round:

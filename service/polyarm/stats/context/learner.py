@@ -34,9 +34,8 @@ class Round:
     shared: Array  # the coefficients of the arm terms
     coefficients: Array  # each arm's
     variances: Array  # of each arm's coefficients, as they should drive exploration
-    relevance: (
-        Array  # for each term, how many of its coefficients the rewards determine rather than the prior
-    )
+    # For each term, how many of its coefficients the rewards determine rather than the prior.
+    relevance: Array
     baselines: Array  # their coefficients
     residuals: Residuals
     dispersion: float
@@ -52,9 +51,9 @@ class Learner:
         self._regression = LogisticRegression(design, arm_features)
         self._terms, self._arm_features, self._max_active = terms, arm_features, max_active
         self._shared, self._own = slice(len(arm_terms)), slice(len(arm_terms), None)
-        kinds = _group_numbers(arm_terms)
-        self._kinds = np.r_[kinds, np.full(design.n_arms, kinds[-1] + 1)]
-        self._prior = np.full((len(self._kinds), len(terms)), NO_EFFECT)
+        of_arm_terms = _group_numbers(arm_terms)
+        self._effect_groups = np.r_[of_arm_terms, np.full(design.n_arms, of_arm_terms[-1] + 1)]
+        self._prior = np.full((len(self._effect_groups), len(terms)), NO_EFFECT)
         self._prior[:, 0] = FIRST_PRIOR
         self._active = np.zeros(1, int)
 
@@ -64,7 +63,7 @@ class Learner:
         self._terms = self._terms + terms
         self._prior = np.pad(self._prior, [(0, 0), (0, len(terms))], constant_values=FIRST_PRIOR)
 
-    def learn(self, *, alike_for_all_arms: bool = False) -> Round:
+    def next_round(self, *, alike_for_all_arms: bool = False) -> Round:
         """Regress on the active terms, and then revise every prior and the active set."""
         active = self._active
         self._prior[0, 0] = GRAND_MEAN_PRIOR
@@ -80,7 +79,7 @@ class Learner:
         precision[:, active], score[:, active] = np.maximum(1 / variance - 1 / prior, 0), mean / variance
         skew = np.maximum(ratio(allowing_for_skew(precision_alone, squares), precision_alone), 1)
         likelihood = Likelihood(precision / skew, score / skew)
-        learned = learn_priors(likelihood, self._kinds, _group_numbers(self._terms))
+        learned = learn_priors(likelihood, self._effect_groups, _group_numbers(self._terms))
         variances = self._variances(posterior, precision, precision_alone, learned.for_variance)
 
         self._prior = (self._prior + learned.for_mean) / 2  # half the way, or correlated terms would see-saw

@@ -16,9 +16,8 @@ from polyarm.stats.context.terms import Encoder
 
 LONGEST_STEP = 2.0  # in log-odds; where rewards are rare, Newton's method would overshoot
 LARGEST_LOG_ODDS = 20.0
-LEAST_DISPERSION = (
-    0.25  # as a share of the first, since a model that has been right so far must still explore
-)
+# As a share of the first, since a model that has been right so far must still explore.
+LEAST_SHARE_OF_DISPERSION = 0.25
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class LogisticRegression:
 
         fitted = design.predict(encoder, posterior.coefficients)
         self._log_odds = _towards(self._log_odds, fitted + offset)
-        self.dispersion = max(self._observed_dispersion(), LEAST_DISPERSION * self._first_dispersion)
+        self.dispersion = max(self._observed_dispersion(), LEAST_SHARE_OF_DISPERSION * self._first_dispersion)
         self._update_averages(encoder, posterior.coefficients[:, :n_terms])
         # One large jump is likelier than many middling ones, so each baseline learns a prior of its own.
         second_moment = posterior.shared.mean[0, n_terms:] ** 2 + posterior.shared.variance[0, n_terms:]

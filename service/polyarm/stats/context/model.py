@@ -41,9 +41,8 @@ class Model(BaseModel):
     high: float
     least_log_odds: float
     dispersion: float
-    doubt: (
-        float  # the chance that it is out of date, and so the share of visitors who get any arm; see `shifts`
-    )
+    # The chance that it is out of date, and so the share of visitors who get a random arm; see `shifts`.
+    doubt: float
     columns: list[Column]
     terms: list[Term]
 

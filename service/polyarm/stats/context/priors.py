@@ -50,25 +50,25 @@ class Priors:
     for_variance: Array  # gives its posterior variance, which is larger where a niche is still in doubt
 
 
-def learn_priors(likelihood: Likelihood, kinds: Index, groups: Index) -> Priors:
-    """The coefficients have the axes (effect, term). `kinds` groups the effects, and `groups` the terms.
+def learn_priors(likelihood: Likelihood, effect_groups: Index, term_groups: Index) -> Priors:
+    """The coefficients have the axes (effect, term).
 
-    Both are numbered from 0 in ascending order, and the first term is the intercept.
+    Each axis has its groups, numbered from 0 in ascending order. The first term is the intercept.
     """
     precision, score = likelihood
     scales = SCALES[:, None, None]
     log_factors = likelihood.log_bayes_factor(scales)
 
     # Every group of terms is as likely as any other to hold a niche.
-    group_size = np.outer(np.bincount(kinds)[kinds], np.bincount(groups)[groups])
-    chance_of_niche = np.minimum(EXPECTED_NICHES / (group_size * (groups[-1] + 1)), MAX_CHANCE_OF_NICHE)
+    group_size = np.outer(np.bincount(effect_groups)[effect_groups], np.bincount(term_groups)[term_groups])
+    chance_of_niche = np.minimum(EXPECTED_NICHES / (group_size * (term_groups[-1] + 1)), MAX_CHANCE_OF_NICHE)
     if_ordinary = log_factors + np.log1p(-chance_of_niche)
     either = np.logaddexp(if_ordinary, log_factors[NICHE] + np.log(chance_of_niche))
 
-    by_kind = np.add.reduceat(either, np.flatnonzero(np.diff(kinds, prepend=-1)), axis=1)
-    by_group = np.add.reduceat(by_kind, np.flatnonzero(np.diff(groups, prepend=-1)), axis=2)
+    by_effect_group = np.add.reduceat(either, np.flatnonzero(np.diff(effect_groups, prepend=-1)), axis=1)
+    by_group = np.add.reduceat(by_effect_group, np.flatnonzero(np.diff(term_groups, prepend=-1)), axis=2)
     of_group = _scale_posteriors(by_group.transpose(1, 2, 0)).transpose(2, 0, 1)
-    chance = of_group[:, :, groups][:, kinds] * np.exp(if_ordinary - either)
+    chance = of_group[:, :, term_groups][:, effect_groups] * np.exp(if_ordinary - either)
     chance[NICHE] += np.maximum(1 - chance.sum(axis=0), 0)
 
     # Under one scale, the posterior has this variance, and a mean of `score` times it.
@@ -79,7 +79,7 @@ def learn_priors(likelihood: Likelihood, kinds: Index, groups: Index) -> Priors:
 
 
 def _scale_posteriors(log_likelihoods: Array) -> Array:
-    """Each group's posterior over the scales, with the axes (kind, group, scale).
+    """Each group's posterior over the scales, with the axes (effect group, term group, scale).
 
     The prior is hierarchical: fields have a typical scale, which they learn from each other. So where most of
     them are useless, each one needs more evidence to be given a large scale.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyarm.stats.arrays import Array, Flags, ratio
-from polyarm.stats.context.columns import FIRST, MISSING, Bins, Categories, Column, Ranges, Tag
+from polyarm.stats.context.columns import FIRST, MISSING, Bins, Categories, Column, Presence, Ranges, Tag
 
 MAX_SEGMENTS = 12
 MAX_DEPTH = 8
@@ -119,7 +119,7 @@ def _possible_splits(column: Column, counts: Array) -> Flags:
         case Categories():  # each category alone, and all those in which one arm is mostly best
             favourite = np.where(counts.any(axis=1), counts.argmax(axis=1), -1)
             return np.vstack([bins[:, None] == bins, np.arange(counts.shape[1])[:, None] == favourite])
-        case Ranges() | Tag():
+        case Ranges() | Tag() | Presence():
             from_each_up: Flags = bins[FIRST:, None] <= bins
             return from_each_up
     return np.zeros((0, column.size), bool)  # a vector's component has no words
@@ -127,6 +127,8 @@ def _possible_splits(column: Column, counts: Array) -> Flags:
 
 def _phrase(column: Column, allowed: Flags, occurs: Flags) -> str:
     match column:
+        case Presence():
+            return "is given" if allowed[FIRST] else "is missing"
         case Tag():
             return f"{'has' if allowed[FIRST] else 'does not have'} {_shown(column.label)}"
         case Categories():

@@ -28,14 +28,14 @@ class Shift(NamedTuple):
     doubt: float = 0.0  # otherwise, the chance that there has been one
 
 
-def find_shift(fitted: Round, learn: Callable[[Design], Round]) -> Shift:
-    """`learn` makes a fit like `fitted`, to other data."""
+def find_shift(fitted: Round, fit_to: Callable[[Design], Round]) -> Shift:
+    """`fit_to` makes a fit like `fitted`, to other data."""
     design = fitted.residuals.design
     newest_first = np.argsort(-design.number)
     numbers, precision = design.number[newest_first], fitted.residuals.precision[newest_first]
     score = fitted.residuals.score[newest_first]
 
-    # From here on, the entries are in that order, and a sum runs from its own row to the newest.
+    # From here on, arrays have the newest row first. So `cumsum()[i]` covers row i and all later decisions.
     fall, evidence_of_fall = _falls(
         precision, score + precision * (fitted.baselines @ design.baselines)[newest_first]
     )
@@ -44,7 +44,7 @@ def find_shift(fitted: Round, learn: Callable[[Design], Round]) -> Shift:
     before, is_earlier = fitted, design.number < numbers[moment]
     if has_fallen and np.ptp(design.reward[is_earlier]):
         # The rows since the fall would soon wear the model's effects down, and so hide a reversal
-        before = learn(replace(design, weight=design.weight * is_earlier))
+        before = fit_to(replace(design, weight=design.weight * is_earlier))
         worn_down = _predict(fitted, fitted.coefficients) - _predict(before, before.coefficients)
         score = score + precision * worn_down[newest_first]
 

@@ -18,6 +18,7 @@ from polyarm.stats.context.columns import (
     Column,
     Component,
     Context,
+    Presence,
     Ranges,
     Tag,
     label_of,
@@ -62,14 +63,15 @@ def survey(contexts: Iterable[Context], crowd: int) -> tuple[list[Column], dict[
         values = values_by_field[field]
         if len(columns) >= MAX_COLUMNS:
             unused[field] = NO_ROOM
-        elif len(values) == visitors and values.count(values[0]) == visitors:
+        elif values.count(values[0]) == visitors:
             unused[field] = NEVER_VARIES
         elif found := list(_columns_of(field, values, crowd)):
             columns += found
         else:
-            unused[field] = HARDLY_REPEATS
+            if values.count(values[0]) < len(values):
+                unused[field] = HARDLY_REPEATS
             if len(values) < visitors:  # whether a user id is sent at all still tells something
-                columns.append(Categories(field=field, labels=[]))
+                columns.append(Presence(field=field))
     return columns[:MAX_COLUMNS], unused
 
 

@@ -44,10 +44,10 @@ class ContextTable:
 
 
 def _surveyed(contexts: Sequence[str | None], visitors: Index, is_blank: Flags) -> list[str]:
-    """One context of each of some visitors."""
-    sent = np.flatnonzero(~is_blank)
-    one_each = np.sort(sent[np.unique(visitors[sent], return_index=True)[1]])
-    rows = np.random.default_rng(0).permutation(one_each)[:SURVEYED_VISITORS].tolist()
+    """One context of each of some visitors, all chosen at random."""
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~is_blank))
+    first_of_each = np.sort(np.unique(visitors[shuffled], return_index=True)[1])
+    rows = shuffled[first_of_each[:SURVEYED_VISITORS]].tolist()
     chosen = [str(contexts[row]) for row in rows]
     size_so_far = np.cumsum([len(context) for context in chosen])
     return chosen[: size_so_far.searchsorted(SURVEYED_BYTES) + 1]
