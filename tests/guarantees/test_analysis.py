@@ -78,6 +78,8 @@ def test_a_failed_analysis_stops_nothing_and_is_tried_again_later(clocked, monke
 def test_a_recount_beside_traffic_survives_kill_9(shop, database_url):
     service = shop(database_url)
     experiment = Experiment(service.http, "shop")
+    # The load earns far more than the old decisions, and an arm that is found to have changed forgets those.
+    experiment.change(policy=experiment.read()["policy"] | {"follow_changes": False})
     old = experiment.select_many(20_000)
     with Load([service.url], "shop") as load:
         experiment.change(reward={"cap": 0.5})
