@@ -95,7 +95,7 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | No
 def _admit(items: list[Item], caches: dict[str, DecisionCache]) -> _Admitted:
     """Decide which items this commit serves.
 
-    Once it has enough probabilities to work out, it still lets each experiment have an equal share of them.
+    A commit has a budget of probabilities. When that is spent, each experiment may still use an equal share.
     """
     of_items, visits, rewards = admitted = _Admitted([], [], [])
     serving, probabilities_left = caches.copy(), PROBABILITIES_PER_COMMIT

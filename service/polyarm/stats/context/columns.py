@@ -23,7 +23,8 @@ from polyarm.stats.context.vectors import vector_of
 type Context = dict[str, Any]
 type Bins = NDArray[np.uint8]  # the axes (column, context)
 
-# Every column starts with these bins: no context at all, no value of the column's kind, and its first own.
+# In every column, BLANK is for no context at all, and MISSING for no value that the column can read. The
+# column's own bins start at FIRST.
 BLANK, MISSING, FIRST = range(3)
 
 LARGEST_NUMBER = 1e300  # a number beyond this counts as missing
