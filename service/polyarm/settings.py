@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, AnyUrl, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, AnyUrl, BeforeValidator, Field, HttpUrl, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from polyarm import limits
@@ -35,6 +35,15 @@ def _as_browsers_send_it(origin: str) -> str:
     return str(AnyUrl(origin)).removesuffix("/")
 
 
+def _fit_to_sign_with(secret: str | None) -> str | None:
+    """Check that a secret has the form that Standard Webhooks gives it, which receivers will decode."""
+    if secret is not None and not re.fullmatch(
+        r"(whsec_)?([A-Za-z0-9+/]{4}){6,}([A-Za-z0-9+/]{2,3}=*)?", secret
+    ):
+        raise ValueError("it must be at least 24 characters of base64, as from `openssl rand -base64 32`")
+    return secret
+
+
 Keys = Annotated[frozenset[str], NoDecode, BeforeValidator(_split), Field(repr=False)]
 Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 
@@ -59,6 +68,11 @@ class ServiceSettings(BaseSettings):
     keep_seconds: Annotated[float | None, BeforeValidator(_blank_as_none)] = Field(
         default=None, ge=1, le=limits.LONGEST_LIFE_SECONDS
     )
+    # A chat's webhook address is itself a secret.
+    webhook_url: Annotated[HttpUrl | None, BeforeValidator(_blank_as_none)] = Field(default=None, repr=False)
+    webhook_secret: Annotated[
+        str | None, BeforeValidator(_blank_as_none), AfterValidator(_fit_to_sign_with)
+    ] = Field(default=None, repr=False)
 
     @property
     def has_keys(self) -> bool:
