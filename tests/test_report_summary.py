@@ -4,18 +4,21 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from polyarm.results.comparison import Ranked
 from polyarm.results.report import build_report
-from polyarm.schemas.experiments import Definition
+from polyarm.results.summary import Circumstances
+from polyarm.schemas.experiments import Definition, rules_of
 from tests.period_tables import clicks, no_sums, rewards, table
 
 CLEAR = table([clicks(1000, 0.2), clicks(1000, 0.3)])
 CLOSE = table([clicks(1000, 0.2), clicks(1000, 0.21)])
 
 
-def report(sums, active=None, **definition):
-    names = ["red", "blue", "green"][: sums.arms]
-    active = active or [True] * len(names)
-    result = build_report(sums, names, active, np.array(active), Definition(**definition))
+def report(sums, active=None, names=("red", "blue", "green"), **settings):
+    active, definition = active or [True] * sums.arms, Definition(**settings)
+    rules = rules_of(definition.policy, definition.reward)
+    ranked = Ranked.on_reward(sums, names[: sums.arms], np.array(active), rules)
+    result = build_report(sums, ranked, active, np.array(active), definition, Circumstances())
     json.dumps(asdict(result), allow_nan=False)
     return result
 
@@ -44,7 +47,7 @@ def test_a_pin_keeps_the_winner(pinned, words):
 
 
 def test_a_name_cannot_reverse_the_sentence():
-    result = build_report(CLEAR, ["red", "\u202eblue"], [True, True], np.full(2, True), Definition())
+    result = report(CLEAR, names=["red", "\u202eblue"])
     assert result.winner == "\u202eblue"
     assert result.summary.startswith('"blue" wins')
 

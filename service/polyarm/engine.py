@@ -15,20 +15,27 @@ from random import Random
 from polyarm import limits
 from polyarm.counting.state import RebuildProgress
 from polyarm.errors import ApiError
-from polyarm.experiments import edits, preview, views
+from polyarm.experiments import applying, arms, coverage, edits, exclusions, preview, views
+from polyarm.experiments.revising import LOCAL, Editor
 from polyarm.experiments.views import ExperimentJson, PageJson
 from polyarm.jobs import all_jobs
 from polyarm.learning.fitters import Fitters
 from polyarm.migrations import decisions_of_0001
-from polyarm.results import feed, gain, log, report, timeline
+from polyarm.results import breakdown, feed, gain, log, notices, report, timeline
 from polyarm.scheduling.scheduler import Scheduler
 from polyarm.schemas.decisions import AliasRequest, RankItem, Visit
+from polyarm.schemas.exclusions import NewExclusion
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment
 from polyarm.schemas.replies import (
     Aliased,
+    Breakdown,
     ChangedDecision,
     Checkpoint,
+    Differences,
+    Exclusion,
+    Exclusions,
     LoggedDecision,
+    NoticePage,
     Preview,
     Report,
     RevisionPage,
@@ -38,15 +45,16 @@ from polyarm.schemas.replies import (
 from polyarm.serving import identity, rank
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
+from polyarm.serving.scanner import Scanner
 from polyarm.serving.transaction import Committer
 from polyarm.serving.writer import Writer
 from polyarm.storage import catalog, models, visitors
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
+from polyarm.webhook import Webhook
 
 logger = logging.getLogger(__name__)
 
-LOCAL = "local"  # the author of a change where there are no keys
 ALIASES_PER_COMMIT = 20
 EXPERIMENTS_FORGETTING_PER_COMMIT = 20
 HEAD_START_SECONDS = 5  # see `_get_a_head_start`
@@ -59,25 +67,58 @@ class Engine:
     scheduler: Scheduler
     probe: Probe
     fitters: Fitters
+    scanner: Scanner
 
-    async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
-        return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
+    async def create_experiment(self, new: NewExperiment, editor: Editor = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(edits.create_experiment, new=new, editor=editor))
 
-    async def change_experiment(self, id: str, change: ExperimentChange, by: str = LOCAL) -> ExperimentJson:
-        return await self.writer.run(partial(edits.change_experiment, id=id, change=change, by=by))
+    async def change_experiment(
+        self, id: str, change: ExperimentChange, editor: Editor = LOCAL
+    ) -> ExperimentJson:
+        return await self.writer.run(partial(edits.change_experiment, id=id, change=change, editor=editor))
 
-    async def delete_experiment(self, id: str, by: str = LOCAL) -> None:
-        await self.writer.run(partial(edits.delete_experiment, id=id))
-        logger.info("The experiment %r was deleted by %s", id, by)
+    async def apply_definition(self, whole: NewExperiment, editor: Editor) -> applying.Applied:
+        return await self.writer.run(partial(applying.apply_definition, whole=whole, editor=editor))
 
-    async def add_arm(self, id: str, new: NewArm, by: str = LOCAL) -> ExperimentJson:
-        return await self.writer.run(partial(edits.add_arm, id=id, new=new, by=by))
+    async def try_definition(self, whole: NewExperiment, editor: Editor) -> Differences:
+        try:
+            return await self.writer.run(partial(applying.try_definition, whole=whole, editor=editor))
+        except applying.DryRunError as undone:
+            return undone.differences
 
-    async def change_arm(self, id: str, name: str, change: ArmChange, by: str = LOCAL) -> ExperimentJson:
-        return await self.writer.run(partial(edits.change_arm, id=id, name=name, change=change, by=by))
+    async def delete_experiment(self, id: str, editor: Editor = LOCAL) -> None:
+        await self.writer.run(partial(edits.delete_experiment, id=id, editor=editor))
+        logger.info("The experiment %r was deleted by %s", id, editor.name)
 
-    async def remove_arm(self, id: str, name: str, by: str = LOCAL) -> ExperimentJson:
-        return await self.writer.run(partial(edits.remove_arm, id=id, name=name, by=by))
+    async def add_arm(self, id: str, new: NewArm, editor: Editor = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(arms.add_arm, id=id, new=new, editor=editor))
+
+    async def change_arm(
+        self, id: str, name: str, change: ArmChange, editor: Editor = LOCAL
+    ) -> ExperimentJson:
+        return await self.writer.run(partial(arms.change_arm, id=id, name=name, change=change, editor=editor))
+
+    async def remove_arm(self, id: str, name: str, editor: Editor = LOCAL) -> ExperimentJson:
+        return await self.writer.run(partial(arms.remove_arm, id=id, name=name, editor=editor))
+
+    async def add_exclusion(self, id: str, new: NewExclusion, editor: Editor = LOCAL) -> Exclusion:
+        return await self.writer.run(partial(exclusions.add_exclusion, id=id, new=new, editor=editor))
+
+    async def try_exclusion(self, id: str, new: NewExclusion, editor: Editor) -> Exclusion:
+        return await self.scanner.run(partial(coverage.try_adding, id=id, new=new, editor=editor))
+
+    async def remove_exclusion(self, id: str, exclusion: int, editor: Editor = LOCAL) -> Exclusion:
+        return await self.writer.run(
+            partial(exclusions.remove_exclusion, id=id, exclusion=exclusion, editor=editor)
+        )
+
+    async def try_removing_exclusion(self, id: str, exclusion: int, editor: Editor) -> Exclusion:
+        return await self.reader.run(
+            partial(exclusions.try_removing, id=id, exclusion=exclusion, editor=editor)
+        )
+
+    async def list_exclusions(self, id: str) -> Exclusions:
+        return await self.reader.run(partial(exclusions.list_exclusions, id=id))
 
     async def read_experiment(self, id: str) -> ExperimentJson:
         return await self.reader.run(partial(views.read_experiment, id=id))
@@ -109,6 +150,13 @@ class Engine:
     async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
         return await gain.add_up(self.reader, text, versus)
 
+    async def read_breakdown(self, id: str, question: breakdown.Question) -> Breakdown:
+        now = await self.reader.run(lambda session: session.now())
+        return await self.scanner.run(partial(breakdown.read_breakdown, id=id, question=question, now=now))
+
+    async def list_notices(self, id: str | None, after: int | None, limit: int) -> NoticePage:
+        return await self.reader.run(partial(notices.list_notices, id=id, after=after, limit=limit))
+
     async def read_checkpoint(self, id: str) -> Checkpoint:
         return await self.reader.run(partial(log.read_checkpoint, id=id))
 
@@ -133,7 +181,7 @@ class Engine:
             results += await self.writer.run(partial(identity.join, requests=some))
         return results
 
-    async def forget(self, key: str, by: str = LOCAL) -> int:
+    async def forget(self, key: str, by: str = LOCAL.name) -> int:
         """Erase a visitor's keys.
 
         The links go last, so that a repeat after a failure still finds every key.
@@ -157,25 +205,28 @@ class Engine:
 
 
 @asynccontextmanager
-async def run_engine(database_url: str, clock: Clock | None, random: Random) -> AsyncIterator[Engine]:
+async def run_engine(
+    database_url: str, clock: Clock | None, random: Random, webhook: Webhook | None = None
+) -> AsyncIterator[Engine]:
     """Run an engine. Without a `clock` it follows the database's, so that all replicas agree.
 
     Whoever gives a clock also says when the jobs run, by `scheduler.catch_up`, so that results repeat.
     """
-    database, fitters = Database(database_url, clock), Fitters(database_url)
-    jobs = all_jobs(fitters, upgrade=decisions_of_0001.complete)
+    database, fitters, scanner = Database(database_url, clock), Fitters(database_url), Scanner(database_url)
+    jobs = all_jobs(fitters, scanner, webhook, upgrade=decisions_of_0001.complete)
     writer = Writer(Committer(database, random, {job.name: job.when for job in jobs}))
     reader, probe = Reader(database), Probe(database, writer)
     scheduler, scheduling = Scheduler(jobs, reader, writer), None
     try:
         await _get_a_head_start(reader, scheduler)
         scheduling = asyncio.create_task(scheduler.run_forever()) if clock is None else None
-        yield Engine(writer, reader, scheduler, probe, fitters)
+        yield Engine(writer, reader, scheduler, probe, fitters, scanner)
     finally:
         if scheduling:
             scheduling.cancel()
             await asyncio.wait([scheduling])
         await fitters.stop()
+        await scanner.stop()
         probe.close()
         reader.close()
         if await writer.close():  # otherwise its connection is still in use

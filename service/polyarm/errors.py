@@ -7,6 +7,7 @@ STATUS_OF_CODE = {
     "experiment_not_found": 404,
     "arm_not_found": 404,
     "decision_not_found": 404,
+    "exclusion_not_found": 404,
     "method_not_allowed": 405,
     "request_timeout": 408,
     "experiment_exists": 409,

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from datetime import UTC, datetime
 from typing import Annotated, Any, TypeIs
 
 from pydantic import (
@@ -119,6 +120,13 @@ def well_formed(value: Any) -> Any:
     return list(map(well_formed, value)) if isinstance(value, list) else value
 
 
+def _in_utc(time: datetime) -> datetime:
+    """A time without an offset, or a date alone, is taken to be in UTC."""
+    if not 1970 <= time.year < 9999:
+        raise ValueError("a time must lie between the years 1970 and 9998")
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def _with_one_error(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
     """Give one error for a bad context value, where a union would give one for each of its members."""
     message = "a value must be text, a flag, a number, null, a list of text or a list of numbers"
@@ -132,6 +140,7 @@ RewardValue = Annotated[Number, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_S
 WindowSeconds = Annotated[Number, Field(ge=limits.SHORTEST_WINDOW_SECONDS, le=limits.LONGEST_WINDOW_SECONDS)]
 Seconds = Annotated[Number, Field(ge=1, le=limits.LONGEST_LIFE_SECONDS)]
 DecisionCount = Annotated[int, Field(strict=True, ge=1, le=limits.HISTORY_COUNT)]
+Time = Annotated[datetime, AfterValidator(_in_utc)]
 Seed = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)]
 
 ExperimentId = Annotated[
@@ -151,6 +160,7 @@ KeyOrPlaceholder = Annotated[
 ]
 Key = Annotated[KeyOrPlaceholder, AfterValidator(_refuse_placeholder)]
 ArmName = Annotated[Name, AfterValidator(_usable_in_a_path)]
+MetricName = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH, pattern=NO_CONTROL_CHARACTERS)]
 Description = Annotated[str, Field(max_length=limits.DESCRIPTION_LENGTH, pattern=NO_NUL)]
 Payload = Annotated[Any, AfterValidator(_within_payload_limits)]
 _Texts = Annotated[list[str], Field(fail_fast=True)]

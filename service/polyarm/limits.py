@@ -8,6 +8,9 @@ BATCH_ITEMS = 1_000
 PAGE_ITEMS = 1_000
 EVENTS = 1_000
 RANKED = 100
+METRICS = 10
+EXCLUSIONS = 100
+EXCLUDED_KEYS = 1_000  # in one exclusion
 CONTEXT_FIELDS = 500
 CONTEXT_BYTES = 16 * 1024  # not counting its vectors
 SHORT_LIST = 32  # a longer list of numbers is a vector
@@ -41,3 +44,6 @@ WAITING_REQUESTS = 2_000
 WAITING_ITEMS = 50_000
 WAITING_BODY_BYTES = 64 * 1024 * 1024
 DEADLINE_SECONDS = 5
+
+# A request that reads through a log stops after this long, and says how far it came.
+SCAN_SECONDS = 12

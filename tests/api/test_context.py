@@ -10,7 +10,8 @@ import pytest
 
 from polyarm import Client, limits
 from polyarm.counting.state import find_state
-from polyarm.learning import fitters, sample
+from polyarm.learning import sample
+from polyarm.storage import reading_process
 from polyarm.storage.database import Database
 from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused, with_history
 from tests.support.recount import assert_recount
@@ -318,7 +319,7 @@ def test_a_ranked_list_is_one_visitor(clocked, create, fresh_id, keyed):
 
 def test_a_hung_fit_is_replaced_while_the_last_model_serves(api, clocked, learned, caplog, monkeypatch):
     with monkeypatch.context() as patch, caplog.at_level(logging.ERROR):
-        patch.setattr(fitters, "LONGEST_FIT_SECONDS", 0.5)
+        patch.setattr(reading_process, "LONGEST_CALL_SECONDS", 0.5)
         os.kill(clocked.engine.fitters._all[0]._process.pid, signal.SIGSTOP)
         contexts, decisions = visit(clocked, learned, rounds=1)
     assert share_of_best(contexts, decisions) > 0.8

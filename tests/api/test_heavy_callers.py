@@ -9,9 +9,9 @@ import pytest
 from polyarm import Client, limits
 from polyarm.errors import ApiError
 from polyarm.jobs import fit
-from polyarm.learning.fitters import FittingProcess
 from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest
 from polyarm.serving.batch import size_of
+from polyarm.storage.reading_process import ReadingProcess
 from tests.api.driver import ok, refused
 from tests.support.programs import wait_until
 from tests.support.recount import assert_recount
@@ -110,20 +110,20 @@ def test_a_quick_fit_does_not_wait_for_slow_ones(clocked, create, monkeypatch):
     for experiment in slow:
         experiment.select(context={"device": "ios"})
     clocked.wait(60)
-    real_fit, fitted, released = FittingProcess.fit, [], asyncio.Event()
+    real_fit, fitted, released = ReadingProcess.call, [], asyncio.Event()
     [(serial,)] = query(clocked, f"SELECT serial FROM experiments WHERE id = '{quick.id}'")
 
-    async def stalling_fit(process, request):
-        if request.serial != serial:
+    async def stalling_fit(process, work):
+        if work.keywords["serial"] != serial:
             await released.wait()
-        fitted.append(request.serial)
-        return await real_fit(process, request)
+        fitted.append(work.keywords["serial"])
+        return await real_fit(process, work)
 
     def has_been_fitted():
         clocked.on_loop(clocked.engine.scheduler._start_due)
         return fitted
 
-    monkeypatch.setattr(FittingProcess, "fit", stalling_fit)
+    monkeypatch.setattr(ReadingProcess, "call", stalling_fit)
     for experiment in *slow, quick:
         experiment.select_many(30, context={"device": "ios"})
     try:

@@ -88,8 +88,8 @@ def test_every_policy_favours_each_visitors_best_arm(model, policy):
     chances = policy.probabilities(evidence)
     assert chances.argmax(axis=1).tolist() == [0, 1, 0]
     assert chances.sum(axis=1) == pytest.approx(1)
-    assert policy.probabilities(evidence.row(1)) == pytest.approx(chances[1:2], abs=1e-5)
-    for narrowed in evidence.row(1).among([2, 1]), evidence.among([2, 1]).row(1):
+    assert policy.probabilities(evidence.rows([1])) == pytest.approx(chances[1:2], abs=1e-5)
+    for narrowed in evidence.rows([1]).among([2, 1]), evidence.among([2, 1]).rows([1]):
         assert narrowed.estimate.tolist() == [evidence.estimate[1, [2, 1]].tolist()]
         assert policy.probabilities(narrowed)[0, 1] >= 0.5
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from polyarm.counting.aggregates import Aggregates
-from polyarm.counting.contribution import contribution_of
 from polyarm.counting.periods import Periods
+from polyarm.counting.rebuild import count_into
 from polyarm.counting.state import find_state
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.stats.sums import Sums, no_sums
 from polyarm.storage import statements, sums
 from polyarm.storage.database import Database
@@ -24,7 +25,11 @@ def assert_rebuild_changes_nothing(database_url, id):
     def settled():
         with database.reading() as session:
             state = find_state(session, id)
-            return not state.rebuild and (state, stored(session, state), counted_afresh(session, state))
+            return not (state.rebuild or state.sweep) and (
+                state,
+                stored(session, state),
+                counted_afresh(session, state),
+            )
 
     with closing(Database(database_url)) as database:
         state, live, fresh = wait_until(settled, "a rebuild to finish")
@@ -51,17 +56,17 @@ def counted_afresh(session, state):
     serial = state.row.serial
     fresh = with_stored_cells(session, state, sums.CHECKPOINT, sums.checkpoint_stats(session, serial))
     state.complete(fresh)
-    for decision in statements.decisions_between(
-        session, serial, state.retention.trimmed, state.row.decisions
-    ):
-        fresh.apply(decision, None, contribution_of(decision, state.rules), state.rules)
-    fresh.unsaved_sums = Periods.load(session, state).compact(fresh.unsaved_sums)
+    logged = statements.decisions_between(session, serial, state.retention.trimmed, state.row.decisions)
+    count_into(fresh, UnitOfWork(session, state, session.now()), logged)
     return fresh
 
 
 def with_stored_cells(session, state, generation, stats):
-    rows = sums.load(session, state.row.serial, generation, REWARD_METRIC)
     aggregates = Aggregates(generation, stats, state.rules)
-    cells = {(REWARD_METRIC, *row[:3]): Sums(*row[3:]) for row in rows}
+    cells = {
+        (metric, *row[:3]): Sums(*row[3:])
+        for metric in (REWARD_METRIC, *(series.number for series in state.series))
+        for row in sums.load(session, state.row.serial, generation, metric)
+    }
     aggregates.unsaved_sums = Periods.load(session, state).compact(cells)
     return aggregates

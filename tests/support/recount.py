@@ -45,7 +45,8 @@ def assert_recount(http, id, decisions=(), rewards=None):
 
     by_arm = defaultdict(list)
     for entry in log:
-        by_arm[entry["arm_id"]].append(entry)
+        if not entry["excluded"]:
+            by_arm[entry["arm_id"]].append(entry)
     checkpoint = http.get(f"/experiments/{id}/checkpoint").raise_for_status().json()
     periods = http.get(f"/experiments/{id}/timeline").raise_for_status().json()["periods"]
     for position, arm in enumerate(http.get(f"/experiments/{id}").raise_for_status().json()["arms"]):

@@ -16,6 +16,7 @@ from polyarm.api.http.capacity import Capacity
 from polyarm.api.routes import (
     decisions,
     downloads,
+    exclusions,
     experiments,
     openfeature,
     operations,
@@ -27,6 +28,7 @@ from polyarm.engine import run_engine
 from polyarm.errors import ApiError
 from polyarm.settings import ServiceSettings
 from polyarm.storage.session import Clock
+from polyarm.webhook import Webhook
 
 
 def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -> FastAPI:
@@ -37,7 +39,10 @@ def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
-        async with run_engine(settings.database_url, clock, random) as engine:
+        webhook = (
+            Webhook(str(settings.webhook_url), settings.webhook_secret) if settings.webhook_url else None
+        )
+        async with run_engine(settings.database_url, clock, random, webhook) as engine:
             capacity = Capacity()
             deadlines = asyncio.create_task(capacity.enforce_deadlines())
             # Uvicorn passes this state to every `Connection`.
@@ -63,6 +68,7 @@ def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -
         openfeature.router,
         visitors.router,
         experiments.router,
+        exclusions.router,
         results.router,
         downloads.router,
         operations.router,

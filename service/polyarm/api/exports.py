@@ -54,7 +54,7 @@ def _csv_rows(page: Sequence[LoggedDecision]) -> bytes:
     for row in rows:
         row["key"] = row["key"] and with_formula_guard(row["key"])
         row["arm"] = with_formula_guard(row["arm"])
-        for nested in "eligible", "events", "context":
+        for nested in "eligible", "events", "context", "metrics":
             row[nested] = row[nested] and to_json(row[nested]).decode()
         row["decided_at"] = _with_fraction(row["decided_at"])
         row["rewarded_at"] = _with_fraction(row["rewarded_at"])

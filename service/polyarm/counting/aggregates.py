@@ -6,8 +6,10 @@ the decisions that retention has removed are counted into the checkpoint.
 
 from collections import defaultdict
 
+from polyarm.counting.metrics import Series
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats
+from polyarm.stats.cells import UNKNOWN_OFFER
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.delays import Delay, delay_of
 from polyarm.stats.rules import CountingRules
@@ -44,6 +46,8 @@ class Aggregates:
         rules: CountingRules,
     ) -> None:
         """Replace what the decision used to add by what it adds now. None is nothing."""
+        if old is None and new is None:
+            return
         stats = self.stats.get(decision.arm)
         sums = self.unsaved_sums[REWARD_METRIC, decision.period, decision.offer, decision.arm]
         apply(old, new, stats, sums, rules, self.delay.mean)
@@ -54,6 +58,20 @@ class Aggregates:
             # Taking a reward back must not leave a mean of -1e-17 where rewards cannot be negative.
             stats.q = min(max(stats.q, rules.low), rules.high) if stats.n else stats.q
             stats.mean = min(max(stats.mean, rules.low), rules.high) if stats.weight else stats.mean
+
+    def apply_to_series(
+        self,
+        series: Series,
+        decision: DecisionRow,
+        old: Contribution[float] | None,
+        new: Contribution[float] | None,
+        rules: CountingRules,
+    ) -> None:
+        """The same for one series of a metric, which has sums alone. A guardrail ignores the offer."""
+        if old or new:
+            offer = UNKNOWN_OFFER if series.guards else decision.offer
+            sums = self.unsaved_sums[series.number, decision.period, offer, decision.arm]
+            apply(old, new, None, sums, rules, self.delay.mean)
 
     def find_delay(self, rules: CountingRules) -> None:
         """Work out from the arms' statistics how long rewards take to come."""

@@ -16,6 +16,8 @@ from polyarm.storage.rows import ExperimentRow, PeriodRow
 LONGEST_PERIOD = 3600 * SECOND
 # A pause in the traffic ends a period. That is a silence at least this long, and this many times the usual.
 SHORTEST_PAUSE, PAUSE_FACTOR = 30 * SECOND, 10
+# A guardrail sees no finer than a period, and a fresh fault must not be lost among the good decisions of one.
+LONGEST_GUARDED_PERIOD = 500  # decisions
 GAPS_REMEMBERED = 10  # the usual silence is a moving average over about so many
 
 # Each set of arms has its own cells, so a period takes only so many different `eligible` lists. Decisions
@@ -33,6 +35,8 @@ def enter_period(state: ExperimentState, now: int) -> PeriodRow | None:
         closed = open_period(row)
         row.period, row.period_offers = now, ""
         length = period_length(len(state.active), row.decisions)
+        if state.has_guardrails:
+            length = min(length, max(LONGEST_GUARDED_PERIOD, period_length(len(state.active), 0)))
         if row.alarm_at:
             length = min(
                 length, length_after_alarm(len(state.active), row.decisions - row.decisions_at_alarm)

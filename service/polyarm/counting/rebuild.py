@@ -26,6 +26,13 @@ def counted_through(state: ExperimentState) -> int:
     return state.rebuild.through or state.retention.trimmed
 
 
+def share_done(state: ExperimentState) -> float:
+    """How far the work has come that makes an experiment unfit to report on."""
+    if sweep := state.sweep:
+        return sweep.through / max(sweep.last, 1)
+    return counted_through(state) / max(state.row.decisions, 1)
+
+
 def advance(unit: UnitOfWork, chunk: int) -> bool:
     """Count the next `chunk` decisions. After the last, put the new generation in use and return True."""
     session, state, progress = unit.session, unit.state, unit.state.rebuild
@@ -40,7 +47,7 @@ def advance(unit: UnitOfWork, chunk: int) -> bool:
     after = counted_through(state)
     progress.through = min(after + chunk, state.row.decisions)
     decisions = statements.decisions_between(session, state.row.serial, after, progress.through)
-    _count_into(state.next_generation, unit, decisions)
+    count_into(state.next_generation, unit, decisions)
     if is_finished := progress.through == state.row.decisions:
         _take_over(unit, state.next_generation)
     return is_finished
@@ -55,7 +62,7 @@ def drop_replaced(unit: UnitOfWork, chunk: int | None) -> bool:
 def add_to_checkpoint(unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
     """Count decisions that are leaving the log into the generation that rebuilds start from."""
     checkpoint, writes = _checkpoint(unit, sums.CHECKPOINT), PendingWrites()
-    _count_into(checkpoint, unit, decisions)
+    count_into(checkpoint, unit, decisions)
     checkpoint.move_writes_to(writes, unit.state.row.serial)
     writes.save(unit.session)
 
@@ -68,19 +75,23 @@ def _checkpoint(unit: UnitOfWork, generation: int) -> Aggregates:
     return aggregates
 
 
-def _count_into(aggregates: Aggregates, unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
+def count_into(aggregates: Aggregates, unit: UnitOfWork, decisions: list[DecisionRow]) -> None:
     """Count decisions, as they stand now, into a generation that does not have them yet."""
     state = unit.state
     aggregates.delay = state.live.delay
     for decision in decisions:
         aggregates.apply(decision, None, contribution_of(decision, state.rules), state.rules)
+        for series in state.series:
+            new = state.contribution_to(series, decision)
+            aggregates.apply_to_series(series, decision, None, new, state.metric_rules[series.metric])
     aggregates.unsaved_sums = Periods.load(unit.session, state).compact(aggregates.unsaved_sums)
 
 
 def _take_over(unit: UnitOfWork, rebuilt: Aggregates) -> None:
     state = unit.state
+    assert state.rebuild
     for arm, old in state.live.stats.items():
-        rebuilt.stats[arm] = _reconciled(old, rebuilt.stats[arm], state.rules)
+        rebuilt.stats[arm] = _reconciled(old, rebuilt.stats[arm], state.rules, state.rebuild.keeps_order)
     rebuilt.changed_arms.update(rebuilt.stats)
     state.live, state.next_generation, state.rebuild = rebuilt, None, None
     state.row.generation = rebuilt.generation
@@ -89,10 +100,13 @@ def _take_over(unit: UnitOfWork, rebuilt: Aggregates) -> None:
     unit.jobs_may_be_due = True
 
 
-def _reconciled(old: ArmStats[float], new: ArmStats[float], rules: CountingRules) -> ArmStats[float]:
+def _reconciled(
+    old: ArmStats[float], new: ArmStats[float], rules: CountingRules, keeps_order: bool
+) -> ArmStats[float]:
     """An arm's rebuilt statistics, with what only the live ones know, such as the order of its rewards."""
     new.last_offered = old.last_offered
-    if rules.step_size:  # q then follows the order in which rewards came, and a rebuild goes by the log's
+    # Under a step size, q follows the order in which rewards came, and a rebuild goes by the log's.
+    if rules.step_size and keeps_order:
         if not rules.half_life and math.isclose(new.mean, new.q):  # no reward has been capped
             new.mean = old.q
         new.q = old.q

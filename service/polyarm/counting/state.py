@@ -10,6 +10,9 @@ from pydantic import BaseModel
 
 from polyarm.clock import SECOND
 from polyarm.counting.aggregates import Aggregates
+from polyarm.counting.contribution import metric_contribution_of
+from polyarm.counting.exclusions import STORED_RULES, Excluded, Sweep
+from polyarm.counting.metrics import STORED_SERIES, Series
 from polyarm.counting.offer import Offer
 from polyarm.errors import ApiError
 from polyarm.outages import log_now_and_then
@@ -17,10 +20,11 @@ from polyarm.schemas.experiments import Definition, History, rules_of
 from polyarm.stats import analysis
 from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.arrays import Index
+from polyarm.stats.contribution import Contribution
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.rules import CountingRules
 from polyarm.storage import statements
-from polyarm.storage.rows import ArmRow
+from polyarm.storage.rows import ArmRow, DecisionRow
 from polyarm.storage.session import Session
 
 # Packing an arm's statistics into bytes takes a fraction of the time that NumPy needs to assign a row.
@@ -60,6 +64,23 @@ class RebuildProgress(BaseModel):
     generation: int  # the one that is being built
     through: int | None = None  # the last decision that it has counted; None until it has the checkpoint
     live_is_wrong: bool  # whether the generation in use is unfit to report on meanwhile
+    keeps_order: bool = True  # whether, under a step size, the live q is still to be trusted
+
+
+class Incidents(BaseModel, frozen=True):
+    """What notices have told of, and what is not over yet. It keeps one incident from being told twice."""
+
+    winner: int | None = None
+    changes: dict[int, ChangePoint] = {}  # the latest of each arm
+    rewards_stopped: bool = False
+    rewards_late: bool = False
+    # These are by metric; see jobs/guard.py.
+    crossed_by_pin: dict[str, int] = {}  # the pinned arm
+    crossed_by_all: frozenset[str] = frozenset()
+    judged_since: dict[str, int] = {}  # when it was last found that not all arms cross any more
+
+
+_NO_INCIDENTS = Incidents()
 
 
 class ExperimentState:
@@ -73,12 +94,19 @@ class ExperimentState:
         self.saved_row = statements.experiment_values(row)  # to tell whether the row has changed
         self.created_at = stored.created_at
         self.ended_at = stored.ended_at
+        self.revision = stored.revision
         self.retention = stored.retention
         self.arms = stored.arms
         self.next_arm = stored.next_arm
         self.period_offers = set(map(int, row.period_offers.split()))
         self.analysis = StoredAnalysis.model_validate_json(stored.analysis) if stored.analysis else None
         self.rebuild = RebuildProgress.model_validate_json(row.rebuild) if row.rebuild else None
+        self.series = STORED_SERIES.validate_json(stored.series) if stored.series else []
+        self.exclusions = STORED_RULES.validate_json(stored.exclusions) if stored.exclusions else []
+        self.excluded = Excluded.model_validate_json(row.excluded) if row.excluded else None
+        self.incidents = (
+            Incidents.model_validate_json(stored.incidents) if stored.incidents else _NO_INCIDENTS
+        )
 
         rules = rules_of(definition.policy, definition.reward)
         self.live = Aggregates(row.generation, stored.stats[row.generation], rules)
@@ -94,6 +122,9 @@ class ExperimentState:
         self.definition = definition
         self.rules = rules_of(definition.policy, definition.reward)
         self.window = round(self.rules.window * SECOND)
+        metrics = definition.metrics
+        self.metric_rules = {name: settings.rules(self.rules.window) for name, settings in metrics.items()}
+        self.has_guardrails = any(settings.guardrail for settings in metrics.values())
         self.seeks_verdict = definition.policy.seeks_verdict
         self.change_points = {
             number: ChangePoint.model_validate_json(arm.change)
@@ -113,10 +144,14 @@ class ExperimentState:
         self.candidates = self.active if pinned is None else (self.number_of(pinned),)
         self.usual_offer = self.offer_of(self.candidates, pinned=pinned is not None)
 
+        limits = [1.0 if arm.max_share is None else arm.max_share for arm in self.arms.values()]
+        self.max_shares = np.array(limits) if min(limits) < 1 else None
+
         # Experiments with the same shape differ only in their statistics, so their arrays can be stacked.
         columns = [self.columns[arm] for arm in self.candidates]
         policy = definition.policy.model_dump_json()
-        self.shape = repr((policy, self.rules, len(self.arms), columns, bool(self.analysis)))
+        own_limits = None if self.max_shares is None else self.row.serial  # they are applied to one at a time
+        self.shape = repr((policy, self.rules, len(self.arms), columns, bool(self.analysis), own_limits))
         self.packed_stats = bytearray(len(self.arms) * _PACKED_ARM.size)
         self.pack_stats(self.arms)
         if found := self.analysis:
@@ -156,6 +191,17 @@ class ExperimentState:
         self.live.find_delay(self.rules)
         self.delay_is_due_at = self.row.rewarded + self.row.rewarded // 100 + 1
 
+    def rules_for(self, metric: str | None) -> CountingRules:
+        """The rules of a metric, or with None those of the reward."""
+        return self.rules if metric is None else self.metric_rules[metric]
+
+    def series_of(self, metric: str, *, guarding: bool = False) -> Series:
+        return next(each for each in self.series if each.metric == metric and bool(each.guards) == guarding)
+
+    def contribution_to(self, series: Series, decision: DecisionRow) -> Contribution[float] | None:
+        is_open = decision.number > self.row.closed_through
+        return metric_contribution_of(decision, series, self.metric_rules[series.metric], is_open=is_open)
+
     def offer_of(self, arms: tuple[int, ...], *, pinned: bool = False) -> Offer:
         if pinned:
             return Offer.pinned(arms[0])
@@ -176,9 +222,26 @@ class ExperimentState:
         return analysis.next_gap(self.row.updates - self.row.updates_at_shift, len(self.arms), in_use=in_use)
 
     @property
+    def names(self) -> list[str]:
+        return [arm.name for arm in self.arms.values()]
+
+    @property
+    def logged(self) -> range:
+        """The numbers of the decisions that are in the log."""
+        return range(self.retention.trimmed + 1, self.row.decisions + 1)
+
+    @property
+    def counted_decisions(self) -> int:
+        return self.row.decisions - (self.excluded.total if self.excluded else 0)
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return self.excluded.sweep if self.excluded else None
+
+    @property
     def is_unfit_to_report(self) -> bool:
-        """Whether the live statistics are known to be wrong, until a rebuild has replaced them."""
-        return self.rebuild is not None and self.rebuild.live_is_wrong
+        """Whether the live statistics are known to be wrong, until a rebuild or a sweep has ended."""
+        return self.sweep is not None or (self.rebuild is not None and self.rebuild.live_is_wrong)
 
 
 def history_of(arm: ArmRow) -> History:
@@ -215,6 +278,11 @@ def unreadable(id: str | None, cause: Exception) -> ApiError:
         f"This replica cannot read the experiment {id!r}, which a newer version of Polyarm may have written. "
         "Nothing changed; see the service's log.",
     )
+
+
+def no_such_metric(state: ExperimentState, name: str) -> ApiError:
+    detail = f"metric: the experiment {state.row.id!r} has no metric named {name!r}; add it to its metrics."
+    return ApiError("invalid_request", detail)
 
 
 def no_such_experiment(id: str) -> ApiError:

@@ -1,5 +1,6 @@
 """An experiment's live sums, read into arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,7 +33,8 @@ class SumsTable:
         rows = sums.load(session, state.row.serial, state.row.generation, metric)
         columns = np.array(rows, dtype=float).reshape(len(rows), 3 + len(Sums.__slots__)).T
         made_in, offer, arm = columns[:3].astype(np.int64)
-        return cls.placed(Periods.load(session, state), made_in, offer, arm, columns[3:])
+        table = cls.placed(Periods.load(session, state), made_in, offer, arm, columns[3:])
+        return table._without_leftovers() if state.excluded else table
 
     @classmethod
     def placed(cls, periods: Periods, made_in: Index, offer: Index, arm: Index, table: Array) -> Self:
@@ -52,12 +54,17 @@ class SumsTable:
             self.periods, self.period[kept], self.offer[kept], self.arm[kept], self.table[:, kept]
         )
 
-    def cells(self, state: ExperimentState) -> Cells:
-        """The cells that tell of the experiment's arms as they are now, with a column for each arm."""
+    def cells(self, state: ExperimentState, since: Mapping[int, int] | None = None) -> Cells:
+        """The cells that tell of the experiment's arms as they are now, with a column for each arm.
+
+        `since` has the time from which each arm counts. By default, that is its latest change.
+        """
+        if since is None:
+            since = {arm: change.since for arm, change in state.change_points.items()}
         arms = list(state.arms)
         is_current = np.isin(self.arm, arms)
-        for arm, change in state.change_points.items():
-            is_current &= (self.arm != arm) | (self.periods.starts[self.period] >= change.since)
+        for arm, moment in since.items():
+            is_current &= (self.arm != arm) | (self.periods.starts[self.period] >= moment)
         own = self.where(is_current)
         return Cells(
             period=own.period,
@@ -70,3 +77,11 @@ class SumsTable:
             ends=self.periods.ends / SECOND,
             is_personalised=state.row.model_stamp is not None or bool(own.sums.predictions.any()),
         )
+
+    def _without_leftovers(self) -> Self:
+        """Taking decisions out leaves empty cells, and rounding errors that would pass for tiny weights."""
+        sums = self.sums
+        has_no_credits = sums.credits == 0
+        for field in sums.weights, sums.squared_weights, sums.weighted_total, sums.weighted_squares:
+            field[has_no_credits] = 0
+        return self.where(sums.selections > 0)

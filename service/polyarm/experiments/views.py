@@ -115,6 +115,7 @@ def _as_json(session: Session, state: ExperimentState, next_select: _NextSelect)
         "created_at": as_datetime(state.created_at),
         "ended_at": None if state.ended_at is None else as_datetime(state.ended_at),
         "expected_reward": _expected_reward(arms, state.rules.default),
+        "revision": state.revision,
     }
     return ExperimentJson(orjson.dumps(experiment, option=orjson.OPT_UTC_Z))
 
@@ -141,6 +142,8 @@ def _arms(session: Session, state: ExperimentState, next_select: _NextSelect) ->
                 estimate=as_shown(state, next_select.estimates[number]),
                 probability=next_select.probabilities.get(number, 0.0),
                 id=number,
+                max_share=arm.max_share,
+                stopped_by=arm.stopped_by,
             )
         )
     return arms

@@ -1,4 +1,4 @@
-"""Gives the default reward to the decisions that got none within their window."""
+"""Closes windows, which gives the default to each reward and metric that has got no value."""
 
 from polyarm.counting.state import ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
@@ -18,8 +18,9 @@ async def _run(run: Run) -> Schedule | None:
 
 def _close_some(unit: UnitOfWork, chunk: int) -> Schedule:
     state, row = unit.state, unit.state.row
-    has_removed_arms = len(state.arms) < state.next_arm  # those have no statistics to tell what is pending
-    if not (has_removed_arms or any(stats.pending for stats in state.live.stats.values())):
+    # The arms' statistics know nothing of removed arms, of metrics, or of excluded decisions.
+    may_be_incomplete = len(state.arms) < state.next_arm or state.series or state.excluded
+    if not (may_be_incomplete or any(stats.pending for stats in state.live.stats.values())):
         # No decision is pending, and none that is made from now on can close before a window has passed.
         # So under traffic the job sleeps for a window. Without any, it sleeps until the next decision.
         was_idle = row.closed_through == row.decisions
@@ -31,9 +32,7 @@ def _close_some(unit: UnitOfWork, chunk: int) -> Schedule:
         closes_at = decision.decided_at + state.window
         if closes_at > unit.now:
             return Schedule(at=closes_at)
-        if decision.outcome == "pending":
-            unit.close_window(decision)
-        row.closed_through = decision.number
+        unit.close_window(decision)
     return _when(state)
 
 

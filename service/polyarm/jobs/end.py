@@ -13,8 +13,8 @@ from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.experiments import edits
 from polyarm.learning.context_model import context_model_of
 from polyarm.learning.evidence import contending, evidence_on
-from polyarm.results.report import report_on
-from polyarm.results.sentences import differs_by_segment
+from polyarm.results.report import Assessment
+from polyarm.results.sentences import differs_by_segment, quoted
 from polyarm.scheduling.job import Job, Run
 from polyarm.stats.policies import Med
 from polyarm.storage.jobs import AT_ONCE, NEVER, Schedule
@@ -23,6 +23,12 @@ from polyarm.storage.session import Session
 # A winner must hold for a window, or this long if that is less, since a file of rewards may be half loaded.
 LONGEST_HOLD = 600 * SECOND
 READINGS_PER_HOLD = 10
+
+_REASONS = {
+    "on_winner": "it has a winner",
+    "after_seconds": "its time is up",
+    "after_decisions": "it has made all its decisions",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +51,11 @@ class _Reading:
 
     @classmethod
     def take(cls, session: Session, state: ExperimentState) -> Self:
-        now, report = session.now(), report_on(session, state)
+        now, report = session.now(), Assessment(session, state).verdict_alone()
         best = state.definition.pinned_arm or report.winner or _favourite(session, state, now)
-        return cls(state, now, best, report.winner == best and not differs_by_segment(report.context))
+        needs_a_person = any(metric.beats_winner for metric in report.metrics.values())
+        has_won = report.winner == best and not (needs_a_person or differs_by_segment(report.context))
+        return cls(state, now, best, has_won)
 
 
 def _favourite(session: Session, state: ExperimentState, now: int) -> str:
@@ -69,14 +77,16 @@ async def _run(run: Run) -> Schedule | None:
     reading = await run.read(_Reading.take)
     state, now, end = reading.state, reading.now, reading.state.definition.end
     if end is None or state.ended_at is not None or state.is_unfit_to_report:
-        return None  # an edit, or the end of the rebuild, will bring the job back
+        return None  # an edit, or the end of the recount, will bring the job back
 
     streak = _streak(reading, run.note) if end.on_winner and reading.best_has_won else None
     run.note = streak.model_dump_json() if streak else None
     hold = min(state.window, LONGEST_HOLD)
-    held_at = streak.since + hold if streak else NEVER
+    # A metric may show harm only once the windows of the decisions that made the winner have closed.
+    held_at = streak.since + (state.window if state.series else hold) if streak else NEVER
     deadline = state.created_at + round(end.after_seconds * SECOND) if end.after_seconds else NEVER
-    enough_decisions = end.after_decisions or NEVER
+    excluded = state.row.decisions - state.counted_decisions
+    enough_decisions = end.after_decisions + excluded if end.after_decisions else NEVER
     conditions = {
         "on_winner": now >= held_at,
         "after_seconds": now >= deadline,
@@ -97,9 +107,14 @@ def _streak(reading: _Reading, note: str | None) -> _Streak:
 
 def _end(reading: _Reading, reason: str, unit: UnitOfWork, _: int) -> Schedule | None:
     state, seen = unit.state, reading.state
-    if (state.definition, state.active, state.ended_at) != (seen.definition, seen.active, None):
+    if state.revision != seen.revision:
         return AT_ONCE  # it has been edited since the reading
     edits.end_experiment(unit, reading.best, reason)
+    unit.notify(
+        "ended",
+        f"It has ended, since {_REASONS[reason]}. {quoted(reading.best)} is pinned.",
+        state.candidates[0],
+    )
     logger.info("Ending %r (%s), and pinning %r", state.row.id, reason, reading.best)
     return None
 

@@ -9,7 +9,8 @@ from polyarm import monitoring
 from polyarm.clock import SECOND
 from polyarm.counting.state import ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
-from polyarm.learning.fit import FitRequest, StoredFit
+from polyarm.errors import PolyarmError
+from polyarm.learning.fit import StoredFit
 from polyarm.learning.fitters import PROCESSES, Fitters
 from polyarm.outages import log_now_and_then
 from polyarm.scheduling.job import Job, Run
@@ -33,19 +34,20 @@ async def _run(fitters: Fitters, run: Run) -> Schedule | None:
     now, began = await run.read(lambda session, _: session.now()), time.monotonic()
     if was_slow and fitters.is_fitting_slowly:  # the other process is kept for the quick fits
         return Schedule(at=now + SHORTEST_WAIT)
-    reply = await fitters.fit(FitRequest(serial=run.serial, now=now), is_slow=was_slow)
-    took = round((time.monotonic() - began) * SECOND)
-    monitoring.fits.labels("succeeded" if reply.fit else "failed").inc()
-    run.note = SLOW if took > SLOW_FIT else None
-    if reply.fit is None:
-        message = (
-            f"Fitting the model of {run.id!r} failed, so the last good one stays in use: {reply.failure}"
-        )
+    try:
+        fit = await fitters.fit(run.serial, now, is_slow=was_slow)
+    except PolyarmError as failure:
+        fit = None
+        message = f"Fitting the model of {run.id!r} failed, so the last good one stays in use: {failure}"
         log_now_and_then(logging.ERROR, message)
+    took = round((time.monotonic() - began) * SECOND)
+    monitoring.fits.labels("succeeded" if fit else "failed").inc()
+    run.note = SLOW if took > SLOW_FIT else None
+    if fit is None:
         return Schedule(at=now + took + RETRY)
-    await run.write(partial(_put_in_use, reply.fit))
+    await run.write(partial(_put_in_use, fit))
     wait = min(max(PATIENCE * took, SHORTEST_WAIT), LONGEST_WAIT)
-    return Schedule(at_decision_count=next_fit(reply.fit.decisions), at_if_updated=now + wait)
+    return Schedule(at_decision_count=next_fit(fit.decisions), at_if_updated=now + wait)
 
 
 def _put_in_use(fit: StoredFit, unit: UnitOfWork, _: int) -> None:

@@ -26,6 +26,7 @@ MOST_CELLS = 24_000
 SLACK = 0.75  # merging goes this far below the limits, so that it is seldom needed
 # Where many different `eligible` lists would fill even the fewest periods, the rarest lists are dropped.
 CELLS_PER_PERIOD = int(SLACK * MOST_CELLS / FEWEST_PERIODS)
+MOST_DECISIONS_UNCHECKED = 100_000  # under a guardrail, periods stay short however long the log grows
 LONGEST_WAIT = 3600 * SECOND
 
 
@@ -51,7 +52,7 @@ def _plan(session: Session, state: ExperimentState) -> tuple[list[PeriodRow], Sc
     cell_count = sums.count_cells(session, row.serial, row.generation, REWARD_METRIC)
     room = min(MOST_PERIODS - period_count, MOST_CELLS - cell_count)
     schedule = Schedule(
-        at_decision_count=row.decisions + max(room, row.decisions // 20) + 1,
+        at_decision_count=row.decisions + max(room, min(row.decisions // 20, MOST_DECISIONS_UNCHECKED)) + 1,
         at_if_updated=session.now() + LONGEST_WAIT,
     )
     return _merged_periods(SumsTable.load(session, state), state) if room < 0 else [], schedule

@@ -57,7 +57,8 @@ def _retain_some(marks: _Marks, unit: UnitOfWork, chunk: int) -> tuple[Schedule 
     if _when(state) is None:
         return None, marks
     keep, before = round((state.definition.keep_seconds or 0) * SECOND), replace(retention)
-    if keep and not state.rebuild:  # a rebuild starts from the checkpoint, which must stand still meanwhile
+    # A rebuild starts from the checkpoint, which must stand still meanwhile. A sweep cannot reach into it.
+    if keep and not (state.rebuild or state.sweep):
         _trim(unit, unit.now - keep, chunk)
     marks = _advance_marks(marks, unit, grace=0 if state.row.feed is None else min(keep, LONGEST_GRACE))
     _erase(unit, marks.erasable, chunk)

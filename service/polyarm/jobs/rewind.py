@@ -51,6 +51,7 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
     restamping.restamp_arms(session, row.serial, now, now / SECOND)
     for number, arm in state.arms.items():
         arm.added_at, stats = min(arm.added_at, now), state.live.stats[number]
+        arm.switched_at = arm.switched_at and min(arm.switched_at, now)
         stats.as_of = min(stats.as_of, row.last_event_at / SECOND)
         stats.learns_since = min(stats.learns_since, now / SECOND)
         state.live.changed_arms.add(number)
@@ -58,6 +59,8 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
             change.since, change.found_at = min(change.since, now), now
             arm.change = change.model_dump_json()
             catalog.update_arm(session, row.serial, number, change=arm.change)
+    judged_since = state.incidents.judged_since
+    unit.note_incidents(judged_since={metric: min(since, now) for metric, since in judged_since.items()})
     analysis.store(unit, analysis.Findings(None, {}), state)
     unit.start_rebuild()
     jobs.make_all_due(session, [row.serial])

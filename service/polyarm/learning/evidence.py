@@ -12,7 +12,9 @@ from polyarm.stats.arrays import Array, Flags
 from polyarm.stats.delays import Delay
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, Evidence, estimate_of, evidence_from
+from polyarm.stats.max_shares import within_limits
 from polyarm.stats.periods import period_length
+from polyarm.stats.policies import Policy
 
 ARMS_STACKED_AT_ONCE = 4096
 ABSENT_DECISIONS = 100  # see `contending`
@@ -46,11 +48,16 @@ def evidence_so_far(state: ExperimentState) -> Evidence:
     return evidence_from(stats, state.rules, stats.as_of.max(), Delay(mean=np.ones(1), longest=np.zeros(1)))
 
 
-def probabilities_of(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> Array:
+def probabilities_of(
+    state: ExperimentState, evidence: Evidence, arms: Sequence[int], policy: Policy | None = None
+) -> Array:
     """The probabilities of a draw among these arms, for each row of evidence on experiments of this shape."""
+    policy = policy or state.definition.policy
+    if state.max_shares is not None:
+        return within_limits(policy, evidence, state.columns_of(arms), state.max_shares)
     if len(arms) < len(state.arms):
         evidence = evidence.among(state.columns_of(arms))
-    return state.definition.policy.probabilities(evidence)
+    return policy.probabilities(evidence)
 
 
 def highest(state: ExperimentState, evidence: Evidence, arms: Sequence[int]) -> int:

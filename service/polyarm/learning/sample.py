@@ -86,10 +86,11 @@ class Sample:
                 self._read(models.SAMPLED, [(row.serial, n) for n in some]) for some in _in_chunks(numbers)
             ]
             self._admit(np.concatenate([self._kept, *chunks]))
-        # Cut-offs only tighten, so a sample that retention has worn down starts again.
+        # Cut-offs only tighten, so a sample that retention or an exclusion has worn down starts again.
         if not bookmark or (self._cutoffs != Cutoffs() and self._is_worn_down(bookmark)):
             self._cutoffs, self._kept = Cutoffs(), self._kept[:0]
-            bookmark = Bookmark(max(latest.decisions - SAMPLE_SIZE, 0), latest.feed_position)
+            reach = SAMPLE_SIZE + (self._state.excluded.total if self._state.excluded else 0)
+            bookmark = Bookmark(max(latest.decisions - reach, 0), latest.feed_position)
         self._scan(models.CHANGED, bookmark.feed_position, latest.feed_position, through=bookmark.decisions)
         self._scan(models.NEW, bookmark.decisions, latest.decisions, through=latest.decisions)
         latest.cutoffs, latest.steps = self._cutoffs, np.diff(self._kept["number"], prepend=0).tolist()
@@ -126,7 +127,8 @@ class Sample:
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:
         is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * _bytes_of(self._kept) < CONTEXT_BYTES
-        return bool(is_small and len(self._kept) < len(bookmark.steps) and self._state.retention.trimmed)
+        can_lose_rows = self._state.retention.trimmed or self._state.excluded
+        return bool(is_small and len(self._kept) < len(bookmark.steps) and can_lose_rows)
 
     def _scan(self, query: Lookup, start: int, last: int, *, through: int) -> None:
         """Admit what the query finds from `start` to `last`, among the decisions up to `through`."""

@@ -78,4 +78,4 @@ def _complete_draw(cache: DecisionCache, row: DecisionRow, arms: tuple[int, ...]
         # The other arms' probabilities were not logged. The squared gain weight is an unbiased estimate.
         row.divergence = gain_weight(row.probability, len(arms)) ** 2
     if (value := events_of(row).get(UNNAMED)) is not None:
-        returning.pass_on(cache, row, UNNAMED, value, replace=False)
+        returning.pass_on(cache, row, None, UNNAMED, value, replace=False)

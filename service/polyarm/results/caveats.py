@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from polyarm.counting.state import ExperimentState
-from polyarm.results.sentences import duration, figure, moment, quoted, rough_time
-from polyarm.schemas.replies import ChangedArm
+from polyarm.clock import as_datetime
+from polyarm.counting.state import ChangePoint, ExperimentState
+from polyarm.results.sentences import amount, duration, moment, quoted, rough_time
 from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.cells import Cells
 from polyarm.stats.evidence import Snapshot
@@ -23,21 +23,27 @@ class Caveats:
     cells: Cells
     snapshot: Snapshot
     contending: Flags
-    changes: list[ChangedArm]
 
-    def text(self) -> str:
-        sentences = self._silence(), self._slow_arm() or self._lateness(), *self._changes()
+    def text(self, changes: list[tuple[int, ChangePoint]]) -> str:
+        """`changes` has the arms' change points, newest first."""
+        sentences = self.silence(), self._slow_arm() or self._lateness(), *self._changes(changes)
         return " ".join(filter(None, sentences))
 
     @property
     def is_silent(self) -> bool:
         """Whether windows have closed, and no reward has ever come."""
-        sums = self.cells.sums
-        return not self.state.row.rewarded and bool((sums.selections > sums.pending).any())
+        return self._closed_without_any_reward() > 0
 
-    def _silence(self) -> str:
+    def _closed_without_any_reward(self) -> float:
+        state, sums = self.state, self.cells.sums
+        # The row's count includes the rewards of excluded decisions, and the arms' counts do not.
+        has_rewards = self.snapshot.stats.delays.any() if state.excluded else state.row.rewarded
+        return 0 if has_rewards else (sums.selections - sums.pending).sum()
+
+    def silence(self, at_least: int = 1) -> str:
+        """A sentence if rewards have stopped, or if so many windows have closed before the first has come."""
         advice = "Check that rewards are reported."
-        if self.is_silent:
+        if self._closed_without_any_reward() >= at_least:
             return f"So far every window has closed without a reward. {advice}"
         closed, rewards = self._outcomes()
         if not rewards.any():
@@ -83,20 +89,18 @@ class Caveats:
     def _window_advice(self) -> str:
         return f"Lengthen the {duration(self.state.rules.window)} window to cover them."
 
-    def _changes(self) -> list[str]:
+    def _changes(self, changes: list[tuple[int, ChangePoint]]) -> list[str]:
         """A sentence on the latest change of each of the arms that changed last."""
-        latest: dict[str, ChangedArm] = {}
-        for change in self.changes:
-            latest.setdefault(change.name, change)
-        return [self._change(change) for change in list(latest.values())[:MOST_CHANGES_TOLD]]
+        latest: dict[int, ChangePoint] = {}
+        for arm, change in changes:
+            latest.setdefault(arm, change)
+        return [on_change(self.state, arm, latest[arm]) for arm in list(latest)[:MOST_CHANGES_TOLD]]
 
-    def _change(self, change: ChangedArm) -> str:
-        is_rate = self.state.definition.reward.range == (0, 1)
-        before, after = (
-            f"{figure(100 * mean)}%" if is_rate else figure(mean) for mean in (change.before, change.after)
-        )
-        verb = "fell" if change.after < change.before else "rose"
-        return (
-            f"{quoted(change.name)} {verb} from about {before} to {after}, so it is judged by its results "
-            f"since {moment(change.since)}."
-        )
+
+def on_change(state: ExperimentState, arm: int, change: ChangePoint) -> str:
+    before, after = (amount(mean, state.definition.reward) for mean in (change.before, change.after))
+    verb = "fell" if change.is_fall else "rose"
+    return (
+        f"{quoted(state.arms[arm].name)} {verb} from about {before} to {after}, "
+        f"so it is judged by its results since {moment(as_datetime(change.since))}."
+    )

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic_core import from_json
 
 from polyarm.clock import as_datetime
+from polyarm.counting.events import by_metric, total
 from polyarm.counting.state import ExperimentState, find_state, no_such_experiment, starting_stats
 from polyarm.errors import ApiError
 from polyarm.results.paging import Pager, Span
@@ -59,6 +60,8 @@ class OpenLog:
                 sent_context(contexts[row.number]) if row.number in contexts else None,
                 row.position,
                 row.arm,
+                row.excluded_by is not None,
+                {name: total(events) for name, events in by_metric(row.metrics).items()} or None,
             )
             for row in rows
         ]

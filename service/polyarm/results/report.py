@@ -1,6 +1,6 @@
 """The report: what the evidence shows, in numbers and in plain words."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,85 +9,131 @@ from polyarm.counting import rebuild
 from polyarm.counting.state import ChangePoint, ExperimentState, find_state
 from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.context_model import findings_of
-from polyarm.learning.evidence import contending, evidence_on
+from polyarm.learning.evidence import evidence_on
 from polyarm.results.caveats import Caveats
+from polyarm.results.comparison import Ranked, contenders_of, known
 from polyarm.results.gain import gain_of, known_gain
+from polyarm.results.outlook import outlook
 from polyarm.results.sentences import differs_by_segment, on_gain
 from polyarm.results.summary import Circumstances, Summary
 from polyarm.schemas.experiments import Definition, rules_of
-from polyarm.schemas.replies import ChangedArm, Report, ReportArm
+from polyarm.schemas.replies import ChangedArm, MetricReport, Report, ReportArm
 from polyarm.stats.arrays import Flags
 from polyarm.stats.cells import Cells
 from polyarm.stats.changes import SERIOUS_RECHECK
-from polyarm.stats.samples import Samples
-from polyarm.stats.verdict import judge
 from polyarm.storage import change_points
 from polyarm.storage.session import Session
 
 MOST_CHANGES = 20
-ORDINARY = Circumstances()
 
 
 def read_report(session: Session, id: str, versus: str | None = None) -> Report:
-    return report_on(session, find_state(session, id), versus)
-
-
-def report_on(session: Session, state: ExperimentState, versus: str | None = None) -> Report:
-    names = [arm.name for arm in state.arms.values()]
+    state = find_state(session, id)
     versus_arm = None if versus is None else state.number_of(versus)
-    if state.is_unfit_to_report:
-        done = rebuild.counted_through(state) / max(state.row.decisions, 1)
-        summary = f"No verdict for the moment: the log is being recounted, and {done:.0%} of it is done."
-        return Report(None, summary, [ReportArm(name, None, None, None) for name in names])
+    if not state.is_unfit_to_report:
+        return Assessment(session, state).report(versus_arm)
+    done = rebuild.share_done(state)
+    summary = f"No verdict for the moment: the log is being recounted, and {done:.0%} of it is done."
+    arms = [ReportArm(name, None, None, None) for name in state.names]
+    return Report(None, summary, arms, metrics=dict.fromkeys(state.metric_rules, MetricReport(arms)))
 
-    table, context = SumsTable.load(session, state), findings_of(session, state)
-    cells, snapshot = table.cells(state), evidence_on([state], session.now(), plain=True).snapshot
-    judged = _contenders(state, cells)
-    until = snapshot.comparable_until(judged).item()
-    active, has_ended = [arm.active for arm in state.arms.values()], state.ended_at is not None
-    circumstances = Circumstances(context, has_ended, until, _rechecked(state))
-    report = build_report(cells, names, active, judged, state.definition, circumstances)
-    report.changes = _changes(session, state)
 
-    known = known_gain(state, table, versus_arm)
-    report.gain = known and gain_of(known, state.rules, versus)
-    caveats = Caveats(state, cells, snapshot, judged, report.changes)
-    sentences = [caveats.text()]
-    if has_ended or not caveats.is_silent:  # without rewards, advice to wait for more traffic would mislead
-        sentences += [report.summary, on_gain(report.gain, known, versus) if state.row.decisions else ""]
-    report.summary = " ".join(filter(None, sentences))
-    return report
+class Assessment:
+    """What an experiment's sums show. Jobs ask it for the verdict, and people for the whole report."""
+
+    def __init__(self, session: Session, state: ExperimentState) -> None:
+        self._session, self._state = session, state
+        self._table = SumsTable.load(session, state)
+        self._cells, self._plain = self._table.cells(state), evidence_on([state], session.now(), plain=True)
+        self._contenders = contenders_of(state, self._cells)
+        self.caveats = Caveats(state, self._cells, self._plain.snapshot, self._contenders)
+
+        comparable = self._cells.until(self._plain.snapshot.comparable_until(self._contenders).item())
+        self._ranked = Ranked.on_reward(
+            comparable, state.names, self._contenders, state.rules, _rechecked(state)
+        )
+
+    def verdict_alone(self) -> Report:
+        """The report without its caveats, gain and outlook, and with metrics only if there is a winner."""
+        return self._verdict(with_metrics=self._ranked.winner is not None)
+
+    def report(self, versus: int | None) -> Report:
+        session, state, report = self._session, self._state, self._verdict(with_metrics=True)
+        found = change_points.newest(session, state.row.serial, MOST_CHANGES)
+        changes = [(arm, ChangePoint.model_validate_json(text)) for arm, text in found if arm in state.arms]
+        report.changes = [_changed_arm(state, arm, change) for arm, change in changes]
+
+        name, gain = (
+            None if versus is None else state.arms[versus].name,
+            known_gain(state, self._table, versus),
+        )
+        report.gain = gain and gain_of(gain, state.rules, name)
+        report.decisions_needed, on_wait = outlook(
+            state, self._cells, self._ranked.verdict, self._contenders, self._plain, session.now()
+        )
+        sentences = [self.caveats.text(changes)]
+        # Without rewards, advice to wait for more traffic would mislead.
+        if state.ended_at is not None or not self.caveats.is_silent:
+            sentences += [
+                report.summary,
+                on_wait,
+                on_gain(report.gain, gain, name) if state.counted_decisions else "",
+            ]
+        report.summary = " ".join(filter(None, sentences))
+        return report
+
+    def _verdict(self, *, with_metrics: bool) -> Report:
+        state = self._state
+        by_metric = {name: self._on_metric(name) for name in state.metric_rules} if with_metrics else {}
+        circumstances = Circumstances(
+            context=findings_of(self._session, state),
+            has_ended=state.ended_at is not None,
+            rechecked=_rechecked(state),
+            stopped={arm.name: arm.stopped_by for arm in state.arms.values() if arm.stopped_by},
+            metrics=by_metric,
+        )
+        active = [arm.active for arm in state.arms.values()]
+        return build_report(
+            self._cells, self._ranked, active, self._contenders, state.definition, circumstances
+        )
+
+    def _on_metric(self, name: str) -> Ranked:
+        state = self._state
+        cells = SumsTable.load(self._session, state, state.series_of(name).number).cells(state)
+        cells = replace(cells, is_personalised=self._cells.is_personalised)
+        return Ranked.on_metric(cells, state, self._contenders, name)
 
 
 def build_report(
     cells: Cells,
-    names: list[str],
+    ranked: Ranked,
     active: list[bool],
-    contending: Flags,
+    contenders: Flags,
     definition: Definition,
-    circumstances: Circumstances = ORDINARY,
+    circumstances: Circumstances,
 ) -> Report:
-    """The verdict on these cells."""
-    rules, context = rules_of(definition.policy, definition.reward), circumstances.context
-    samples = Samples.of(cells.until(circumstances.comparable_until), rules)
-    verdict = judge(samples, contending, rules, circumstances.rechecked)
-    # A value with no interval may be far off, unless it is part of a comparison that has been decided.
-    is_decisive = verdict.beaten | np.isin(np.arange(cells.arms), verdict.rival[verdict.beaten])
-    value = np.where(np.isfinite(verdict.low) | is_decisive, verdict.value, np.nan)
-    columns = (value.tolist(), verdict.low.tolist(), verdict.high.tolist())
-    arms = [ReportArm(name, *map(_known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]
-    leader = None if arms[verdict.leader].value is None else names[verdict.leader]
+    """The verdict on these cells, in numbers and in words."""
+    rules, context, verdict = (
+        rules_of(definition.policy, definition.reward),
+        circumstances.context,
+        ranked.verdict,
+    )
     # Where the best arm differs between visitors, shipping any one costs more than the arms' means show.
-    risk = None if leader is None or differs_by_segment(context) else _known(verdict.risk(contending, rules))
-    summary = Summary(cells, samples, verdict, names, active, contending, definition, risk, circumstances)
-    return Report(leader if verdict.decided else None, summary.text(), arms, leader, risk, context=context)
-
-
-def _contenders(state: ExperimentState, cells: Cells) -> Flags:
-    """Switching off the losers after a pin does not undo what was found, so they are then judged still."""
-    if state.definition.pinned_arm is not None and len(state.active) == 1:
-        return contending(state) | (np.bincount(cells.arm, cells.sums.weights, cells.arms) > 0)
-    return contending(state)
+    has_risk = ranked.leader is not None and not differs_by_segment(context)
+    risk = known(verdict.risk(contenders, rules)) if has_risk else None
+    names = [arm.name for arm in ranked.arms]
+    summary = Summary(
+        cells, ranked.samples, verdict, names, active, contenders, definition, risk, circumstances
+    )
+    metrics = {
+        name: MetricReport(
+            on_metric.arms, on_metric.better_than(int(verdict.leader)) if ranked.winner else None
+        )
+        for name, on_metric in circumstances.metrics.items()
+    }
+    return Report(
+        ranked.winner, summary.text(), ranked.arms, ranked.leader, risk, context=context, metrics=metrics
+    )
 
 
 def _rechecked(state: ExperimentState) -> Flags | bool:
@@ -97,15 +143,6 @@ def _rechecked(state: ExperimentState) -> Flags | bool:
     return np.array([state.analysis.floors.get(arm, 0) >= SERIOUS_RECHECK for arm in state.arms])
 
 
-def _changes(session: Session, state: ExperimentState) -> list[ChangedArm]:
-    changes = []
-    for arm, text in change_points.newest(session, state.row.serial, MOST_CHANGES):
-        if arm in state.arms:
-            change = ChangePoint.model_validate_json(text)
-            times = as_datetime(change.since), as_datetime(change.found_at)
-            changes.append(ChangedArm(state.arms[arm].name, *times, change.before, change.after))
-    return changes
-
-
-def _known(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _changed_arm(state: ExperimentState, arm: int, change: ChangePoint) -> ChangedArm:
+    times = as_datetime(change.since), as_datetime(change.found_at)
+    return ChangedArm(state.arms[arm].name, *times, change.before, change.after)

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from polyarm.results.gain import KnownGain
+from polyarm.schemas.measures import Measure
 from polyarm.schemas.replies import ContextFindings, Gain
 
 DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -17,6 +18,11 @@ def quoted(name: str) -> str:
 def figure(number: float) -> str:
     """Two significant digits, or the whole number if it has more."""
     return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def amount(mean: float, measure: Measure) -> str:
+    """A mean of the reward or of a metric. On the range 0..1 it is a rate."""
+    return f"{figure(100 * mean)}%" if measure.range == (0, 1) else figure(mean)
 
 
 def duration(seconds: float) -> str:

@@ -1,13 +1,14 @@
 """The report's verdict in plain words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from polyarm.counting.offer import for_each
 from polyarm.counting.open_period import SETS_PER_PERIOD
-from polyarm.results.sentences import differs_by_segment, duration, figure, on_segments, quoted
+from polyarm.results.comparison import Ranked
+from polyarm.results.sentences import amount, differs_by_segment, duration, figure, on_segments, quoted
 from polyarm.schemas.experiments import Definition
 from polyarm.schemas.replies import ContextFindings
 from polyarm.stats.arrays import Flags
@@ -27,8 +28,9 @@ class Circumstances:
 
     context: ContextFindings | None = None
     has_ended: bool = False
-    comparable_until: float = math.inf  # later decisions wait for a slow arm's rewards
     rechecked: Flags | bool = False  # the arms that are being tried again, as some arm seems to have changed
+    stopped: dict[str, str] = field(default_factory=dict)  # the metric that has stopped each arm, by its name
+    metrics: dict[str, Ranked] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Summary:
                 self._absentees(),
                 self._staleness(),
                 self._one_reward(),
-                self._next_step(),
+                self._harm() or self._next_step(),
             ]
         elif self.circumstances.has_ended:
             sentences = [f"It has ended without a winner, and {self._pinned} is pinned.", self._stake()]
@@ -60,7 +62,7 @@ class Summary:
             sentences = [self._standing(), self._one_reward(), self._stake()]
         if (context := self.circumstances.context) and differs_by_segment(context):
             sentences += [on_segments(context), self._keep_personal()]
-        return " ".join(filter(None, sentences))
+        return " ".join(filter(None, [self._stops(), *sentences]))
 
     @property
     def _leader(self) -> int:
@@ -99,6 +101,29 @@ class Summary:
             f"{self._name(self._leader)} wins: it beats {self._name(self._closest)}{closest} "
             f"by about {about} {unit} (between {least} and {most})."
         )
+
+    def _stops(self) -> str:
+        stopped = self.circumstances.stopped
+        if not stopped:
+            return ""
+        arm, metric = next(iter(stopped.items()))
+        others = f", and {len(stopped) - 1:,} more by guardrails" if len(stopped) > 1 else ""
+        return f"{quoted(arm)} has been stopped by the guardrail on {quoted(metric)}{others}."
+
+    def _harm(self) -> str:
+        """The metrics on which the winner is proved worse than another arm."""
+        clauses = []
+        for name, ranked in self.circumstances.metrics.items():
+            if rival := ranked.better_than(self._leader):
+                values, settings = ranked.verdict.value, self.definition.metrics[name]
+                own, other = (
+                    amount(values[arm], settings) for arm in (self._leader, self.names.index(rival))
+                )
+                clauses.append(f"than {quoted(rival)} on {quoted(name)} ({own} against {other})")
+        if not clauses:
+            return ""
+        advice = "" if self.definition.pinned_arm else " A person should weigh that before it is pinned."
+        return f"But it is worse {', and '.join(clauses)}.{advice}"
 
     def _absentees(self) -> str:
         absent = np.flatnonzero(np.array(self.active) & ~self.contending).tolist()
@@ -163,6 +188,10 @@ class Summary:
             return f"{state}, so it gets all the traffic."
         if pinned is not None:
             return f"But {self._pinned} is pinned, and gets all the traffic."
+        if waiting := [
+            name for name, ranked in self.circumstances.metrics.items() if not ranked.samples.size.any()
+        ]:
+            return f"Before you pin it, wait for {quoted(waiting[0])}, which cannot be compared yet."
         if self.cells.has_several_offers_at_once:
             return "You can stop, and pin it if every select's eligible will include it."
         return "You can stop, and pin it."
@@ -173,7 +202,8 @@ class Summary:
         if sum(self.active) == 1 and pinned is not None:
             return f"No winner was found. {self._pinned} is pinned, and the only active arm."
         if sum(self.active) == 1:
-            return f"Only {self._name(self._leader)} is active. Add another arm to compare it with."
+            advice = "" if self.circumstances.stopped else " Add another arm to compare it with."
+            return f"Only {self._name(self._leader)} is active.{advice}"
         if pinned is not None:
             return f"No winner so far. {self._pinned} is pinned: unpin it to compare the arms."
         selections, pending, counted, weights = (

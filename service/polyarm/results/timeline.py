@@ -48,6 +48,7 @@ def read_timeline(session: Session, id: str) -> Timeline:
         [
             Period(as_datetime(group[0].started_at), as_datetime(group[-1].ended_at), list(by_arm.values()))
             for group, by_arm in zip(groups, entries, strict=True)
+            if any(arm.selections for arm in by_arm.values())  # otherwise all its decisions are excluded
         ]
     )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from polyarm import limits
-from polyarm.fields import Context, Flag, Input, Key, KeyOrPlaceholder, Name
+from polyarm.fields import Context, Flag, Input, Key, KeyOrPlaceholder, MetricName, Name
 
 
 def _flag_as_number(value: object) -> object:
@@ -66,6 +66,7 @@ class RewardRequest(ServingRequest):
     key: Key | None = None
     arm: Name | None = None
     event: Annotated[Name | None, Field(description="A decision's reward is the sum of its events")] = None
+    metric: Annotated[MetricName | None, Field(description="Record this metric, and not the reward")] = None
     replace: Flag = False
 
     @model_validator(mode="after")
@@ -78,6 +79,8 @@ class RewardRequest(ServingRequest):
             raise ValueError("replace needs a decision_id or a key, to know which reward to replace")
         if self.event is not None:
             raise ValueError("event needs a decision_id or a key, or a repeat could not be told as one")
+        if self.metric is not None:
+            raise ValueError("metric needs a decision_id or a key, or a repeat could not be told as one")
         return self
 
 

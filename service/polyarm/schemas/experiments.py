@@ -5,8 +5,8 @@ Each setting is declared once, as a field of `Definition`: its type, limits, def
 `make settings-types` derives the reply and the Python client's keyword arguments, in `settings_types.py`.
 """
 
-import math
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, create_model, model_validator
@@ -21,14 +21,16 @@ from polyarm.fields import (
     Features,
     Flag,
     Input,
+    MetricName,
     Name,
     Payload,
+    Probability,
     RewardValue,
     Seconds,
     Seed,
-    WindowSeconds,
     looks,
 )
+from polyarm.schemas.measures import Metrics, MetricSettings, RewardSettings
 from polyarm.stats.policies import AnyPolicy, EpsilonGreedy, Policy
 from polyarm.stats.rules import CountingRules
 
@@ -53,6 +55,9 @@ class NewArm(Input):
     features: Annotated[
         Features | None, Field(description="The arm starts from what similar arms have earned")
     ] = None
+    max_share: Annotated[
+        Probability | None, Field(description="The most probability that a select may give the arm")
+    ] = None
 
 
 def _name_as_arm(value: object) -> object:
@@ -64,58 +69,14 @@ def _name_as_arm(value: object) -> object:
 ArmOrName = Annotated[NewArm, BeforeValidator(_name_as_arm, json_schema_input_type=NewArm | Name)]
 
 
-class RewardSettings(Input):
-    """The range of a reward (null is unbounded), and what a decision without one is worth."""
-
-    min: RewardValue | None = Field(default=0.0, description="The lowest reward")
-    max: RewardValue | None = Field(default=1.0, description="The highest reward")
-    default: RewardValue | None = Field(
-        default=0.0, description="What a decision with no reward is worth; null leaves it uncounted"
-    )
-    window_seconds: WindowSeconds = Field(
-        default=3600.0, description="How long a decision waits for its reward"
-    )
-    cap: RewardValue | None = Field(default=None, description="Learning counts a larger reward as this")
-
-    @property
-    def range(self) -> tuple[float, float]:
-        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        low, high = self.range
-        if low >= high:
-            raise ValueError("min must be below max")
-        if (low, high) != (0, 1) and "default" not in self.model_fields_set:
-            raise ValueError(
-                "a range other than 0..1 needs reward.default, the value of a decision that gets no reward: "
-                "0 for revenue, or null to leave it uncounted, as for ratings"
-            )
-        if self.default is not None and not low <= self.default <= high:
-            raise ValueError("default must lie between min and max, or be null")
-        self.check_cap()
-        return self
-
-    def check_cap(self) -> None:
-        """Raise ValueError unless the cap is above `min` and at least the default."""
-        if self.cap is None:
-            return
-        low, _ = self.range
-        if self.cap <= low or (self.default is not None and self.cap < self.default):
-            raise ValueError("cap must be above min and at least the default, or be null")
-
-
 def rules_of(policy: Policy, reward: RewardSettings) -> CountingRules:
     """Collect the settings that say how rewards are counted."""
     counting = policy.counting
-    return CountingRules(
-        *reward.range,
-        default=reward.default,
-        window=reward.window_seconds,
+    return replace(
+        reward.rules(reward.window_seconds),
         step_size=counting.get("step_size"),
         initial_value=counting.get("initial_value"),
         half_life=policy.half_life_seconds,
-        cap=math.inf if reward.cap is None else reward.cap,
     )
 
 
@@ -139,6 +100,7 @@ class Definition(Input):
     description: Description = Field(default="", description="A note for people")
     policy: AnyPolicy = Field(default=EpsilonGreedy(), description="How arms are chosen")
     reward: RewardSettings = RewardSettings()
+    metrics: Metrics = Field(default={}, description="Other numbers to compare the arms by")
     pinned_arm: Name | None = Field(default=None, description="The only arm served while it is set")
     seed: Seed | None = Field(default=None, frozen=True, description="For tests: makes the draws repeatable")
     end: End | None = Field(default=None, description="When the experiment ends by itself")
@@ -149,6 +111,8 @@ class Definition(Input):
         """Raise ValueError if two settings conflict. An edit must call this, as it skips validation."""
         if self.keep_seconds is not None and self.keep_seconds < self.reward.window_seconds:
             raise ValueError("keep_seconds must be at least reward.window_seconds, or null")
+        if len(self.metrics) > limits.METRICS:
+            raise ValueError(f"metrics: an experiment may have at most {limits.METRICS}")
         if self.public and None in (self.reward.min, self.reward.max):
             raise ValueError("public needs a reward.min and a reward.max, since anyone can send a reward")
 
@@ -186,6 +150,12 @@ class NewExperiment(Definition):
         return Definition(**{name: getattr(self, name) for name in Definition.model_fields})
 
 
+class WholeExperiment(NewExperiment):
+    """All that an experiment should be. Its id is in the path, so the body may leave it out."""
+
+    id: ExperimentId = ""
+
+
 def changeable_fields(model: type[Input]) -> dict[str, FieldInfo]:
     """The fields of `model` that can change after creation."""
     return {name: field for name, field in model.model_fields.items() if not field.frozen}
@@ -209,13 +179,20 @@ class RewardChange(_patch_model(RewardSettings)):  # type: ignore[misc]  # a bas
     """The reward settings to change. The range may only widen, and the default is fixed."""
 
 
+class MetricChange(_patch_model(MetricSettings)):  # type: ignore[misc]  # a base built at run time
+    """A metric to add, or the fields of one to change. Its range may only widen, and its default is fixed."""
+
+
 class ExperimentChange(_patch_model(Definition)):  # type: ignore[misc]  # a base built at run time
     """The settings to change. Those that are left out stay as they are."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"pinned_arm": "red"}]})
 
-    # Other settings are replaced whole, but the reward's fields change one by one.
+    # Other settings are replaced whole, but the fields of the reward and of each metric change one by one.
     reward: RewardChange = _optional()
+    metrics: dict[MetricName, MetricChange | None] = _optional(
+        description="null removes a metric", max_length=2 * limits.METRICS
+    )
     if_pinned: Name | None = _optional(description="Refuse unless this is what is pinned now")
 
     def settings(self) -> dict[str, Any]:
@@ -232,3 +209,4 @@ class ArmChange(Input):
     active: Flag = _optional()
     payload: Payload = _optional()
     features: Features | None = _optional()
+    max_share: Probability | None = _optional()

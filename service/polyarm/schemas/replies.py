@@ -11,6 +11,9 @@ from polyarm.schemas.settings_types import ExperimentDefinition
 
 Role = Literal["admin", "app", "read", "public"]
 Outcome = Literal["pending", "rewarded", "defaulted", "expired"]
+NoticeKind = Literal[
+    "winner", "ended", "arm_changed", "arm_stopped", "arm_resumed", "rewards_stopped", "rewards_late"
+]
 
 
 @dataclass(slots=True)
@@ -75,7 +78,7 @@ class Receipt:
     q: float
     estimate: float
     duplicate: bool
-    total: float  # the decision's reward, which is the sum of its events
+    total: float  # the sum of the decision's events: its reward, or its value of the metric that was sent
 
 
 @dataclass(slots=True)
@@ -125,6 +128,8 @@ class Arm:
     estimate: float
     probability: float
     id: int  # never used again in its experiment, unlike a name
+    max_share: float | None
+    stopped_by: str | None  # the metric whose guardrail has deactivated it
 
 
 @dataclass(slots=True)
@@ -135,6 +140,25 @@ class Experiment(ExperimentDefinition):
     created_at: datetime
     ended_at: datetime | None
     expected_reward: float | None  # the next select's, over the arms that have a result
+    revision: int  # how many edits there have been, counting the creation
+
+
+@dataclass(slots=True)
+class Difference:
+    """A setting, or a field of an arm, that a definition would change."""
+
+    arm: str | None
+    setting: str | None  # None for a whole arm that would be added
+    before: Any
+    after: Any
+
+
+@dataclass(slots=True)
+class Differences:
+    """What a definition would change. `revision` is 0 if the experiment would be created."""
+
+    revision: int
+    changes: list[Difference]
 
 
 @dataclass(slots=True)
@@ -162,6 +186,8 @@ class LoggedDecision:
     context: dict[str, Any] | None
     position: int | None  # in a ranked list
     arm_id: int  # tells a removed arm from a later one with its name
+    excluded: bool
+    metrics: dict[str, float] | None  # the total of each metric that has been sent; None if none has
 
 
 @dataclass(slots=True)
@@ -173,7 +199,7 @@ class ChangedDecision(LoggedDecision):
 
 @dataclass(slots=True)
 class Revision:
-    """An edit. `by` is a key's role and fingerprint, "local" without keys, or "polyarm" for an ending."""
+    """An edit. `by` names its key, or is "local" without keys, or "polyarm" for the service's own."""
 
     at: datetime
     by: str
@@ -216,6 +242,14 @@ class ReportArm:
     value: float | None
     low: float | None
     high: float | None
+
+
+@dataclass(slots=True)
+class MetricReport:
+    arms: list[ReportArm]
+    beats_winner: str | None = (
+        None  # an arm that is proved better than the experiment's winner on this metric
+    )
 
 
 @dataclass(slots=True)
@@ -299,6 +333,65 @@ class Report:
     gain: Gain | None = None
     context: ContextFindings | None = None
     changes: list[ChangedArm] = field(default_factory=list)  # the newest first
+    metrics: dict[str, MetricReport] = field(default_factory=dict)
+    decisions_needed: int | None = None  # roughly, for a verdict, if the present gap is real
+
+
+@dataclass(slots=True)
+class Group:
+    """The decisions whose contexts have one value of a field, or one range of its numbers."""
+
+    value: Any  # None where the field is missing, or where none was asked for
+    decisions: int
+    winner: str | None
+    arms: list[ReportArm]
+    is_rest: bool = False  # whether it holds all the values that have no group of their own
+
+
+@dataclass(slots=True)
+class Breakdown:
+    groups: list[Group]
+    note: str | None  # says so if only a part of the decisions could be read
+
+
+@dataclass(slots=True)
+class Exclusion:
+    """Decisions that count in no figure. In a dry run it has no `id`."""
+
+    id: int | None
+    reason: str
+    keys: list[str] | None
+    context: dict[str, Any] | None
+    since: datetime | None
+    until: datetime | None
+    decisions: int  # how many it covers, or while the log is being worked through, how many so far
+    recounting: bool  # whether that work is under way
+    note: str | None  # says so if some decisions are out of its reach
+
+
+@dataclass(slots=True)
+class Exclusions:
+    exclusions: list[Exclusion]
+
+
+@dataclass(slots=True)
+class Notice:
+    """Something that a person should hear about."""
+
+    id: int
+    at: datetime
+    experiment: str
+    kind: str  # a NoticeKind; a later service may have more
+    arm: str | None
+    text: str
+
+
+@dataclass(slots=True)
+class NoticePage:
+    """Notices, newest first. Pass `next` as `after` for the following page."""
+
+    notices: list[Notice]
+    next: str | None
 
 
 @dataclass(slots=True)

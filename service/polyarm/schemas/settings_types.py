@@ -15,8 +15,30 @@ class RewardDefinition:
     min: float | None
     max: float | None
     default: float | None
-    window_seconds: float
     cap: float | None
+    window_seconds: float
+
+
+@dataclass(slots=True)
+class GuardrailDefinition:
+    """A limit on each arm's mean of a metric. An arm that is proved to have crossed it is stopped."""
+
+    max: float | None
+    min: float | None
+    retry_after_seconds: float | None
+
+
+@dataclass(slots=True)
+class MetricDefinition:
+    """A number that is compared between the arms, but that the policy does not learn from."""
+
+    min: float | None
+    max: float | None
+    default: float | None
+    cap: float | None
+    better: str
+    public: bool
+    guardrail: GuardrailDefinition | None
 
 
 @dataclass(slots=True)
@@ -36,6 +58,7 @@ class ExperimentDefinition:
     description: str
     policy: dict[str, Any]
     reward: RewardDefinition
+    metrics: dict[str, MetricDefinition]
     pinned_arm: str | None
     seed: int | None
     end: EndDefinition | None
@@ -49,6 +72,7 @@ class NewSettings(TypedDict, total=False):
     description: str | None
     policy: Mapping[str, Any] | None
     reward: Mapping[str, Any] | None
+    metrics: Mapping[str, Any] | None
     pinned_arm: str | None
     seed: int | None
     end: Mapping[str, Any] | None
@@ -62,6 +86,7 @@ class ChangedSettings(TypedDict, total=False):
     description: str
     policy: Mapping[str, Any]
     reward: Mapping[str, Any]
+    metrics: Mapping[str, Any]
     pinned_arm: str | None
     end: Mapping[str, Any] | None
     keep_seconds: float | None

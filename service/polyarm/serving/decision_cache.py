@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
+from typing import Any
 
+from polyarm.counting.exclusions import excluded_by
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning.evidence import evidence_on
 from polyarm.stats.context.model import Predictor
@@ -23,6 +25,7 @@ class DecisionCache:
         self.by_number: dict[int, DecisionRow] = {}
         self.by_id: dict[str, DecisionRow] = {}  # those that were loaded because a reward names their id
         self.visitors: dict[str, str] = {}  # for each key that has an alias, the key that its visitor goes by
+        self.named_by: dict[str, set[int]] = {}  # for each key, the exclusions that name its visitor
         self._first_positions: dict[str, list[DecisionRow]] = {}  # by visitor; a select's is a first position
         self._lower_positions: dict[str, list[DecisionRow]] = {}
         self._by_arm: dict[int, list[DecisionRow]] = defaultdict(list)
@@ -44,6 +47,11 @@ class DecisionCache:
                 is_lower = decision.position is not None and decision.position > 1
                 by_visitor = self._lower_positions if is_lower else self._first_positions
                 insort(by_visitor.setdefault(self.visitors.get(key, key), []), decision, key=_number)
+
+    def exclusions_of_next(self, key: str | None, context: dict[str, Any] | None) -> str | None:
+        """The `excluded_by` of a decision that is about to be made."""
+        named_by = self.named_by.get(key or "", ())
+        return excluded_by(self.state.exclusions, named_by, context or {}, self.unit.next_tick)
 
     def newest_pending(self, arm: int) -> DecisionRow | None:
         # Rewards by arm are rare, so only they pay for sorting the decisions by arm.

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from polyarm.schemas.decisions import RewardRequest, Visit
 from polyarm.serving.decision_cache import DecisionCache
-from polyarm.storage import visitors
+from polyarm.storage import excluded_keys, visitors
 from polyarm.storage.rows import DecisionRow, number_in
 from polyarm.storage.session import Query, Row, Session
 from polyarm.storage.statements import BY_KEY, BY_NUMBER, NEWEST_PENDING
@@ -42,7 +42,7 @@ def fill_caches(
     visits: list[tuple[DecisionCache, Visit]],
     rewards: list[tuple[DecisionCache, RewardRequest]],
 ) -> None:
-    """Aliases, rewards by arm and credits each take a query more than the first ones."""
+    """Aliases, rewards by arm, credits and excluded keys each take a query more than the first ones."""
     by_serial = {cache.state.row.serial: cache for cache in caches}
     credited: set[tuple[int, int]] = set()
 
@@ -68,6 +68,10 @@ def fill_caches(
     add(session.lookup(NEWEST_PENDING, _wanted_by_arm(rewards)))
     missing = [(serial, number) for serial, number in credited if number not in by_serial[serial].by_number]
     add(session.lookup(BY_NUMBER, missing))
+    for serial, cache in by_serial.items():
+        if cache.state.exclusions and any(rule.has_keys for rule in cache.state.exclusions):
+            keys = {visit.key for own, visit in visits if own is cache and visit.key}
+            cache.named_by = excluded_keys.exclusions_naming(session, serial, keys)
 
 
 def _follow_links(

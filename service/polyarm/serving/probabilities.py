@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from polyarm.counting.state import ExperimentState
 from polyarm.learning.evidence import evidence_on, probabilities_of
 from polyarm.schemas.decisions import Visit
@@ -71,7 +73,7 @@ class ContextProbabilities(Probabilities):
         return self._usual_by_row[self._rows[id(visit)]]
 
     def evidence(self, visit: Visit) -> Evidence:
-        return self._prediction.row(self._rows[id(visit)])
+        return self._prediction.rows(np.array([self._rows[id(visit)]]))
 
     def _distributions(self, prediction: Evidence, arms: tuple[int, ...]) -> list[Distribution]:
         predicted = prediction.estimate.take(self._state.columns_of(arms), axis=-1)

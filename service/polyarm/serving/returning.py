@@ -6,19 +6,21 @@ away. So a drawn decision is credited with all that its visitor later earns amon
 arm is shown.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from pydantic_core import from_json, to_json
 
 from polyarm import limits
-from polyarm.counting.events import Events, credited_events_of, total
+from polyarm.counting.events import Events, credited_events_of, events_of, total
 from polyarm.counting.offer import Offer, decode
 from polyarm.counting.state import ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.serving.decision_cache import DecisionCache
+from polyarm.stats.rules import CountingRules
 from polyarm.storage.rows import DecisionRow
 
-_given_at = attrgetter("given_at")
+_given_at, _number = attrgetter("given_at"), attrgetter("number")
 
 
 def to_repeat(
@@ -69,21 +71,59 @@ def as_counted(offer: Offer, credits_to: str | None) -> Offer:
     return offer.as_substitute() if credits_to and not offer.had_rivals else offer
 
 
-def pass_on(cache: DecisionCache, decision: DecisionRow, name: str, value: float, *, replace: bool) -> None:
+def pass_on(
+    cache: DecisionCache, decision: DecisionRow, metric: str | None, name: str, value: float, *, replace: bool
+) -> None:
     """Credit a decision's event to the other decisions that it counts for."""
+    if decision.excluded_by:
+        return
     for number in from_json(decision.credits_to or "[]"):
         other = cache.by_number.get(number)
-        if other and (credit := with_event(cache.state, other, name, value, replace=replace)):
-            cache.unit.credit(other, credit)
+        if other and (credit := with_event(cache.state, other, metric, name, value, replace=replace)):
+            cache.unit.credit(other, metric, credit)
 
 
 def with_event(
-    state: ExperimentState, decision: DecisionRow, name: str, value: float, *, replace: bool
+    state: ExperimentState,
+    decision: DecisionRow,
+    metric: str | None,
+    name: str,
+    value: float,
+    *,
+    replace: bool,
 ) -> Events | None:
     """The decision's credited events with this one. None if the decision itself would have refused it."""
-    credit = credited_events_of(decision)
+    credit = credited_events_of(decision, metric)
     if name in credit and not replace:
         return None
     credit[name] = value
-    fits = state.rules.low <= total(credit) <= state.rules.high and len(credit) <= limits.EVENTS
-    return credit if fits else None
+    return credit if _fits(credit, state.rules_for(metric)) else None
+
+
+def credit_afresh(
+    unit: UnitOfWork,
+    decision: DecisionRow,
+    metric: str | None,
+    names: Iterable[str],
+    lenders: list[DecisionRow],
+) -> None:
+    """Work out again what a decision is credited with under these events' names, after an exclusion.
+
+    `lenders` are the decisions whose events count for it. Its own come first, and then the earliest lender's.
+    """
+    available: Events = {}
+    for lender in sorted(lenders, key=_number, reverse=True):
+        if not lender.excluded_by:
+            available |= events_of(lender, metric)
+    available |= events_of(decision, metric)
+    credit = credited_events_of(decision, metric)
+    for name in names:
+        credit.pop(name, None)
+        if name in available:
+            credit[name] = available[name]
+    if credit != credited_events_of(decision, metric) and _fits(credit, unit.state.rules_for(metric)):
+        unit.credit(decision, metric, credit)
+
+
+def _fits(credit: Events, rules: CountingRules) -> bool:
+    return not credit or (rules.low <= total(credit) <= rules.high and len(credit) <= limits.EVENTS)

@@ -1,4 +1,4 @@
-"""The rules of reward.
+"""The rules of reward, which are also those of a metric.
 
 A request is checked in full before it changes anything, so one that is refused leaves no trace.
 """
@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from random import Random
 
 from polyarm import limits
-from polyarm.counting.events import UNNAMED, Events, events_of, total
+from polyarm.counting.events import UNNAMED, Events, events_of, shared_events_of, total
 from polyarm.counting.offer import UNKNOWN
-from polyarm.counting.state import ExperimentState
+from polyarm.counting.state import ExperimentState, no_such_metric
 from polyarm.errors import ApiError
 from polyarm.learning.evidence import estimate_of_arm
 from polyarm.schemas.decisions import RewardRequest
@@ -22,44 +22,55 @@ from polyarm.storage.rows import TOKEN_BITS, DecisionRow, number_in
 
 
 def reward(cache: DecisionCache, request: RewardRequest, random: Random) -> Receipt:
-    state = cache.state
-    name, value, rules = request.event or UNNAMED, request.reward, state.rules
+    state, metric = cache.state, request.metric
+    name, value = request.event or UNNAMED, request.reward
+    rules = state.rules if metric is None else _rules_of_metric(state, metric, request.is_public)
     _check_value(rules, request)
-    decision = _target(cache, request, random)
+    decision = _target(cache, request, rules, random)
     if decision.arm not in state.arms:
         raise ApiError(
             "arm_removed",
             "This decision's arm has been removed from the experiment, and takes no more rewards.",
         )
-    earlier = events_of(decision) if decision.outcome == "rewarded" else None
-    duplicate = earlier is not None and earlier.get(name) == value
+    earlier = events_of(decision, metric)
+    duplicate = earlier.get(name) == value
+    events = earlier | {name: value}
+    summed = total(events) if earlier else value
     if not duplicate:
-        events = earlier | {name: value} if earlier else {name: value}
-        summed = total(events) if earlier else value
-        _check_total(rules, summed, several=len(events) > 1)
+        _check_total(rules, request, summed, several=len(events) > 1)
         if earlier:
             _check_addition(rules, earlier, name, request.replace)
         credit = None
-        if (
-            decision.credited_events is not None
-        ):  # it has been credited with events of the visitor's other decisions
-            credit = returning.with_event(state, decision, name, value, replace=request.replace)
-        cache.unit.reward(decision, events, summed, credit)
+        if shared_events_of(decision, metric) is not None:
+            credit = returning.with_event(state, decision, metric, name, value, replace=request.replace)
+        if metric is None:
+            cache.unit.reward(decision, events, summed, credit)
+        else:
+            cache.unit.measure(decision, metric, events, credit)
         if decision.credits_to:
-            returning.pass_on(cache, decision, name, value, replace=request.replace)
+            returning.pass_on(cache, decision, metric, name, value, replace=request.replace)
     stats, arm = state.live.stats[decision.arm], state.arms[decision.arm].name
     if cache.model:
         estimate = cache.average_estimates[state.columns[decision.arm]]
     else:
         estimate = estimate_of_arm(state, decision.arm, cache.unit.now)
     id = request.decision_id or decision.id
-    return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, decision.reward or 0.0)
+    return Receipt(id, arm, int(stats.n), stats.q, estimate, duplicate, summed)
+
+
+def _rules_of_metric(state: ExperimentState, name: str, is_public: bool) -> CountingRules:
+    settings = state.definition.metrics.get(name)
+    if is_public and not (settings and settings.public):
+        raise ApiError("forbidden", 'A public key may send only the metrics that have "public": true.')
+    if settings is None:
+        raise no_such_metric(state, name)
+    return state.metric_rules[name]
 
 
 def _check_value(rules: CountingRules, request: RewardRequest) -> None:
     value = request.reward
     if not abs(value) <= limits.REWARD_SIZE:  # an event of any lesser size will do, if the total is in range
-        _check_total(rules, value)
+        _check_total(rules, request, value)
     if request.replace and rules.step_size:
         raise ApiError("invalid_request", "replace: with a step_size, a counted reward cannot be taken back.")
 
@@ -79,25 +90,31 @@ def _check_addition(rules: CountingRules, events: Events, name: str, replace: bo
         raise ApiError("invalid_request", f"event: a decision may have at most {limits.EVENTS:,} events.")
 
 
-def _check_total(rules: CountingRules, value: float, *, several: bool = False) -> None:
+def _check_total(
+    rules: CountingRules, request: RewardRequest, value: float, *, several: bool = False
+) -> None:
     if not (rules.low <= value <= rules.high and math.isfinite(value)):
-        raise _out_of_range(rules, f"but its events would add up to {value}" if several else f"not {value}")
+        instead = f"but its events would add up to {value}" if several else f"not {value}"
+        raise _out_of_range(rules, request.metric, instead)
     if abs(value) > limits.REWARD_SIZE:
         raise ApiError("invalid_request", f"reward: its size may be at most {limits.REWARD_SIZE:g}.")
 
 
-def _out_of_range(rules: CountingRules, instead: str) -> ApiError:
+def _out_of_range(rules: CountingRules, metric: str | None, instead: str) -> ApiError:
+    what, setting = ("A reward", "reward") if metric is None else ("This metric", f"metrics.{metric}")
     return ApiError(
         "reward_out_of_range",
-        f"A reward must be a finite number from {rules.low:.15g} to {rules.high:.15g}, {instead}. "
-        "The experiment's reward.min and reward.max set that range.",
+        f"{what} must be a finite number from {rules.low:.15g} to {rules.high:.15g}, {instead}. "
+        f"The experiment's {setting}.min and {setting}.max set that range.",
     )
 
 
-def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> DecisionRow:
+def _target(
+    cache: DecisionCache, request: RewardRequest, rules: CountingRules, random: Random
+) -> DecisionRow:
     """The decision that the request names."""
     if request.arm is not None and request.key is None:
-        _check_total(cache.state.rules, request.reward)
+        _check_total(rules, request, request.reward)
         return _newest_pending(cache, request.arm, random)
     if request.decision_id is not None:
         if decision := cache.by_id.get(request.decision_id):
@@ -112,7 +129,7 @@ def _target(cache: DecisionCache, request: RewardRequest, random: Random) -> Dec
         detail = f"This experiment has no decision for {what}; select with it first."
     if request.event is None:
         # It would be the whole reward, and being out of range is the first thing to say.
-        _check_total(cache.state.rules, request.reward)
+        _check_total(rules, request, request.reward)
     raise ApiError("decision_not_found", detail)
 
 
@@ -130,14 +147,14 @@ def _held(cache: DecisionCache, request: RewardRequest) -> Sequence[DecisionRow]
 def _of_visitor(state: ExperimentState, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:
     """Choose among a visitor's decisions. An event counts once for a visitor, so it stays where it is."""
     name, current = request.event or UNNAMED, returning.current(state, held)
-    candidates = [(decision, events_of(decision)) for decision in (current, *reversed(held))]
+    candidates = [(decision, events_of(decision, request.metric)) for decision in (current, *reversed(held))]
     for decision, events in candidates:
         # A named event is a repeat wherever it is, and an unnamed one only while its decision's arm exists.
         if name in events and (request.event or decision.arm in state.arms):
             return decision
     if request.reward < 0:  # a refund goes where there is something to refund
         for decision, events in candidates:
-            if total(events | {name: request.reward}) >= state.rules.low:
+            if total(events | {name: request.reward}) >= state.rules_for(request.metric).low:
                 return decision
     return current
 
@@ -148,6 +165,7 @@ def _newest_pending(cache: DecisionCache, name: str, random: Random) -> Decision
         return decision
     if state.rules.default is None:  # every outcome is reported, so this one can stand without a select
         decision = DecisionRow(state.row.serial, random.getrandbits(TOKEN_BITS), arm, probability=None)
+        decision.excluded_by = cache.exclusions_of_next(None, None)
         cache.unit.add_decision(decision, UNKNOWN, ())
         return decision
     raise ApiError(

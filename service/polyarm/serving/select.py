@@ -92,6 +92,8 @@ class Selector:
         )
         if predicted:
             decision.predicted = predicted[drawn]
+        if self._state.exclusions:
+            decision.excluded_by = self.cache.exclusions_of_next(visit.key, visit.context)
         self.cache.unit.add_decision(decision, offer, arms)
         return decision
 

@@ -1,6 +1,6 @@
 """The one way to count.
 
-Selects, rewards, closing windows, rebuilds, checkpoints and the simulator all change statistics by `apply`.
+Selects, rewards, metrics, closing windows, exclusions, rebuilds and the simulator all count by `apply`.
 """
 
 from polyarm.stats.arm_stats import ArmStats
@@ -20,9 +20,9 @@ def apply[V: (float, Array)](
 ) -> None:
     """Replace what a decision used to add by what it adds now, in its arm's statistics and its cell's sums.
 
-    With no `old` the decision is counted for the first time. With no `new` it is taken out, which nothing in
-    the service does: retention leaves its decisions counted. A removed arm has no `stats`, and a simulation
-    too short to be analysed has no `sums`.
+    With no `old` the decision is counted for the first time. With no `new` it is taken out, as by an
+    exclusion. A metric and a removed arm have no `stats`, and a simulation too short to be analysed has no
+    `sums`.
     """
     if stats is not None:
         stats.update(old, new, rules, mean_delay)

@@ -104,6 +104,10 @@ class Evidence:
         narrowed.estimate, narrowed.columns = self.estimate[..., columns], columns
         return narrowed
 
+    def rows(self, rows: Index) -> Self:
+        """The evidence for some rows. Plain evidence is on one experiment here, and so has only one."""
+        return self
+
     def _weight_with(self, uncredited: Array) -> Array:
         stats = self.snapshot.stats
         weight: Array = (stats.weight + uncredited) * self.rules.decay(self.snapshot.now - stats.as_of)
@@ -155,10 +159,9 @@ class Prediction(Evidence):
         narrowed.columns = columns
         return narrowed
 
-    def row(self, visitor: int) -> Self:
-        """The prediction for one visitor, still with a first axis."""
-        one = slice(visitor, visitor + 1)
-        log_odds, variance = self.log_odds[one], self.log_odds_variance[one]
+    def rows(self, rows: Index) -> Self:
+        """The prediction for some of the visitors."""
+        log_odds, variance = self.log_odds[rows], self.log_odds_variance[rows]
         return type(self)(self, log_odds, variance, self._usual_variance, self._low, self._high, self._doubt)
 
 

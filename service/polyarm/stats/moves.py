@@ -69,10 +69,15 @@ def own_moves(after: Rewards, enough_evidence: Array, rules: CountingRules) -> M
     move = only_if(is_unexplained, np.sign(move) * np.minimum(abs(move), abs(unexplained)))
 
     variance = variance_of_both(old, new)
-    evidence = ratio(move**2 * shared_weight(old.weight, new.weight), 2 * variance)
+    evidence = evidence_of(move, shared_weight(old.weight, new.weight), variance)
     scale = scale_of_moves(np.maximum(old.total, new.total), variance, rules)
     is_suspect = (evidence >= enough_evidence) & (abs(move) >= SMALLEST_MOVE * scale) & _is_peak(evidence)
     return Move(only_if(is_suspect, move), evidence, old.total)
+
+
+def evidence_of(move: Array, weight: Array, variance: Array) -> Array:
+    """The log-likelihood ratio that a mean of so many values has moved this far, against its not having."""
+    return ratio(move**2 * weight, 2 * variance)
 
 
 def _is_peak(evidence: Array) -> Flags:

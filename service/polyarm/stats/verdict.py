@@ -5,7 +5,7 @@ overall means. Results have the axes (..., arm).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Verdict:
     beaten: Flags
     leader: Index  # the unbeaten contending arm with the highest value, less an allowance for luck
     decided: Flags  # whether all other contending arms are beaten
+    comparison: Comparison  # with its rival
+    error_rate: float  # of each such comparison
 
     def risk(self, contending: Flags, rules: CountingRules) -> float:
         """How far one experiment's leader could be behind the best arm; infinite while that is unknown."""
@@ -48,21 +50,26 @@ class Verdict:
 
 
 def judge(
-    samples: Samples, contending: Flags, rules: CountingRules, rechecked: Flags | bool = False
+    samples: Samples,
+    contending: Flags,
+    rules: CountingRules,
+    rechecked: Flags | bool = False,
+    groups: int = 1,
 ) -> Verdict:
     """Judge all arms against the `contending` ones, which are those that could win.
 
     A `rechecked` arm may have overtaken its rival through a change, so it is not beaten by what went before.
+    Where so many `groups` of visitors are each judged, they share the error rates.
     """
     met = samples.met() & contending
     # An arm's reference is the busiest arm that it has met. Arms on separate pages thus have separate ones.
     reference = _best_met(samples.size.sum(axis=-2), met)
     drift = pick(samples.drift(), reference)
     comparison = samples.compare(reference, drift)
-    value, low, high = _values(samples, reference, comparison, drift, rules)
+    value, low, high = _values(samples, reference, comparison, drift, rules, groups)
 
     luck = _allowance_for_luck(samples, contending)
-    rival, error_rate = _best_met(value - luck, met), WINNER_ERROR_RATE / len(contending)
+    rival, error_rate = _best_met(value - luck, met), WINNER_ERROR_RATE / len(contending) / groups
     if (rival != reference).any():
         comparison = samples.compare(rival, drift)
     # Arms meet in different strata, so the best by value can lose a direct comparison. Then that counts.
@@ -90,7 +97,18 @@ def judge(
         beaten=beaten,
         leader=_best_met(value - luck, left[..., None, :])[..., 0],
         decided=(left.sum(axis=-1) == 1) & (contending.sum() > 1),
+        comparison=comparison,
+        error_rate=error_rate,
     )
+
+
+def judge_downwards(samples: Samples, contending: Flags, rules: CountingRules, groups: int = 1) -> Verdict:
+    """Like `judge`, where a lower value is better. `gap` is then how much lower the rival's is."""
+    upwards = judge(samples, contending, rules, groups=groups)
+    mirrored_rules = CountingRules(low=-rules.max_credit, high=-rules.low)
+    mirrored = replace(samples, mean=-samples.mean, nothing=-samples.nothing)
+    verdict = judge(mirrored, contending, mirrored_rules, groups=groups)
+    return replace(verdict, value=upwards.value, low=upwards.low, high=upwards.high)
 
 
 def _allowance_for_luck(samples: Samples, contending: Flags) -> Array:
@@ -106,7 +124,12 @@ def _allowance_for_luck(samples: Samples, contending: Flags) -> Array:
 
 
 def _values(
-    samples: Samples, reference: Index, comparison: Comparison, drift: Array, rules: CountingRules
+    samples: Samples,
+    reference: Index,
+    comparison: Comparison,
+    drift: Array,
+    rules: CountingRules,
+    groups: int,
 ) -> tuple[Array, Array, Array]:
     """Each arm's value and its interval: its reference's mean over all visitors, plus their difference."""
     size, mean, variance = samples.over_all_visitors()
@@ -126,7 +149,7 @@ def _values(
         placed |= next_up
 
     # The policy makes a lucky arm the reference, so the error rate is shared among all arms and all pairs.
-    error = margin_of_mean(size, variance, INTERVAL_ERROR_RATE / (arms * (arms + 1) / 2))
+    error = margin_of_mean(size, variance, INTERVAL_ERROR_RATE / groups / (arms * (arms + 1) / 2))
     error += np.maximum(comparison.bias, pick(samples.share_unseen(), reference) * drift)
     enough &= (size > 0) & (samples.size.sum(axis=-2) >= ENOUGH_REWARDS)
     error = np.where(enough, error, np.nan)

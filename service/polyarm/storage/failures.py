@@ -32,3 +32,7 @@ class SchemaVersionError(PolyarmError):
             )
         )
         self.newer = newer
+
+
+class WorkFailedError(PolyarmError):
+    """A reading process gave no result. The message says why, and quotes nothing that was read."""

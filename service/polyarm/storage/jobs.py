@@ -11,6 +11,7 @@ from polyarm.storage.session import Row, Session, Upsert
 from polyarm.storage.tables import definitions, experiments, jobs
 
 NEVER = 2**62
+WHOLE_SERVICE = 0  # in place of an experiment's serial, for a job that serves them all
 
 
 @dataclass(frozen=True, slots=True)

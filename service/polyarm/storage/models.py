@@ -17,7 +17,8 @@ _CANDIDATES = (
     f"SELECT number, token, probability, decided_at, arm, {OFFER_COLUMN}, {_HOLDER} AS holder, "
     f"coalesce((SELECT length(context) FROM contexts {_OF_DECISION} {_HOLDER}), 0) AS size, "
     "coalesce((SELECT visitor FROM visitor_keys WHERE visitor_keys.key = decisions.key), key) AS visitor, "
-    "reward, credited_events FROM decisions WHERE experiment = ? AND"
+    "reward, nullif(credited_events, '{}') AS credit "
+    "FROM decisions WHERE experiment = ? AND excluded_by IS NULL AND"
 )
 # The last three values are the default reward, and two cut-offs for token times probability: one for
 # decisions that have the default, and one for the others. See stats/context/sampling.py.

@@ -22,6 +22,9 @@ def restamp_arms(session: Session, serial: int, now: int, now_in_seconds: float)
     session.execute(
         update(arms).where(arms.c.experiment == serial, arms.c.added_at > now).values(added_at=now)
     )
+    session.execute(
+        update(arms).where(arms.c.experiment == serial, arms.c.switched_at > now).values(switched_at=now)
+    )
     later = update(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.as_of > now_in_seconds)
     session.execute(later.values(as_of=now_in_seconds))
     later = update(arm_stats).where(

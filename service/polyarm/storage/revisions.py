@@ -6,14 +6,16 @@ from polyarm.storage.session import Row, Session
 from polyarm.storage.tables import revisions
 
 
-def add(session: Session, serial: int, made_at: int, author: str, from_decision: int, change: str) -> None:
-    """Record an edit of a locked experiment."""
-    last = session.execute(
-        select(func.max(revisions.c.number)).where(revisions.c.experiment == serial)
-    ).scalar()
-    session.execute(
-        insert(revisions).values((serial, (last or 0) + 1, made_at, from_decision, author, change))
-    )
+def add(session: Session, serial: int, made_at: int, author: str, from_decision: int, change: str) -> int:
+    """Record an edit of a locked experiment, and return its number."""
+    number = latest(session, serial) + 1
+    session.execute(insert(revisions).values((serial, number, made_at, from_decision, author, change)))
+    return number
+
+
+def latest(session: Session, serial: int) -> int:
+    query = select(func.max(revisions.c.number)).where(revisions.c.experiment == serial)
+    return session.execute(query).scalar() or 0
 
 
 def newest(session: Session, serial: int, before: int | None, limit: int) -> list[Row]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from polyarm.schemas.replies import Outcome
 
 TOKEN_BITS = 52
-REWARD_METRIC = 0  # the number of the metric that the policy learns from; so far there is no other
+REWARD_METRIC = 0  # the number that the reward has among the sums; the others are in counting/metrics.py
 
 type CellKey = tuple[int, int, int, int]  # of a row of sums: its metric, period, offer and arm
 
@@ -40,6 +40,8 @@ class ExperimentRow:
     feed: int | None = None  # how many changes the change feed has numbered; None while nobody follows it
     uses_context: bool = False  # whether a context or an arm's features have ever been sent
     model_stamp: int | None = None  # identifies the context model that serves, if one does
+    late_rewards: int = 0  # how many first rewards came after their window
+    excluded: str | None = None  # what its exclusions cover, as JSON; None if it has never had one
 
 
 @dataclass(slots=True)
@@ -59,6 +61,9 @@ class ArmRow:
     has_payload: bool
     added_at: int
     change: str | None = None  # the latest that was found in its rewards, as JSON
+    max_share: float | None = None
+    stopped_by: str | None = None  # the metric whose guardrail has deactivated it
+    switched_at: int | None = None  # when it was last activated or deactivated
 
 
 @dataclass(slots=True)
@@ -98,6 +103,9 @@ class DecisionRow:
     credits_to: str | None = None  # a JSON list of the visitor's other decisions that its rewards count for
     credited_events: str | None = None  # like `events`, with those from the visitor's other decisions
     feed_position: int | None = None  # the place in the change feed of its latest change
+    metrics: str | None = None  # a JSON object with the events of each metric that has been sent
+    credited_metrics: str | None = None  # likewise, for those that have events from other decisions too
+    excluded_by: str | None = None  # the ids of the exclusions that cover it, with spaces between them
 
     @property
     def id(self) -> str:

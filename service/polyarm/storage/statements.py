@@ -44,13 +44,15 @@ FIND = Lookup("SELECT id, serial, version FROM experiments WHERE id = ?", ("text
 LOCK, LOCK_IF_FREE = replace(FIND, lock="wait"), replace(FIND, lock="if free")
 _EXPERIMENTS = Lookup(
     "SELECT (SELECT max(arm) + 1 FROM arms WHERE arms.experiment = serial), "
-    f"created_at, definition, analysis, ended_at, trimmed, erased, erased_feed_position, "
+    "(SELECT max(number) FROM revisions WHERE revisions.experiment = serial) AS revision, "
+    "created_at, ended_at, definition, analysis, series, exclusions, incidents, "
+    "trimmed, erased, erased_feed_position, "
     f"{', '.join(_EXPERIMENT)} "
     "FROM experiments JOIN definitions ON experiment = serial WHERE serial = ?"
 )
 _ARMS = Lookup(
     "SELECT experiment, generation, arm, name, active, history, payload IS NOT NULL, added_at, change, "
-    f"{', '.join(_STATS)} "
+    f"max_share, stopped_by, switched_at, {', '.join(_STATS)} "
     "FROM arm_stats JOIN arms USING (experiment, arm) WHERE experiment = ? AND generation >= ? "
     "ORDER BY generation, arm",
     ("bigint", "bigint"),
@@ -82,8 +84,8 @@ _ELIGIBLE_COLUMN = (
     "holder.experiment = decisions.experiment AND holder.number = CAST(decisions.eligible AS bigint)) "
     "ELSE eligible END AS eligible"
 )
-_COMPUTED = {"offer": OFFER_COLUMN, "eligible": _ELIGIBLE_COLUMN}
-_DECISION_COLUMNS = ", ".join(_COMPUTED.get(name, name) for name in _DECISION)
+COMPUTED_COLUMNS = {"offer": OFFER_COLUMN, "eligible": _ELIGIBLE_COLUMN}
+_DECISION_COLUMNS = ", ".join(COMPUTED_COLUMNS.get(name, name) for name in _DECISION)
 _DECISIONS = f"SELECT {_DECISION_COLUMNS} FROM decisions WHERE experiment = ?"
 BY_NUMBER = Lookup(f"{_DECISIONS} AND number = ?", ("bigint", "bigint"))
 BY_KEY = Lookup(f"{_DECISIONS} AND key = ?", ("bigint", "text"))
@@ -120,9 +122,12 @@ _CHANGEABLE = [
     "feed_position",
 ]
 _ADD_PENDING = Upsert(tables.decisions, only=_REQUIRED + _OF_SELECT)
-_ADD_WHOLE = Upsert(tables.decisions)
 _CHANGE_DECISIONS = Upsert(tables.decisions, only=_REQUIRED + _CHANGEABLE, replace=["outcome", *_CHANGEABLE])
 _pending_values, _changed_values = attrgetter(*_ADD_PENDING.only), attrgetter(*_CHANGE_DECISIONS.only)
+# Only an experiment with metrics or exclusions needs the last columns, and it writes all its rows whole.
+_SAVE_WHOLE = Upsert(
+    tables.decisions, replace=[*_CHANGE_DECISIONS.replace, "metrics", "credited_metrics", "excluded_by"]
+)
 
 _SAVE_EXPERIMENTS = Upsert(tables.experiments, replace=[n for n in _EXPERIMENT if n not in ("serial", "id")])
 _SAVE_CONTEXTS = Upsert(tables.contexts)
@@ -133,7 +138,7 @@ _UPSERTS = (
     _SAVE_EXPERIMENTS,
     _SAVE_STATS,
     _ADD_PENDING,
-    _ADD_WHOLE,
+    _SAVE_WHOLE,
     _CHANGE_DECISIONS,
     _SAVE_CONTEXTS,
     _SAVE_PERIODS,
@@ -146,11 +151,15 @@ class StoredExperiment(NamedTuple):
     created_at: int
     ended_at: int | None
     definition: str
-    analysis: str | None
     retention: Retention
     next_arm: int  # arms are numbered from 0, and a removed arm's number is not used again
     arms: dict[int, ArmRow]
     stats: dict[int, dict[int, ArmStats[float]]]  # by generation and arm
+    revision: int = 0
+    analysis: str | None = None
+    series: str | None = None
+    exclusions: str | None = None
+    incidents: str | None = None
 
 
 def by_id(lookup: Lookup, ids: Iterable[str]) -> Query:
@@ -172,35 +181,42 @@ def load_experiments(
     """Load these experiments in order, or as many of the first as have `enough_arms` between them."""
     loaded: dict[int, StoredExperiment] = {}
     for found in session.lookup(_EXPERIMENTS, [(serial,) for serial in serials]):
-        (
-            next_arm,
-            created_at,
-            definition,
-            analysis,
-            ended_at,
-            trimmed,
-            erased,
-            erased_feed_position,
-            *values,
-        ) = found
+        next_arm, revision, created_at, ended_at, *values = found
+        definition, analysis, series, exclusions, incidents, *values = values
+        trimmed, erased, erased_feed_position, *values = values
         row = ExperimentRow(*values)
         loaded[row.serial] = StoredExperiment(
             row=row,
             created_at=created_at,
             ended_at=ended_at,
             definition=definition,
-            analysis=analysis,
             retention=Retention(trimmed, erased, erased_feed_position),
             next_arm=next_arm or 0,
             arms={},
             stats=defaultdict(dict),
+            revision=revision or 0,
+            analysis=analysis,
+            series=series,
+            exclusions=exclusions,
+            incidents=incidents,
         )
         enough_arms -= min(next_arm or 0, limits.ARMS)
         if enough_arms <= 0:
             break
     for found in session.lookup(_ARMS, [(serial, each.row.generation) for serial, each in loaded.items()]):
-        serial, generation, arm, name, active, history, has_payload, added_at, change, *stats = found
-        loaded[serial].arms[arm] = ArmRow(name, bool(active), history, bool(has_payload), added_at, change)
+        serial, generation, arm, name, active, history, has_payload, added_at, change, *values = found
+        max_share, stopped_by, switched_at, *stats = values
+        loaded[serial].arms[arm] = ArmRow(
+            name,
+            bool(active),
+            history,
+            bool(has_payload),
+            added_at,
+            change,
+            max_share,
+            stopped_by,
+            switched_at,
+        )
         loaded[serial].stats[generation][arm] = ArmStats(*stats)
     return list(loaded.values())
 
@@ -240,8 +256,10 @@ class PendingWrites:
     def add_experiment(self, values: Row) -> None:
         self._rows[_SAVE_EXPERIMENTS].append(values)
 
-    def add_decisions(self, decisions: Collection[DecisionRow], last_stored: int) -> None:
-        """Those whose numbers are above `last_stored` are new."""
+    def add_decisions(
+        self, decisions: Collection[DecisionRow], last_stored: int, *, whole: bool = False
+    ) -> None:
+        """Those whose numbers are above `last_stored` are new. `whole` saves metrics and exclusions too."""
         changed, pending = self._rows[_CHANGE_DECISIONS], self._rows[_ADD_PENDING]
         eligible_holders = {
             decision.eligible: decision.number
@@ -252,17 +270,20 @@ class PendingWrites:
         }
         for decision in decisions:
             if decision.number <= last_stored:
-                changed.append(_changed_values(decision))
+                if whole:
+                    self._rows[_SAVE_WHOLE].append(_decision_values(decision))
+                else:
+                    changed.append(_changed_values(decision))
                 continue
             if (
                 eligible_holders
                 and (holder := eligible_holders.get(decision.eligible or "", 0)) > decision.number
             ):
                 decision = replace(decision, eligible=str(holder))
-            if decision.outcome == "pending" and decision.credited_events is None:
+            if decision.outcome == "pending" and decision.credited_events is None and not whole:
                 pending.append(_pending_values(decision))
             else:
-                self._rows[_ADD_WHOLE].append(_decision_values(decision))
+                self._rows[_SAVE_WHOLE].append(_decision_values(decision))
 
     def add_contexts(self, contexts: list[Row]) -> None:
         self._rows[_SAVE_CONTEXTS] += contexts

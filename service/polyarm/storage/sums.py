@@ -34,6 +34,11 @@ def count_cells(session: Session, serial: int, generation: int, metric: int) -> 
     return int(session.execute(query).scalar_one())
 
 
+def total_squares(session: Session, serial: int, generation: int, metric: int) -> float:
+    query = select(func.sum(period_sums.c.credit_squares))
+    return session.execute(query.where(_of(serial, generation), period_sums.c.metric == metric)).scalar() or 0
+
+
 def take(
     session: Session, serial: int, generation: int, metric: int, first: int, last: int, most: int | None
 ) -> dict[CellKey, Sums[float]]:
@@ -57,6 +62,12 @@ def drop_generations(session: Session, serial: int, first: int, last: int, most:
 def drop_arm(session: Session, serial: int, arm: int) -> None:
     """Remove an arm's statistics. Its cells stay, since its traffic is part of the timeline and the gain."""
     session.execute(delete(arm_stats).where(arm_stats.c.experiment == serial, arm_stats.c.arm == arm))
+
+
+def drop_metric(session: Session, serial: int, metric: int) -> None:
+    session.execute(
+        delete(period_sums).where(period_sums.c.experiment == serial, period_sums.c.metric == metric)
+    )
 
 
 def checkpoint_stats(session: Session, serial: int) -> dict[int, ArmStats[float]]:

@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 # The migration that leads to these tables. Revisions are numbered, so that a newer one can be told as such.
-REVISION = "0004"
+REVISION = "0005"
 # Alembic's table has a name of our own, so that the database can be shared with an application that uses it.
 VERSION_TABLE = "polyarm_version"
 
@@ -67,6 +67,8 @@ experiments = Table(
     *_optional(BigInteger, "feed"),
     *_required(Boolean, "uses_context"),
     *_optional(BigInteger, "model_stamp"),
+    Column("late_rewards", BigInteger, nullable=False, server_default="0"),
+    *_optional(Text, "excluded"),
     sqlite_autoincrement=True,
 )
 
@@ -85,6 +87,8 @@ definitions = Table(
     *_required(Boolean, "pinned"),
     # rows.Retention
     *_required(BigInteger, "trimmed erased erased_feed_position"),
+    # Lists of counting.metrics.Series and of counting.exclusions.Rule, and counting.state.Incidents.
+    *_optional(Text, "series exclusions incidents"),
 )
 
 # rows.ArmRow. A removed arm keeps its row, which names it in the log.
@@ -97,6 +101,9 @@ arms = Table(
     *_required(Boolean, "active"),
     *_optional(Text, "history payload features change"),
     *_required(BigInteger, "added_at"),
+    *_optional(Double, "max_share"),
+    *_optional(Text, "stopped_by"),
+    *_optional(BigInteger, "switched_at"),
 )
 
 # stats.arm_stats.ArmStats. A removed arm has no row here.
@@ -141,6 +148,7 @@ decisions = Table(
     *_optional(BigInteger, "rewarded_at first_rewarded_at"),
     *_optional(Text, "credits_to credited_events"),
     *_optional(BigInteger, "feed_position"),
+    *_optional(Text, "metrics credited_metrics excluded_by"),
 )
 
 
@@ -207,6 +215,34 @@ revisions = Table(
     *_key(BigInteger, "number"),
     *_required(BigInteger, "made_at from_decision"),
     *_required(Text, "author change"),
+)
+
+# The keys that exclusions name. They are stored nowhere else, so that one statement can forget a key.
+excluded_keys = Table(
+    "excluded_keys",
+    metadata,
+    _owner(),
+    *_key(Text, "key"),
+    *_key(Integer, "exclusion"),
+    Index("ix_excluded_keys_key", "key"),
+    sqlite_with_rowid=False,
+)
+
+# notices.NoticeRow. There is no foreign key, so that a notice is still posted if its experiment is deleted.
+notices = Table(
+    "notices",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    *_required(BigInteger, "at"),
+    *_required(Text, "experiment_id kind"),
+    *_optional(Text, "arm"),
+    *_required(Text, "text"),
+    *_required(Integer, "attempts"),
+    *_required(BigInteger, "experiment"),
+    *_optional(BigInteger, "post_at"),
+    Index("ix_notices_experiment", "experiment", "number"),
+    Index("ix_notices_post_at", "post_at"),
+    sqlite_autoincrement=True,
 )
 
 # The context model, the sample of the log that it was fitted on, and what the report says of it.

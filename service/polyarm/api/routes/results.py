@@ -8,8 +8,11 @@ from polyarm import limits
 from polyarm.api.access import allow
 from polyarm.api.exports import Csv, JsonLines, as_csv, as_json_lines
 from polyarm.api.routes.routing import Id, RunningEngine, Search, guarded_router
-from polyarm.fields import NO_CONTROL_CHARACTERS
-from polyarm.schemas.replies import Checkpoint, Report, Timeline, TotalGain
+from polyarm.clock import as_moment
+from polyarm.errors import ApiError
+from polyarm.fields import NO_CONTROL_CHARACTERS, MetricName, Time
+from polyarm.results.breakdown import Question
+from polyarm.schemas.replies import Breakdown, Checkpoint, Report, Timeline, TotalGain
 
 router = guarded_router("Results")
 
@@ -33,6 +36,23 @@ OfKey = Annotated[
 async def read_report(engine: RunningEngine, id: Id, versus: Versus = "") -> Report:
     """Report which arm won, if that is known, and the gain. It stays valid however often it is read."""
     return await engine.read_report(id, versus or None)
+
+
+@router.get("/experiments/{id}/breakdown")
+@allow("read")
+async def read_breakdown(
+    engine: RunningEngine,
+    id: Id,
+    by: Annotated[str, Query(description="A field of the context", max_length=limits.CONTEXT_BYTES)] = "",
+    metric: Annotated[MetricName | None, Query(description="Compare this, and not the reward")] = None,
+    since: Annotated[Time | None, Query(description="Decisions made at this time or later")] = None,
+    until: Annotated[Time | None, Query(description="Decisions made before this time")] = None,
+) -> Breakdown:
+    """Compare the arms within each group of visitors, or within a stretch of time."""
+    if since and until and since >= until:
+        raise ApiError("invalid_request", "since must be before until.")
+    times = (None if time is None else as_moment(time) for time in (since, until))
+    return await engine.read_breakdown(id, Question(by or None, metric, *times))
 
 
 @router.get("/gain")

@@ -42,7 +42,7 @@ class Policy(Input):
     @property
     def counting(self) -> dict[str, float | None]:
         """The fields that say how rewards are counted, which are fixed at an experiment's creation."""
-        return {"half_life_seconds": self.half_life_seconds}
+        return {}
 
     @abstractmethod
     def preferences(self, evidence: Evidence) -> Array:
@@ -78,7 +78,7 @@ class ValuePolicy(Policy):
 
     @property
     def counting(self) -> dict[str, float | None]:
-        return super().counting | {"initial_value": self.initial_value, "step_size": self.step_size}
+        return {"initial_value": self.initial_value, "step_size": self.step_size}
 
 
 def share_among_leaders(scores: Array) -> Array:

@@ -1,0 +1,119 @@
+"""Looks an experiment over for what a person should hear about: a winner, a changed arm, or amiss rewards."""
+
+from functools import partial
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from polyarm.clock import SECOND
+from polyarm.counting.state import ChangePoint, ExperimentState
+from polyarm.counting.unit_of_work import UnitOfWork
+from polyarm.results.caveats import on_change
+from polyarm.results.report import Assessment
+from polyarm.results.sentences import duration
+from polyarm.scheduling.job import Job, Run
+from polyarm.schemas.replies import Report
+from polyarm.storage.jobs import AT_ONCE, Schedule
+from polyarm.storage.session import Session
+
+FEWEST_DECISIONS = 10
+# A review waits for a tenth of the experiment's age or of its window, whichever is less, within these bounds.
+SHORTEST_WAIT, LONGEST_WAIT = SECOND // 2, 60 * SECOND
+# Before this many, no reward at all may well be chance: a rate of 1% gives none one time in twenty.
+DECISIONS_WITHOUT_REWARD = 300
+# Rewards are late once this share of a run of them is, and on time again once a run has less than the second.
+LATE_SHARE, ON_TIME_SHARE = 0.2, 0.05
+SHORTEST_RUN = 100
+
+
+class _Mark(BaseModel):
+    """The job's note: the counts of rewards at the start of the present run of them."""
+
+    rewarded: int = 0
+    late: int = 0
+
+
+class _Review(NamedTuple):
+    state: ExperimentState
+    now: int
+    report: Report
+    silence: str  # the sentence that says that rewards have stopped, if they have
+
+
+def _when(state: ExperimentState) -> Schedule:
+    return AT_ONCE if _untold_changes(state) else _after_a_wait(state, state.row.last_event_at)
+
+
+def _after_a_wait(state: ExperimentState, now: int) -> Schedule:
+    if state.row.decisions < FEWEST_DECISIONS:
+        return Schedule(at_decision_count=FEWEST_DECISIONS)
+    wait = min(max(min(now - state.created_at, state.window) // 10, SHORTEST_WAIT), LONGEST_WAIT)
+    return Schedule(at_if_updated=now + wait)
+
+
+async def _run(run: Run) -> Schedule | None:
+    if (review := await run.read(_read)) is None:
+        return None  # the end of the recount will bring the job back
+    state, mark = review.state, _Mark.model_validate_json(run.note or "{}")
+    are_late, next_mark = _lateness(state, mark)
+    found: dict[str, object] = {
+        "winner": state.numbers.get(review.report.winner or "", state.incidents.winner),
+        "rewards_stopped": bool(review.silence),
+        "rewards_late": are_late,
+    }
+    if state.incidents.model_copy(update=found) != state.incidents or _untold_changes(state):
+        await run.write(partial(_tell, review, found))
+    run.note = next_mark.model_dump_json()
+    return _after_a_wait(state, review.now)
+
+
+def _read(session: Session, state: ExperimentState) -> _Review | None:
+    if state.is_unfit_to_report:
+        return None
+    assessment = Assessment(session, state)
+    silence = assessment.caveats.silence(at_least=DECISIONS_WITHOUT_REWARD)
+    return _Review(state, session.now(), assessment.verdict_alone(), silence)
+
+
+def _lateness(state: ExperimentState, mark: _Mark) -> tuple[bool, _Mark]:
+    """Whether many rewards come after the window, and where the run that will be judged next starts."""
+    row, are_late = state.row, state.incidents.rewards_late
+    rewarded, late = row.rewarded - mark.rewarded, row.late_rewards - mark.late
+    # An incident ends only on a long run, so that a nightly file of rewards is not a new one each night.
+    length = max(SHORTEST_RUN, row.rewarded // 10) if are_late else SHORTEST_RUN
+    if late >= LATE_SHARE * max(rewarded, length):
+        are_late = True
+    elif rewarded < length:
+        return are_late, mark
+    elif late < ON_TIME_SHARE * rewarded:
+        are_late = False
+    return are_late, _Mark(rewarded=row.rewarded, late=row.late_rewards)
+
+
+def _untold_changes(state: ExperimentState) -> dict[int, ChangePoint]:
+    told = state.incidents.changes
+    return {arm: change for arm, change in state.change_points.items() if change != told.get(arm)}
+
+
+def _tell(review: _Review, found: dict[str, object], unit: UnitOfWork, _: int) -> None:
+    state, told = unit.state, unit.state.incidents
+    for arm, change in _untold_changes(state).items():
+        earlier = told.changes.get(arm)
+        # An exclusion makes the analysis find a change a second time.
+        if not (earlier and earlier.is_fall == change.is_fall and change.since <= earlier.found_at):
+            unit.notify("arm_changed", on_change(state, arm, change), arm)
+    unit.note_incidents(changes=told.changes | state.change_points, **found)
+
+    now = state.incidents
+    if now.winner != told.winner and now.winner in state.arms:
+        unit.notify("winner", review.report.summary, now.winner)
+    if now.rewards_stopped and not told.rewards_stopped:
+        unit.notify("rewards_stopped", review.silence)
+    if now.rewards_late and not told.rewards_late:
+        advice = "Until they do, their decisions count as unrewarded. Lengthen the window to cover them."
+        unit.notify(
+            "rewards_late", f"Many rewards come after the {duration(state.rules.window)} window. {advice}"
+        )
+
+
+JOB = Job("review", _run, _when, side_by_side=1, share_of_time=0.02)

@@ -1,0 +1,83 @@
+"""Comparing the arms on the reward or on a metric, as the report and a breakdown both do."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polyarm.counting.state import ExperimentState
+from polyarm.learning.evidence import contending
+from polyarm.schemas.replies import ReportArm
+from polyarm.stats.arrays import Flags
+from polyarm.stats.cells import Cells
+from polyarm.stats.rules import CountingRules
+from polyarm.stats.samples import Samples
+from polyarm.stats.verdict import ENOUGH_DECISIONS, Verdict, judge, judge_downwards
+
+
+@dataclass(frozen=True, slots=True)
+class Ranked:
+    """The arms' values, and the verdict on which is better."""
+
+    samples: Samples
+    verdict: Verdict
+    arms: list[ReportArm]
+
+    @classmethod
+    def on_reward(
+        cls,
+        cells: Cells,
+        names: list[str],
+        contenders: Flags,
+        rules: CountingRules,
+        rechecked: Flags | bool = False,
+        groups: int = 1,
+    ) -> Self:
+        samples = Samples.of(cells, rules)
+        verdict = judge(samples, contenders, rules, rechecked, groups)
+        return cls(samples, verdict, _arms(verdict, names, also_shown=False))
+
+    @classmethod
+    def on_metric(
+        cls, cells: Cells, state: ExperimentState, contenders: Flags, metric: str, groups: int = 1
+    ) -> Self:
+        rules = state.metric_rules[metric]
+        samples = Samples.of(cells, rules)
+        judging = judge_downwards if state.definition.metrics[metric].better == "lower" else judge
+        verdict = judging(samples, contenders, rules, groups=groups)
+        # Errors may be too rare for an interval, and that is worth knowing.
+        has_many = samples.size.sum(axis=-2) >= ENOUGH_DECISIONS
+        return cls(samples, verdict, _arms(verdict, state.names, also_shown=has_many))
+
+    @property
+    def leader(self) -> str | None:
+        arm = self.arms[self.verdict.leader]
+        return None if arm.value is None else arm.name
+
+    @property
+    def winner(self) -> str | None:
+        return self.leader if self.verdict.decided else None
+
+    def better_than(self, arm: int) -> str | None:
+        """The name of an arm that is proved better than the one in this column."""
+        return self.arms[self.verdict.rival[arm]].name if self.verdict.beaten[arm] else None
+
+
+def contenders_of(state: ExperimentState, cells: Cells) -> Flags:
+    """Switching off the losers after a pin does not undo what was found, so they are then judged still."""
+    if state.definition.pinned_arm is not None and len(state.active) == 1:
+        return contending(state) | (np.bincount(cells.arm, cells.sums.weights, cells.arms) > 0)
+    return contending(state)
+
+
+def known(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def _arms(verdict: Verdict, names: list[str], also_shown: Flags | bool) -> list[ReportArm]:
+    # A value with no interval may be far off, unless it is part of a comparison that has been decided.
+    is_decisive = verdict.beaten | np.isin(np.arange(len(names)), verdict.rival[verdict.beaten])
+    value = np.where(np.isfinite(verdict.low) | is_decisive | also_shown, verdict.value, np.nan)
+    columns = (value.tolist(), verdict.low.tolist(), verdict.high.tolist())
+    return [ReportArm(name, *map(known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]

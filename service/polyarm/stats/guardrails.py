@@ -1,0 +1,105 @@
+"""Whether an arm's recent values prove that its mean has crossed a limit. docs/harm.md explains the method.
+
+This is the test of moves.py, with the limit in place of the arm's earlier mean: the start of every stretch is
+tried as the moment from which the arm has been beyond the limit, or within it. The latest proof stands.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from polyarm.stats.arrays import Array, Flags, Index, ratio
+from polyarm.stats.cells import Cells
+from polyarm.stats.moves import Rewards, evidence_of, from_each_on, stretches_back, variance_of_both
+from polyarm.stats.rules import CountingRules
+from polyarm.stats.verdict import ENOUGH_PURCHASES, ENOUGH_REWARDS
+
+# Evidence is a log-likelihood ratio. What is asked for grows as the logarithm of an arm's decisions, since
+# each is another chance of a false proof.
+LEAST_EVIDENCE, EVIDENCE_BEYOND_LOG = 10.0, 1.5
+NO_PROOF = -1
+
+
+class Standing(NamedTuple):
+    """How each arm stands to a limit. For most arms, neither is proved."""
+
+    is_beyond: Flags
+    is_within: Flags
+    mean: Array  # for an arm that is beyond, over the decisions that prove it
+
+
+class _Proof(NamedTuple):
+    since: Index  # the period from which each arm's values prove it, or NO_PROOF
+    mean: Array
+
+
+def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: bool) -> Standing:
+    direction = 1 if is_max else -1
+    beyond, within = (
+        _latest_proof(cells, rules, limit, direction),
+        _latest_proof(cells, rules, limit, -direction),
+    )
+    is_beyond = (beyond.since != NO_PROOF) & (beyond.since >= within.since)
+    return Standing(is_beyond, within.since > beyond.since, beyond.mean)
+
+
+def _latest_proof(cells: Cells, rules: CountingRules, limit: float, direction: int) -> _Proof:
+    """The latest proof that the mean is above the limit, or with a `direction` of -1 below it.
+
+    A value that may still arrive could undo a proof. So either all periods are taken, with each such value at
+    the end of the range that speaks against the proof, or only those before the first that has any.
+    """
+    first_open = cells.period[cells.sums.pending > 0].min(initial=len(cells.ends))
+    settled = _scan(cells.where(cells.period < first_open), rules, limit, direction, pending_as=0)
+    against = rules.low if direction > 0 else rules.max_credit
+    if math.isinf(against):
+        return settled
+    whole = _scan(cells, rules, limit, direction, pending_as=against)
+    return _Proof(
+        np.maximum(whole.since, settled.since),
+        np.where(whole.since >= settled.since, whole.mean, settled.mean),
+    )
+
+
+def _scan(cells: Cells, rules: CountingRules, limit: float, direction: int, pending_as: float) -> _Proof:
+    if not len(cells.arm):
+        return _Proof(np.full(cells.arms, NO_PROOF), np.zeros(cells.arms))
+    sums = cells.sums
+    stretch_of_period = stretches_back(cells.total_by(cells.period, sums.selections))
+    by_cell = Rewards(
+        weight=sums.credits + sums.pending,
+        total=sums.credit_total + sums.pending * pending_as,
+        squares=sums.credit_squares + sums.pending * pending_as**2,
+        predicted=sums.predicted_total,
+    )
+    since = Rewards(*from_each_on(cells.grid(stretch_of_period[cells.period], np.array(by_cell)))).means()
+
+    variance = _variance_at(limit, Rewards(*np.sum(by_cell, axis=-1)).means(), rules)
+    at_limit = Rewards(*np.array([math.inf, limit, limit**2 + variance, 0]))
+    excess = direction * (since.total - limit)
+    evidence = evidence_of(excess, since.weight, variance_of_both(since, at_limit))
+    needed = np.maximum(np.log1p(since.weight[0]) + EVIDENCE_BEYOND_LOG, LEAST_EVIDENCE)
+    is_proof = (excess > 0) & (evidence >= needed) & (since.weight >= ENOUGH_REWARDS)
+
+    latest = len(is_proof) - 1 - is_proof[::-1].argmax(axis=0)
+    period = np.where(is_proof.any(axis=0), stretch_of_period.searchsorted(latest), NO_PROOF)
+    return _Proof(period, since.total[latest, np.arange(cells.arms)])
+
+
+def _variance_at(limit: float, pooled: Rewards, rules: CountingRules) -> float:
+    """The variance that one value would have if the mean were at the limit.
+
+    A run of zeros has none of its own, so it is scaled from that of all values, by how much room the range
+    leaves around each mean (Wedderburn's quasi-likelihood, 1974). Until enough values lie away from the ends
+    of the range, it is the most that the range allows.
+    """
+
+    def room_around(mean: float) -> float:
+        return math.prod(gap for gap in (mean - rules.low, rules.max_credit - mean) if gap < math.inf)
+
+    mean, variance = float(pooled.total), float(pooled.variance)
+    distance = min(mean - rules.low, rules.max_credit - mean)
+    if distance > 0 and pooled.weight >= ENOUGH_PURCHASES * (1 + variance / distance**2):
+        return room_around(limit) * ratio(variance, room_around(mean))
+    return room_around(limit) if rules.max_credit - rules.low < math.inf else math.inf
