@@ -10,6 +10,13 @@ AMOUNTS = {
     ".5": 0.5,
     "2e-07": 2e-7,
     "1,2E+03": 1200,
+    "2.050E+01": 20.5,
+    "2,050E+01": 20.5,
+    "20 USD": 20,
+    "CHF 1'234.50": 1234.5,
+    "R$ 19,99": 19.99,
+    "-19,99 zł": -19.99,
+    "WAHR": 1,
     "19,99": 19.99,
     "0,333": 0.333,
     "0.333": 0.333,
@@ -43,7 +50,7 @@ def test_an_amount_that_countries_read_differently_is_refused(cell, delimiter):
 
 
 @pytest.mark.parametrize(
-    "cell", ["nan", "inf", "5%", "1,2,3", "-", ".", "$", "1_0", "²", "--5", [1], "", None]
+    "cell", ["nan", "inf", "5%", "1,2,3", "-", ".", "$", "1_0", "²", "--5", "5 mugs", [1], "", None]
 )
 def test_what_is_no_amount_is_refused(cell):
     with pytest.raises(ValueError, match=r"must be a number|has no reward"):

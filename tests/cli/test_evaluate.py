@@ -85,7 +85,9 @@ def test_since_and_until_split_the_log(polyarm):
     ("text", "message"),
     [
         ("arm,reward\na,1\n", "no column for probability"),
-        ("arm,probability,reward\na,0.5,1\na,50,1\n", "line 3: probability"),
+        ("arm,probability,reward\na,0.5,1\na,50,1\n", "line 3: probability must be the chance.*not 50"),
+        ("arm,probability,reward\na,0,1\n", "line 2: probability must be the chance.*not 0"),
+        ("arm,probability,reward,excluded\na,0.5,1,maybe\n", "line 2: excluded must be true or false"),
         ("arm,probability,reward\na,0.5,1\na,0.", "line 3: the row ends"),
         ('{"arm": "a", "probability": 0.5, "reward": NaN}', "line 1: reward"),
         ('{"arm": "a", "probability": 0.5, "reward": 1}\n{"arm": "a", "pro', "line 2: each line"),

@@ -1,4 +1,6 @@
+import os
 import tracemalloc
+import zipfile
 
 import pytest
 
@@ -58,6 +60,12 @@ SAME_AS_CLEAN = {
     "two files joined": HEADER + "red,12000,340\n" + HEADER + "café,1500,61\n",
     "a footer": CLEAN + "\nMade on 1 May\nAll times are UTC,,\n",
     "json lines": '{"arm": "red", "sent": 12000, "clicks": 340}\n{"clicks": 61, "arm": "café", "sent": 1500}',
+    "scientific notation": HEADER + "red,1.2000E+04,3.4e2\ncafé,1.5e+03,61\n",
+    "excel in germany": "Arm;Impressions;Clicks\nred;12.000;340\ncafé;1,50E+03;61\nGesamtergebnis;13.500;401",
+    "google analytics": "# ------\n# Start date: 20300101\n\nVariant,Active users,Key events\n"
+    ",13500,401,Grand total\nred,12000,340\ncafé,1500,61\n",
+    "a mail provider": "Subject,Successful Deliveries,Unique Clicks\nred,12000,340\ncafé,1500,61\n",
+    "two marked files joined": f"\ufeff{HEADER}red,12000,340\n\ufeff{HEADER}café,1500,61\n",
     "total in other words": CLEAN + "All variants,13500,401\n",
 }
 
@@ -96,7 +104,16 @@ def test_two_equal_arms_are_not_each_others_total(read):
         ('[\n  {"arm": "red"}\n]', "give JSON lines"),
         (CLEAN + "blue,1.234,5\n", "line 4: impressions must be a whole number.*'1.234'"),
         (CLEAN + 'blue,"12,34",5\n', "line 4: impressions must be a whole number"),
-        (CLEAN + "blue,1.2E+04,5\n", "line 4: impressions must be a whole number"),
+        (CLEAN + "blue,1.25E+01,5\n", "line 4: impressions must be a whole number"),
+        (
+            "Ad,Ad group,Views,Clicks\n,a,90,4\n,a,70,2\n,b,80,1\nHats,b,30,9\n",
+            "'Ad' is mostly blank: 3 of 4 rows",
+        ),
+        (CLEAN + "blue,5,1\n,10,1\n,20,2\n", "'arm' is often blank: 2 of 5 rows name no arm, from line 5"),
+        (
+            "".join(f"Detail {n}," for n in range(60)) + "Title,Total Recipients,Unique Opens\n",
+            "The columns are (?!.*'Detail 0'.*'Title').*'Total Recipients'.* and 23 more",
+        ),
         (CLEAN + "blue,100,-5\n", "line 4: clicks must be a whole number"),
         (CLEAN + "blue,100,5%\n", "line 4: clicks must be a whole number"),
         (CLEAN + "red,,5\n", "line 4: it has clicks, but its impressions are blank"),
@@ -105,7 +122,7 @@ def test_two_equal_arms_are_not_each_others_total(read):
         ("arm,impressions,clicks,notes\nblue,500,123,4,\n", "line 2: it has more cells than the header"),
         (CLEAN + "Total,13000,401\n", "line 4: 'Total' looks like a total"),
         (CLEAN + ",10,1\n", "line 4: a row with no arm name"),
-        (CLEAN + "Gesamt,13500,401\n", "line 4: 'Gesamt' is the sum of the other rows"),
+        (CLEAN + "Yhteensä,13500,401\n", "line 4: 'Yhteensä' is the sum of the other rows"),
         (CLEAN + '"two\nlines",10,1\n', "line 4: .* is no arm's name"),
         ("arm,visitors,sessions,clicks\nred,5,6,1\n", "ambiguous: it could be 'visitors' or 'sessions'"),
         ("arm,impressions,clicks,Clicks\nred,5,2,1\n", "could be 'clicks' or 'Clicks'"),
@@ -121,14 +138,32 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
         read(text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_every_form_of_unicode_is_read(read, encoding):
-    assert read("Ad report\n" + CLEAN.replace(",", "\t"), encoding=encoding) == ARMS
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["café", "™", "ÅÄÖ", "Größe \u2013 5 €"])
+def test_each_encoding_gives_the_same_names(read, encoding, name):
+    assert read(f"# Ads\r\n{HEADER}{name},9,1\r\n", encoding=encoding) == [PastResult(name, 9, 1)]
 
 
-def test_an_encoding_that_would_be_a_guess_is_refused_with_the_remedy(read):
+@pytest.mark.parametrize(("encoding", "name"), [("utf-8", "日本😀"), ("utf-16", "😀😀"), ("cp1252", "café")])
+def test_the_first_accent_may_come_anywhere(read, monkeypatch, encoding, name):
+    for size in range(4, 100, 2):
+        monkeypatch.setattr("polyarm.cli.decoding.BLOCK_BYTES", size)
+        assert read(f"{HEADER}a,5,1\n{name},9,1\n", encoding=encoding)[1] == PastResult(name, 9, 1)
+
+
+def test_a_workbook_is_refused_with_the_remedy(tmp_path):
+    with zipfile.ZipFile(tmp_path / "results.xlsx", "w") as workbook:
+        workbook.writestr("sheet.xml", "\n" + CLEAN)
     with pytest.raises(PolyarmError, match='save it as "CSV UTF-8"'):
-        read(CLEAN, encoding="cp1252")
+        read_past_results(tmp_path / "results.xlsx")
+
+
+def test_a_pipe_is_read():
+    source, sink = os.pipe()
+    with os.fdopen(source), os.fdopen(sink, "wb") as writer:
+        writer.write(CLEAN.encode("cp1252"))
+        writer.close()
+        assert read_past_results(f"/dev/fd/{source}") == ARMS
 
 
 def test_a_blank_is_no_clicks(read):

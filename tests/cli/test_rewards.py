@@ -44,7 +44,7 @@ SAME_AS_CLEAN = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("text", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
 def test_a_file_counts_once_however_it_is_saved(load, logged, text, encoding):
     assert load(text, encoding=encoding) == "5 counted, 0 already counted, 0 refused.\n"
@@ -107,13 +107,36 @@ def test_many_long_rows_go_in_batches_that_fit(load, logged):
         ("arm,reward\nred,1\n", [], "no column for key or decision_id.*'arm', 'reward'.*--columns"),
         ("key,amount,revenue\n007,1,2\n", [], "'amount' or 'revenue'"),
         (CLEAN, ["--columns", "event=Order"], "no column for event"),
+        ("key,amount\n" + "007,$20\n" * 1500 + "zoë,¥3000\n", [], "line 2 has '\\$', and line 1502 has '¥'"),
+        ("key,reward\n\n", [], "no rows below the header"),
         (CLEAN, ["--columns", "key,reward"], "takes FIELD=COLUMN"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_file_that_cannot_be_told_sends_nothing(load, logged, text, options, message):
     with pytest.raises(PolyarmError, match=message):
         load(text, *options)
     assert logged("reward") == [None] * 3
+
+
+def test_an_orders_lines_are_sent_as_one_sum(load, logged):
+    text = "Order ID,Customer ID,Item,Amount\n1,007,mug,20\n2,zoë,hat,15\n1,007,cup,20\n1,007,gift,\n"
+    assert load(text, encoding="cp1252") == "3 counted, 0 already counted, 0 refused.\n"
+    assert load(text, "--replace") == "0 counted, 3 already counted, 0 refused.\n"
+    assert logged("events") == [{"1": 40}, {"2": 15}, None]
+
+
+def test_a_refund_counts_though_it_stands_above_its_order(load, logged):
+    load("key,amount,event\n007,-5,refund-1\n007,20,order-1\n")
+    assert logged("reward")[0] == 15
+
+
+def test_a_part_of_an_order_is_not_advised_to_replace_the_whole(load, logged):
+    load("key,amount,order id\n007,20,1\n")
+    printed = load("key,amount,order id\n007,5,1\n", status=1)
+    assert "as 20, from before this load, and the file gives 5" in printed
+    assert "Only if the file has the whole new value" in printed
+    assert logged("reward")[0] == 20
 
 
 def test_a_wrong_id_is_one_error(polyarm, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from polyarm.cli import app
+from polyarm.cli.simulate.plan import choose_scenario
 from polyarm.errors import PolyarmError
 from polyarm.schemas.experiments import Definition
 from tests.support.programs import wait_until
@@ -120,6 +121,19 @@ def test_rates_come_from_a_file_whose_name_stays_text(tmp_path):
     file.write_text("Subject,Delivered,Opened\nA,1000,100\nB,500,400\n")
     columns = ["--columns", "Subject,Delivered,Opened"]
     assert simulate("--from", file, *columns, "--offline", "--seed", 1, *SMALL) == from_file
+
+
+def test_an_arm_that_was_never_shown_is_left_out_and_named(tmp_path, capsys):
+    file = tmp_path / "results.csv"
+    file.write_text("arm,impressions,clicks\nA,1000,100\nunseen,0,0\nB,500,400\n")
+    options = "--offline", "--seed", 1, *SMALL
+    from_rates = simulate("--arms", "0.1,0.8", *options)
+    assert simulate("--from", file, *options) == from_rates.replace("your arms", file.name)
+    choose_scenario(None, None, file, None)
+    assert "no impressions to give a rate: 'unseen'" in capsys.readouterr().err
+    file.write_text("arm,impressions,clicks\nunseen,0,0\n")
+    with pytest.raises(PolyarmError, match="no arm has any impressions"):
+        choose_scenario(None, None, file, None)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from polyarm import limits
 from polyarm.cli.progress import file_progress
 from polyarm.errors import PolyarmError
 from polyarm.fields import ArmName, looks
-from polyarm.files.cells import parse_count
-from polyarm.files.table import Layout, TableFile, open_table, patterns_for, quoted_list
+from polyarm.files.cells import TOTAL, parse_count
+from polyarm.files.table import Layout, TableFile, open_table, patterns_for, quoted_list, total_label
 
 ADVICE = "Name the three with --columns ARM,IMPRESSIONS,CLICKS; with IMPRESSIONS left empty, each row is one"
 USUAL_NAMES = {
@@ -23,18 +23,20 @@ USUAL_NAMES = {
         "arm",
         r"(arm|variant|variation|version|option|treatment|group|creative|ad|headline)s?( ?name)?|name",
         r"campaign( ?name)?",
+        r"subject( ?line)?",
     ],
     "impressions": [
         "impressions",
         r"(total |unique )?(impressions?|impr|(page ?)?views|visitors|visits|users|sessions|trials|sent)",
+        r"active users|delivered|successful deliveries",
     ],
     "clicks": [
         "clicks",
         r"(total |unique )?(link )?(clicks?|conversions?|conv|successes|orders|purchases|sign ?ups)( all)?",
+        r"key events",
     ],
 }
-# Such as "Total", "Grand total", "Sum: all campaigns" or "Total - Search".
-TOTAL = re.compile(r"(((grand|sub)\W?)?totals?|sum|overall|average)(\s*[:(].*|\s+[-\u2013\u2014]\s.*)?", re.I)
+HINTS = "variant|name|title|subject|impr|view|visit|user|session|recipients|deliver|click|conver|open|result"
 NO_NAME = re.compile(r"[-\u2013\u2014]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
 
@@ -50,13 +52,14 @@ class PastResult:
     impressions: int = 0
     clicks: int = 0
     line: int = field(default=0, compare=False)  # the first line with this name
+    rows: int = field(default=0, compare=False)
 
 
 def read_past_results(path: str | Path, columns: str | None = None) -> list[PastResult]:
     """Return the file's arms in order, and print which columns were read. Raise if anything is ambiguous."""
     with file_progress("Reading") as opener, open_table(path, _layout(columns), opener) as table:
         sums, skipped = _add_up(table)
-        arms = _without_totals(sums)
+        arms = _without_totals(sums, table.column("arm"))
         _check(arms)
     each_row = "" if "impressions" in table.indexes else " Each row is one impression."
     left_out = [each.arm for each in sums if each not in arms] + skipped
@@ -68,12 +71,12 @@ def read_past_results(path: str | Path, columns: str | None = None) -> list[Past
 def _layout(columns: str | None) -> Layout:
     """Look for the columns that --columns names, or else for their usual names."""
     if columns is None:
-        return Layout(USUAL_NAMES, list(USUAL_NAMES), ADVICE)
+        return Layout(USUAL_NAMES, list(USUAL_NAMES), ADVICE, HINTS)
     names = [name.strip() for name in next(csv.reader(columns.splitlines(), skipinitialspace=True), [])]
     if len(names) != len(USUAL_NAMES) or not (names[0] and names[2]):
         raise PolyarmError(f"--columns takes ARM,IMPRESSIONS,CLICKS or ARM,,CLICKS, not {columns!r}")
     patterns = {field: patterns_for(name) for field, name in zip(USUAL_NAMES, names, strict=True) if name}
-    return Layout(patterns, list(patterns), ADVICE)
+    return Layout(patterns, list(patterns), ADVICE, HINTS)
 
 
 def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
@@ -85,17 +88,17 @@ def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
             if isinstance(row, ValueError):
                 raise row
             arm = "" if row["arm"] is None else str(row["arm"])
-            first_cell = row.get("first_cell", "")
-            is_total = TOTAL.fullmatch(first_cell)
-            name = first_cell if is_total else arm
+            label = total_label(row)
+            name = label or arm
             # A total that names no arm is not checked, since it may cover more than the file shows.
-            if (is_total and NO_NAME.fullmatch(arm)) or _is_a_note(row):
+            if (label and NO_NAME.fullmatch(arm)) or _is_a_note(row):
                 if len(skipped) < limits.ARMS:
-                    skipped[name or first_cell] = None
+                    skipped[name or _first_cell(row)] = None
                 continue
             result = sums.setdefault(_looks(name), PastResult(name, line=line))
-            result.impressions += parse_count(row.get("impressions", 1), "impressions")
-            clicks = parse_count(row["clicks"], "clicks")
+            result.rows += 1
+            result.impressions += parse_count(row.get("impressions", 1), "impressions", table.delimiter)
+            clicks = parse_count(row["clicks"], "clicks", table.delimiter)
             result.clicks += clicks
             if clicks and row.get("impressions") == "":
                 raise ValueError("it has clicks, but its impressions are blank")
@@ -106,12 +109,16 @@ def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
     return list(sums.values()), list(skipped)
 
 
+def _first_cell(row: dict[str, Any]) -> str:
+    return row["whole"][0].strip() if isinstance(row["whole"], list) else ""
+
+
 def _is_a_note(row: dict[str, Any]) -> bool:
     """Whether a row is a note, such as a footer. Its counts are blank, where an arm's are 0 or a dash."""
     return row.get("impressions", row["arm"]) in ("", None) and row["clicks"] in ("", None)
 
 
-def _without_totals(sums: list[PastResult]) -> list[PastResult]:
+def _without_totals(sums: list[PastResult], column: str) -> list[PastResult]:
     """Drop the rows that are totals of the others.
 
     A total must be one both by its name and by its numbers. If it is by only one of them, raise ValueError,
@@ -124,6 +131,7 @@ def _without_totals(sums: list[PastResult]) -> list[PastResult]:
         # A day's totals and the grand total may share a name, and then count everything twice.
         whole = [(times * impressions, times * clicks) for times in (1, 2)]
         if not any((total.impressions, total.clicks) in whole for total in totals):
+            _check_names_are_given(sums, column)
             raise _row_error(totals[0], "looks like a total but is not the arms' sum; rename or delete it")
         return arms
     for arm in arms:
@@ -136,6 +144,18 @@ def _without_totals(sums: list[PastResult]) -> list[PastResult]:
                 raise _row_error(arm, "is the sum of the other rows; name it Total, or add a Total row")
             return [other for other in arms if other is not arm]
     return arms
+
+
+def _check_names_are_given(sums: list[PastResult], column: str) -> None:
+    """Raise ValueError if too many rows lack a name for them to be totals."""
+    nameless = [each for each in sums if NO_NAME.fullmatch(each.arm)]
+    blank, rows = sum(each.rows for each in nameless), sum(each.rows for each in sums)
+    if blank > 1 or blank == rows:
+        raise ValueError(
+            f"the column {column!r} is {'mostly' if 2 * blank > rows else 'often'} blank: {blank:,} of "
+            f"{rows:,} rows name no arm, from line {nameless[0].line} on. Fill it in, or name another column "
+            "with --columns ARM,IMPRESSIONS,CLICKS"
+        )
 
 
 def _check(arms: list[PastResult]) -> None:

@@ -10,17 +10,18 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from polyarm import limits
-from polyarm.files.cells import parse_amount, parse_time
-from polyarm.files.table import Layout, Opener, Row, open_table, patterns_for
+from polyarm.files.cells import is_missing, parse_amount, parse_flag, parse_time
+from polyarm.files.table import Layout, Opener, open_table, open_utf8, patterns_for, total_label
 from polyarm.schemas.replies import Outcome
 
 NUMBERS = "probability", "reward", "position"
 NESTED = "eligible", "context"
-COLUMNS = "arm", *NUMBERS, *NESTED, "outcome", "decided_at", "cursor"
+COLUMNS = "arm", *NUMBERS, *NESTED, "outcome", "decided_at", "excluded", "cursor"
 LAYOUT = Layout(
     {name: patterns_for(name) for name in COLUMNS},
     required=["arm", "probability", "reward"],
     advice="Give a file from `polyarm experiments export`",
+    hints="arm|variant|action|prob|propensity|reward",
 )
 
 
@@ -29,7 +30,7 @@ class LogRow:
     """The part of a logged decision that an evaluation needs."""
 
     arm: Annotated[str, Field(coerce_numbers_to_str=True)]
-    probability: Annotated[float, Field(gt=0, le=1)] | None = None
+    probability: float | None = None
     reward: Annotated[float, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_SIZE)] | None = None
     outcome: Outcome = "rewarded"
     eligible: list[str] | None = None
@@ -41,14 +42,20 @@ class LogRow:
 _log_row = TypeAdapter(LogRow)
 
 
-def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]:
-    """Yield the rows of an export, in JSON lines or CSV, one at a time."""
+def read_log(path: str | Path, opener: Opener = open_utf8) -> Iterator[LogRow]:
+    """Yield the decisions of an export, in JSON lines or CSV, except those that are excluded.
+
+    The file is in UTF-8, unless `opener` opens it in another encoding.
+    """
     with open_table(path, LAYOUT, opener) as table:
         if "cursor" in table.indexes:
             raise ValueError("it is a change feed, in which a decision may stand many times; give an export")
         for line, row in table.rows:
             try:
-                yield _parse_row(row, table.delimiter)
+                if isinstance(row, ValueError):
+                    raise row
+                if not (parse_flag(row.get("excluded"), "excluded") or _is_a_total(row)):
+                    yield _parse_row(row, table.delimiter)
             except ValidationError as error:
                 first = error.errors()[0]
                 raise ValueError(f"line {line}: {first['loc'][0]}: {first['msg']}") from None
@@ -56,21 +63,37 @@ def read_log(path: str | Path, opener: Opener | None = None) -> Iterator[LogRow]
                 raise ValueError(f"line {line}: {error}") from None
 
 
-def _parse_row(row: Row, delimiter: str | None) -> LogRow:
-    if isinstance(row, ValueError):
-        raise row
+def _is_a_total(row: dict[str, Any]) -> bool:
+    is_no_decision = row["arm"] == "" or is_missing(row["probability"])
+    return is_no_decision and total_label(row) is not None
+
+
+def _parse_row(row: dict[str, Any], delimiter: str | None) -> LogRow:
     if delimiter and row["reward"] is None:
         raise ValueError("the row ends before its reward")
-    fields = {name: value for name, value in row.items() if value not in ("", None)}
-    for name, value in fields.items():
-        if isinstance(value, str):
-            if name in NUMBERS:
-                fields[name] = parse_amount(value, name, delimiter)
-            elif name in NESTED:
-                fields[name] = _from_json(value, name)
-            elif name == "decided_at":
-                fields[name] = _time_or_none(value)
-    return _log_row.validate_python(fields)
+    if row["arm"] in ("", None):  # but an arm may be named NA or None
+        raise ValueError("it has no arm")
+    fields = {"arm": row["arm"]}
+    for name in *NUMBERS, *NESTED, "outcome", "decided_at":
+        if not is_missing(value := row.get(name)):
+            fields[name] = _parse_cell(value, name, delimiter) if isinstance(value, str) else value
+    decision = _log_row.validate_python(fields)
+    if decision.probability is not None and not 0 < decision.probability <= 1:
+        raise ValueError(
+            "probability must be the chance that the arm had when it was drawn, above 0 and at most 1, "
+            f"not {decision.probability:g}"
+        )
+    return decision
+
+
+def _parse_cell(text: str, name: str, delimiter: str | None) -> object:
+    if name == "probability" and text.endswith("%"):
+        return parse_amount(text.removesuffix("%"), name, delimiter) / 100
+    if name in NUMBERS:
+        return parse_amount(text, name, delimiter)
+    if name in NESTED:
+        return _from_json(text, name)
+    return _time_or_none(text) if name == "decided_at" else text.lower()
 
 
 def _from_json(text: str, name: str) -> object:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import typer
 from pydantic import ValidationError
 
 from polyarm import limits
 from polyarm.cli.parsing import parse_policy
 from polyarm.cli.past_results import read_past_results
 from polyarm.errors import PolyarmError
+from polyarm.files.table import quoted_list
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
 from polyarm.simulator.scenarios import SCENARIOS, Scenario, TrafficPattern, with_rates
@@ -54,11 +56,19 @@ def choose_scenario(name: str | None, arms: str | None, source: Path | None, col
         rates = _read_rates(arms)
         return with_rates("your arms", rates)
     if source is not None:
-        past = read_past_results(source, columns)
-        if unseen := [result.arm for result in past if not result.impressions]:
-            raise PolyarmError(f"{source}: {unseen[0]!r} has no impressions, so it has no rate to simulate")
-        return with_rates(source.name, [result.clicks / result.impressions for result in past])
+        return with_rates(source.name, _past_rates(source, columns))
     return SCENARIOS[name or "slots"]
+
+
+def _past_rates(source: Path, columns: str | None) -> list[float]:
+    """Return the click rates in a file. An arm that was never shown has none, and is left out."""
+    past = read_past_results(source, columns)
+    rates = [result.clicks / result.impressions for result in past if result.impressions]
+    if not rates:
+        raise PolyarmError(f"{source}: no arm has any impressions, so there is no rate to simulate")
+    if unserved := [result.arm for result in past if not result.impressions]:
+        typer.echo(f"Left out, with no impressions to give a rate: {quoted_list(unserved)}.", err=True)
+    return rates
 
 
 def _read_rates(text: str) -> list[float]:
