@@ -1,8 +1,9 @@
 """Evaluations of made-up logs, whose true values are known."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,6 +34,10 @@ def always(arm):
 def without_zeros(rows, outcome):
     reward = 0 if outcome == "defaulted" else None
     return [row if row.reward else replace(row, outcome=outcome, reward=reward) for row in rows]
+
+
+def with_probability(probability):
+    return [replace(row, probability=probability) for row in log()]
 
 
 def figures(evaluation):
@@ -87,6 +92,14 @@ def test_rows_that_say_nothing_change_nothing(rows, note):
         evaluate(rows, always("b"))
 
 
+def test_excluded_decisions_from_the_service_were_never_made():
+    excluded = [
+        SimpleNamespace(**asdict(row), excluded=True) for row in log(500, {"b": 0.5, "c": 0.5}, pays=9)
+    ]
+    kept = [SimpleNamespace(**asdict(row), excluded=False) for row in log()]
+    assert evaluate(excluded + kept + excluded, always("b")) == evaluate(log(), always("b"))
+
+
 def test_a_rule_whose_arm_is_not_eligible_gives_way():
     rows = log() + log(chances={"a": 0.5, "c": 0.5}, eligible=["a", "c"])
     found = evaluate(rows, Rules(BEST))
@@ -131,6 +144,11 @@ def test_an_arm_that_was_added_later_is_judged_from_then_on():
     [
         (list, "no decisions"),
         (lambda: log(300), "100 are needed"),
+        (lambda: with_probability(None), "probability is blank"),
+        (lambda: log(300) + with_probability(None), "100 are needed.*4,000 whose probability is blank"),
+        (lambda: with_probability(0.0025), "so the probabilities are wrong"),
+        (lambda: with_probability(0.01)[:200], "so the probabilities are wrong"),
+        (lambda: with_probability(1), "Either the probabilities are wrong"),
         (lambda: log(pays=0), "earned anything"),
         (lambda: log() + log(chances={"a": 1}), r"next to no chance.*'b', last drawn at 2030-01-01T01:06"),
         (lambda: [*log(), LogRow("b", 0.25, 5000)], r"about 1\.\d large rewards"),

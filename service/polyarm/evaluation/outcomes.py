@@ -11,6 +11,7 @@ from polyarm.evaluation.weighing import WeightedSums
 
 LEAST_EFFECTIVE_SIZE = 100
 LEAST_EFFECTIVE_REWARDS = 10
+LEAST_SIZE_TO_DOUBT = 10  # below this effective size, a few lucky draws can explain a high mean weight
 FEW_PENDING = 0.01  # as a share of all decisions
 
 # What a decision with no reward is worth. None leaves it uncounted, and `...` means that nobody has said.
@@ -102,19 +103,26 @@ class Outcomes:
 
         `uncounted` holds the decisions with no reward to count. They serve only to check the weights.
         """
+        drawn = counted + uncounted
+        # Importance weights average 1 if the probabilities are right, and the policy's arms could be drawn.
+        mean_weight = drawn.weights / drawn.decisions if drawn.decisions else 1.0
+        is_off = abs(mean_weight - 1) * math.sqrt(drawn.effective_size) > 3
+        tried = f"the log tried this policy's choices {mean_weight:.0%} as often as its probabilities imply"
+        if is_off and mean_weight > 1 and drawn.effective_size >= LEAST_SIZE_TO_DOUBT:
+            raise CannotTellError(
+                f"{tried}, so the probabilities are wrong, or the log holds only some of the decisions. "
+                "Each must be the chance that the row's arm had when it was drawn"
+            )
         if not counted.effective_size >= LEAST_EFFECTIVE_SIZE:
             raise CannotTellError(
                 f"the log seldom did what this policy does: its {counted.decisions:,} counted decisions are "
                 f"worth {counted.effective_size:,.1f} of the policy's own, and "
                 f"{LEAST_EFFECTIVE_SIZE} are needed. More traffic helps, and so does a min_probability"
             )
-        drawn = counted + uncounted
-        # Importance weights average 1 if every arm that the policy takes could have been drawn.
-        mean_weight = drawn.weights / drawn.decisions
-        if abs(mean_weight - 1) > 3 / math.sqrt(drawn.effective_size):
+        if is_off:
             raise CoverageError(
-                f"the log tried this policy's choices {mean_weight:.0%} as often as its probabilities imply, "
-                "so at some times, or for some visitors, they had next to no chance"
+                f"{tried}. Either the probabilities are wrong, or at some times, or for some visitors, "
+                "those choices had next to no chance"
             )
         is_rate = (self._lowest, self._highest) == (0, 1)
         if not (counted.rewards or counted.weighted_magnitudes):

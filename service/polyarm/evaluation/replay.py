@@ -13,6 +13,7 @@ from polyarm.schemas.replies import LoggedDecision
 
 # If an arm would have been drawn this many times before its first draw, it must have been added later.
 SURELY_ABSENT_DRAWS = 10
+NO_PROBABILITY = "whose probability is blank, as it is for a reward by arm that was never drawn"
 
 type Choice = str | Iterable[str] | Mapping[str, float] | None
 type Policy = Callable[[dict[str, Any]], Choice]
@@ -54,12 +55,14 @@ class Replay:
         self._shortfall: defaultdict[str, float] = defaultdict(float)
 
     def add(self, decision: Logged) -> None:
+        if getattr(decision, "excluded", False):  # only the service's rows say so; `read_log` drops a file's
+            return
         probability, context = decision.probability, decision.context or {}
         self._arms.add(decision.arm)
         if self._typo_checker:
             self._typo_checker.read(context)
         if not probability:
-            self._left_out["that were never drawn, but logged for a reward by arm"] += 1
+            self._left_out[NO_PROBABILITY] += 1
         elif (decision.position or 1) > 1:
             self._left_out["below the top of a ranked list"] += 1
         elif decision.eligible is not None and len(decision.eligible) < 2:
@@ -112,20 +115,28 @@ class Replay:
         left_out = [f"Left out {count:,} {why}." for why, count in self._left_out.items()]
         if not self._weighed:
             raise CannotTellError(" ".join(["no decision can be used.", *left_out]))
+        try:
+            evaluation = self._evaluate_outcomes()
+        except CannotTellError as error:
+            if blank := self._left_out[NO_PROBABILITY]:  # this may be the real cause
+                raise CannotTellError(f"{error}. Left out {blank:,} {NO_PROBABILITY}") from None
+            raise
+        evaluation.notes = [*unmet_conditions, *self._notes, *left_out, *evaluation.notes]
+        return evaluation
+
+    def _evaluate_outcomes(self) -> Evaluation:
         if never_shown := sorted(self._shortfall.keys() - self._arms):
             raise CannotTellError(
                 f"the log never shows {describe_unknown('arm', never_shown[0], self._arms)}"
             )
         try:
-            evaluation = self._outcomes.evaluate()
+            return self._outcomes.evaluate()
         except CoverageError as error:
             arm = max(self._shortfall, key=lambda arm: abs(self._shortfall[arm]))
             raise CannotTellError(
                 f"{error}. That is most so for {arm!r}, last drawn{_at(self._last_drawn.get(arm))}. "
                 "Leave out a time when it was inactive with --since or --until, or set a min_probability"
             ) from None
-        evaluation.notes = [*unmet_conditions, *self._notes, *left_out, *evaluation.notes]
-        return evaluation
 
 
 def _at(time: datetime | None) -> str:
