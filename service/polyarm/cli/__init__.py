@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from polyarm import __version__
-from polyarm.cli import arms, decisions, demo, evaluate, experiments, rewards, serve
+from polyarm.cli import arms, assign, decisions, demo, evaluate, experiments, rewards, serve
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 
@@ -28,6 +28,7 @@ app.command()(decisions.select)
 app.command()(decisions.rank)
 app.command()(decisions.preview)
 app.command()(decisions.reward)
+app.command()(assign.assign)
 app.command()(decisions.alias)
 app.command()(decisions.forget)
 app.command()(experiments.gain)
