@@ -35,6 +35,7 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
+from polyarm.scope import Scope
 from polyarm.serving import identity, rank
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
@@ -59,6 +60,7 @@ class Engine:
     scheduler: Scheduler
     probe: Probe
     fitters: Fitters
+    scope: Scope | None = None  # the caller's, which every list and sum over experiments must keep to
 
     async def create_experiment(self, new: NewExperiment, by: str = LOCAL) -> ExperimentJson:
         return await self.writer.run(partial(edits.create_experiment, new=new, by=by))
@@ -86,7 +88,9 @@ class Engine:
         self, text: str, pinned: bool | None, after: int | None, limit: int
     ) -> PageJson:
         return await self.reader.run(
-            partial(views.list_experiments, text=text, pinned=pinned, after=after, limit=limit)
+            partial(
+                views.list_experiments, text=text, pinned=pinned, after=after, limit=limit, scope=self.scope
+            )
         )
 
     async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
@@ -107,13 +111,13 @@ class Engine:
         return await self.reader.run(partial(report.read_report, id=id, versus=versus))
 
     async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
-        return await gain.add_up(self.reader, text, versus)
+        return await gain.add_up(self.reader, text, versus, self.scope)
 
     async def read_checkpoint(self, id: str) -> Checkpoint:
         return await self.reader.run(partial(log.read_checkpoint, id=id))
 
     async def read_traffic(self) -> list[catalog.TrafficTotals]:
-        return await self.reader.run(catalog.traffic)
+        return await self.reader.run(partial(catalog.traffic, scope=self.scope))
 
     async def read_timeline(self, id: str) -> Timeline:
         return await self.reader.run(partial(timeline.read_timeline, id=id))

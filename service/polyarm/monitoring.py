@@ -50,14 +50,18 @@ class _WithExperiments(Collector):
         yield from families if self.traffic else ()
 
 
-def exposition(accept: str, traffic: Sequence[tuple[str, int, int, bool]] = ()) -> tuple[bytes, str]:
+def exposition(
+    accept: str, traffic: Sequence[tuple[str, int, int, bool]] = (), *, with_totals: bool = True
+) -> tuple[bytes, str]:
     """Render all metrics in the format that an Accept header asks for. Returns the body and its media type.
 
     `traffic` has each experiment's id, its numbers of decisions and of rewarded decisions, and whether it is
-    pinned.
+    pinned. The totals are all other metrics, which count the traffic of every experiment.
     """
     registry = REGISTRY
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # there are several workers, whose metrics are added up
+    if not with_totals:
+        registry = CollectorRegistry()
+    elif "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # there are several workers, whose metrics are added up
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     encode, media_type = choose_encoder(accept)

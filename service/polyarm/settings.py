@@ -1,13 +1,20 @@
 """The service's settings, each read from the environment variable POLYARM_<NAME>."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AnyUrl, BeforeValidator, Field, HttpUrl, ValidationError, model_validator
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from polyarm import limits
 from polyarm.errors import PolyarmError
+from polyarm.schemas.replies import Role
+
+# A public key can be sent in a URL's query.
+PUBLIC_KEY_PATTERN = r"[A-Za-z0-9._~+/=-]+"
+PUBLIC_KEY_RULE = "a public key may have only letters, digits and . _ ~ + / = -"
 
 
 def _split(keys: object) -> object:
@@ -19,10 +26,19 @@ def _blank_as_none(value: object) -> object:
     return None if value == "" else value
 
 
+def _unless_a_link(port: object) -> object:
+    """Ignore the POLYARM_PORT=tcp://ADDRESS:PORT that Kubernetes and Docker set for a service named polyarm.
+
+    It says where others reach that service, which need not be the port that this process should listen on.
+    """
+    if isinstance(port, str) and port.startswith(("tcp://", "udp://", "sctp://")):
+        raise PydanticUseDefault
+    return port
+
+
 def _fit_for_a_url(keys: frozenset[str]) -> frozenset[str]:
-    """Check that public keys have only characters that can be sent in a URL's query."""
-    if not all(re.fullmatch(r"[A-Za-z0-9._~+/=-]+", key) for key in keys):
-        raise ValueError("a public key may have only letters, digits and . _ ~ + / = -")
+    if not all(re.fullmatch(PUBLIC_KEY_PATTERN, key) for key in keys):
+        raise ValueError(PUBLIC_KEY_RULE)
     return keys
 
 
@@ -54,13 +70,14 @@ class ServiceSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="POLYARM_")
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: Annotated[int, BeforeValidator(_unless_a_link)] = Field(default=8000, ge=0, le=65535)
     database_url: str = Field(default="sqlite:///polyarm.db", repr=False)
     workers: int = Field(default=1, ge=1)
     admin_keys: Keys = frozenset()
     app_keys: Keys = frozenset()
     read_keys: Keys = frozenset()
     public_keys: Annotated[Keys, AfterValidator(_fit_for_a_url)] = frozenset()
+    keys_file: Annotated[Path | None, BeforeValidator(_blank_as_none)] = None
     origins: Annotated[frozenset[Origin], NoDecode, BeforeValidator(_split)] = frozenset()
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     access_log: bool = False
@@ -75,17 +92,28 @@ class ServiceSettings(BaseSettings):
     ] = Field(default=None, repr=False)
 
     @property
+    def keys_by_role(self) -> dict[Role, frozenset[str]]:
+        """The keys in the variables. api/keyring.py adds those in the file."""
+        return {
+            "admin": self.admin_keys,
+            "app": self.app_keys,
+            "read": self.read_keys,
+            "public": self.public_keys,
+        }
+
+    @property
     def has_keys(self) -> bool:
-        return bool(self.admin_keys or self.app_keys or self.read_keys or self.public_keys)
+        """Whether callers need a key. With a keys file they do, even while it is empty."""
+        return self.keys_file is not None or any(self.keys_by_role.values())
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        keys = [*self.admin_keys, *self.app_keys, *self.read_keys, *self.public_keys]
+        keys = [key for of_role in self.keys_by_role.values() for key in of_role]
         if len(set(keys)) < len(keys):
             raise ValueError(
                 "a key may be in only one of POLYARM_ADMIN_KEYS, _APP_KEYS, _READ_KEYS and _PUBLIC_KEYS"
             )
-        if "*" in self.origins and not keys:
+        if "*" in self.origins and not self.has_keys:
             raise ValueError("POLYARM_ORIGINS=* needs keys, or any page could call the service")
         return self
 

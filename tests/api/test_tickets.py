@@ -66,7 +66,8 @@ def test_it_lasts_a_minute_and_cannot_be_prolonged(keyed, monkeypatch):
     now += 2
     refused(keyed.http.get(CSV, params=ticket), "unauthorized", "expired")
     expiry, signature = ticket["ticket"].split(".")
-    for altered in (f"{int(expiry) + 60}.{signature}", "x", ".", "é", "", tickets.issue(b"", CSV)):
+    forged = [tickets.issue(tickets.Secret("", owner), CSV) for owner in ("local", "read")]
+    for altered in (f"{int(expiry) + 60}.{signature}", "x", ".", "é", "", *forged):
         refused(keyed.http.get(CSV, params={"ticket": altered}), "unauthorized")
 
 

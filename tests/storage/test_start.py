@@ -131,6 +131,12 @@ def test_a_bad_setting(refusal, settings, cause):
     assert cause in refusal(**settings)
 
 
+def test_a_keys_file_that_is_missing_or_broken(refusal, tmp_path):
+    assert "POLYARM_KEYS_FILE: the file cannot be read: No such file" in refusal(keys_file="keys.yaml")
+    (tmp_path / "keys.yaml").write_text('- {name: cms, role: admin, key: "secret}')
+    assert "POLYARM_KEYS_FILE, line 1" in refusal(keys_file="keys.yaml", workers=2)
+
+
 def test_a_postgres_url_works_as_pasted(start_service, postgres):
     url = postgres.new_database().replace("postgresql://", "postgres://").replace("-secret", "%2Dsecret")
     assert start_service(f"{url}?sslmode=prefer").http.get("/readyz").status_code == 200

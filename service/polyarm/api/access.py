@@ -6,16 +6,15 @@ A route declares its roles with `@allow` or `@keyless`. A route that declares no
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from hashlib import blake2s, scrypt
 from ipaddress import ip_address
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import unquote_to_bytes
 
 from polyarm.api import origins, tickets
 from polyarm.api.http.parser import HttpRequest
+from polyarm.api.keyring import Caller, Keyring, digest
 from polyarm.errors import ApiError
 from polyarm.schemas.replies import Role
-from polyarm.settings import ServiceSettings
 
 # Any of these shows that a request came through a proxy, even if it comes from this machine.
 FORWARDING_HEADERS = (
@@ -29,19 +28,9 @@ FORWARDING_HEADERS = (
 # A Host header: an IPv6 address in brackets or any other name, and then perhaps a port.
 _HOST_NAME = re.compile(r"\[(.*)\](?::\d+)?|([^:]*)(?::\d+)?")
 
-
-class Caller(NamedTuple):
-    """The authenticated sender of a request."""
-
-    role: Role
-    name: str  # shown in revisions and in the service's log
-    secret: bytes = b""  # signs the download tickets that this caller asks for
-
-
 # The callers of a service that has no keys: a program on this machine, and a page from a listed origin.
-LOCAL_CALLER = Caller("admin", "local")
+LOCAL_CALLER = Caller("admin", "local", tickets.Secret("", "local"))
 LOCAL_PAGE = Caller("app", "local")
-TICKET_HOLDER = Caller("read", "ticket")
 
 
 def allow[Endpoint](*roles: Literal["app", "read"]) -> Callable[[Endpoint], Endpoint]:
@@ -87,22 +76,6 @@ def _names_this_machine(host_header: bytes) -> bool:
     return match is not None and is_loopback(match[1] or match[2] or "")
 
 
-def _digest(key: bytes) -> bytes:
-    """Hash a key before it is looked up, so that the look-up's timing reveals nothing about real keys."""
-    return blake2s(key).digest()
-
-
-def _caller(role: Role, key: str) -> Caller:
-    """The caller that a key identifies. Admin and read keys get a name and a ticket secret of their own.
-
-    Other people can see names and tickets, so both are derived with scrypt, which makes guessing a key slow.
-    """
-    if role not in ("admin", "read"):
-        return Caller(role, role)
-    hashed = scrypt(key.encode(), salt=b"polyarm", n=2**14, r=8, p=1, dklen=35)
-    return Caller(role, f"{role}-{hashed[:3].hex()}", hashed[3:])
-
-
 def _take_from_query(request: HttpRequest, name: bytes) -> bytes | None:
     """Remove a parameter from the request's query and return its value. The route never sees it."""
     parts = request.query.split(b"&")
@@ -115,24 +88,17 @@ def _take_from_query(request: HttpRequest, name: bytes) -> bytes | None:
 
 
 class Authenticator:
-    """Identifies the caller of each request, by the keys in the service's settings."""
+    """Identifies the caller of each request, so a revoked key is refused on an open connection too."""
 
-    def __init__(self, settings: ServiceSettings) -> None:
-        roles: dict[Role, frozenset[str]] = {
-            "app": settings.app_keys,
-            "public": settings.public_keys,
-            "read": settings.read_keys,
-            "admin": settings.admin_keys,
-        }
-        self._keys = {
-            _digest(key.encode()): _caller(role, key) for role, keys in roles.items() for key in keys
-        }
+    def __init__(self, keyring: Keyring, *, needs_key: bool) -> None:
+        self._keyring = keyring
+        self._needs_key = needs_key
 
     def identify(self, request: HttpRequest) -> Caller:
         """Return the request's caller, or raise ApiError if it has no valid credentials."""
         if request.query and (caller := self._named_in_query(request)):
             return caller
-        if not self._keys:
+        if not self._needs_key:
             return _local_caller(request)
         scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
@@ -148,19 +114,25 @@ class Authenticator:
         secret key is never accepted in one.
         """
         if ticket := _take_from_query(request, b"ticket"):
-            signers = [caller for caller in self._keys.values() if caller.secret]
-            secrets = [signer.secret for signer in (signers if self._keys else [_local_caller(request)])]
-            tickets.check(ticket, request.path, secrets)
-            return TICKET_HOLDER
+            return self._holder_of_ticket(ticket, request)
         if key := _take_from_query(request, b"public_key"):
             caller = self._holder_of(key, request)
             if caller and caller.role == "public":
                 return caller
-            raise ApiError("unauthorized", "public_key must be one of the service's POLYARM_PUBLIC_KEYS.")
+            raise ApiError(
+                "unauthorized", "public_key must be a public key, such as one in POLYARM_PUBLIC_KEYS."
+            )
         return None
 
+    def _holder_of_ticket(self, ticket: bytes, request: HttpRequest) -> Caller:
+        """A ticket reaches no more than its signer does now, and ends with the signer's key."""
+        for signer in self._keyring.callers.values() if self._needs_key else [_local_caller(request)]:
+            if signer.secret and tickets.is_valid(ticket, request.path, signer.secret):
+                return Caller("read", "ticket", scope=signer.scope, has_ticket=True)
+        raise ApiError("unauthorized", "This ticket has expired or is for another path; ask /tickets again.")
+
     def _holder_of(self, key: bytes, request: HttpRequest) -> Caller | None:
-        caller = self._keys.get(_digest(key))
+        caller = self._keyring.callers.get(digest(key))
         # A page can send a public key without a CORS preflight, so the browser would not have stopped it.
         if caller and caller.role == "public" and origins.is_unlisted(request):
             raise origins.not_listed()

@@ -13,6 +13,7 @@ from polyarm import __version__
 from polyarm.api import problems
 from polyarm.api.dispatcher import Dispatcher
 from polyarm.api.http.capacity import Capacity
+from polyarm.api.keyring import Keyring
 from polyarm.api.routes import (
     decisions,
     downloads,
@@ -29,19 +30,23 @@ from polyarm.settings import ServiceSettings
 from polyarm.storage.session import Clock
 
 
-def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -> FastAPI:
+def create_app(
+    settings: ServiceSettings, clock: Clock | None, random: Random, keyring: Keyring | None = None
+) -> FastAPI:
     """Create the FastAPI app. Tests pass a `clock`; with None, the database's clock is used.
 
     The app checks no keys itself. Serve it with `server.configure`, so that requests pass the dispatcher.
     """
+    keyring = keyring or Keyring(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         async with run_engine(settings.database_url, clock, random) as engine:
             capacity = Capacity()
             deadlines = asyncio.create_task(capacity.enforce_deadlines())
-            # Uvicorn passes this state to every `Connection`.
-            yield {"handler": Dispatcher(app, engine, settings), "capacity": capacity}
+            with keyring.following_the_file():
+                # Uvicorn passes this state to every `Connection`.
+                yield {"handler": Dispatcher(app, engine, keyring, settings), "capacity": capacity}
             deadlines.cancel()
 
     app = FastAPI(

@@ -7,9 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Message, Scope
 
 from polyarm.api import origins, tickets
-from polyarm.api.access import TICKET_HOLDER, Caller
 from polyarm.api.http.parser import HttpRequest
 from polyarm.api.http.sender import CallerLeftError, Sender, header_lines
+from polyarm.api.keyring import Caller
 from polyarm.api.problems import log_failure
 from polyarm.engine import Engine
 
@@ -46,9 +46,8 @@ def answer(
         "client": request.peer,
         "state": {"engine": engine, "caller": caller},
     }
-    return asyncio.create_task(
-        _AsgiCall(request, body, sender, is_download=caller is TICKET_HOLDER).run(app, scope)
-    )
+    is_download = caller is not None and caller.has_ticket
+    return asyncio.create_task(_AsgiCall(request, body, sender, is_download=is_download).run(app, scope))
 
 
 class _AsgiCall:

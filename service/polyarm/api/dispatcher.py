@@ -19,11 +19,12 @@ from fastapi.params import Query
 from fastapi.routing import RouteContext, iter_route_contexts
 
 from polyarm import monitoring
-from polyarm.api import asgi_path, origins
+from polyarm.api import asgi_path, origins, scoping
 from polyarm.api.access import Authenticator, check_role, declared_roles
 from polyarm.api.fast_path import FastRoute, is_fast
 from polyarm.api.http.connection import Responder
 from polyarm.api.http.parser import HttpRequest
+from polyarm.api.keyring import Keyring
 from polyarm.api.problems import WrongMethodError, invalid, no_such_path
 from polyarm.api.routes.public import PUBLIC_ENDPOINTS
 from polyarm.engine import Engine
@@ -42,8 +43,10 @@ class Route:
     """What the dispatcher needs to know about a FastAPI route, before a request's body is read."""
 
     name: str
+    endpoint: object
     methods: set[str]
     pattern: re.Pattern[str]
+    is_of_an_experiment: bool  # whether its path starts with one
     roles: tuple[Role, ...] | None  # None if it needs no key
     query_names: list[str]
     fast: FastRoute | None  # None if FastAPI serves it
@@ -54,13 +57,14 @@ class Route:
 class Dispatcher:
     """The `RequestHandler` that all of a worker's connections hand their requests to."""
 
-    def __init__(self, app: FastAPI, engine: Engine, settings: ServiceSettings) -> None:
+    def __init__(self, app: FastAPI, engine: Engine, keyring: Keyring, settings: ServiceSettings) -> None:
         self.engine = engine
         self._app = app
-        self._authenticator = Authenticator(settings)
+        self._authenticator = Authenticator(keyring, needs_key=settings.has_keys)
+        self._engine_within = scoping.engines_by_scope(engine)
         self._origins = settings.origins
         self._logs_access = settings.access_log
-        self._routes = [_describe(route, engine) for route in iter_route_contexts(app.routes)]
+        self._routes = [_describe(route) for route in iter_route_contexts(app.routes)]
 
     def admit(self, request: HttpRequest) -> tuple[Responder, bool]:
         """Route and authorise a request whose head has arrived, or raise ApiError to refuse it.
@@ -89,11 +93,16 @@ class Dispatcher:
             fast, request.body_limit = route.for_public_keys, PUBLIC_BODY_BYTES
         else:
             check_role(caller.role, route.roles)
+        engine = self.engine
+        if caller.scope is not None:
+            id_in_path = match[1] if route.is_of_an_experiment else None
+            scoping.check_route(caller.scope, route.endpoint, request.method, id_in_path)
+            engine = self._engine_within(caller.scope)
         if request.query:
             _check_query(request.query, route.query_names)
         if fast:
-            return partial(fast.answer, match.groups()), caller.role != "public"
-        return partial(asgi_path.answer, self._app, self.engine, caller), True
+            return partial(fast.answer, engine, match.groups()), caller.role != "public"
+        return partial(asgi_path.answer, self._app, engine, caller), True
 
     def record(self, request: HttpRequest) -> None:
         """Count a finished request for Prometheus, and write it to the access log without any secret."""
@@ -114,17 +123,19 @@ class Dispatcher:
         return WrongMethodError(allowed) if allowed else no_such_path()
 
 
-def _describe(route: RouteContext, engine: Engine) -> Route:
+def _describe(route: RouteContext) -> Route:
     if not (route.name and route.methods and route.endpoint):
         raise TypeError(f"{route.path} is not a plain route, so it cannot declare who may call it")
     path_names = list(route.path_regex.groupindex)
     query_fields = [each for each in get_flat_params(route.dependant) if isinstance(each.field_info, Query)]
     public_endpoint = PUBLIC_ENDPOINTS.get(route.endpoint)
-    on_fast_path = partial(FastRoute, path_names=path_names, status=route.status_code or 200, engine=engine)
+    on_fast_path = partial(FastRoute, path_names=path_names, status=route.status_code or 200)
     return Route(
         name=route.name,
+        endpoint=route.endpoint,
         methods=route.methods | {"HEAD"} if "GET" in route.methods else route.methods,
         pattern=route.path_regex,
+        is_of_an_experiment=str(route.path).startswith(scoping.EXPERIMENT_PATH),
         roles=declared_roles(route.endpoint),
         query_names=[field.alias for field in query_fields],
         fast=on_fast_path(route.endpoint) if is_fast(route.endpoint) else None,

@@ -42,20 +42,25 @@ def is_fast(endpoint: object) -> bool:
 class FastRoute:
     """An endpoint on the fast path, with a parser for the body that it declares."""
 
-    def __init__(self, endpoint: AsyncFunction, path_names: list[str], status: int, engine: Engine) -> None:
+    def __init__(self, endpoint: AsyncFunction, path_names: list[str], status: int) -> None:
         if list(signature(endpoint).parameters) != (expected := ["engine", *path_names, "body"]):
             raise TypeError(f"the fast route {endpoint.__name__} must take {expected}")
         types = get_type_hints(endpoint)
-        self._endpoint = partial(endpoint, engine)
+        self._endpoint = endpoint
         self._status = status
         self._validate = TypeAdapter(types["body"]).validator.validate_json
 
-    def answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
-        _run(self._answer(path_values, request, sender))
+    def answer(
+        self, engine: Engine, path_values: tuple[str, ...], request: HttpRequest, sender: Sender
+    ) -> None:
+        _run(self._answer(engine, path_values, request, sender))
 
-    async def _answer(self, path_values: tuple[str, ...], request: HttpRequest, sender: Sender) -> None:
+    async def _answer(
+        self, engine: Engine, path_values: tuple[str, ...], request: HttpRequest, sender: Sender
+    ) -> None:
         try:
-            reply = orjson.dumps(await self._endpoint(*path_values, self._parse(request.body or b"{}")))
+            body = self._parse(request.body or b"{}")
+            reply = orjson.dumps(await self._endpoint(engine, *path_values, body))
         except Exception as error:
             sender.refuse(request, error)
         else:

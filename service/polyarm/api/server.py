@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -15,6 +16,7 @@ from fastapi import FastAPI
 from polyarm import limits
 from polyarm.api.access import is_loopback
 from polyarm.api.http.connection import Connection
+from polyarm.api.keyring import Keyring
 from polyarm.api.workers import run_workers, worker_app
 from polyarm.errors import PolyarmError
 from polyarm.migrations.runner import migrate
@@ -45,7 +47,10 @@ def serve(settings: ServiceSettings) -> None:
     """Open the port, migrate the database, and serve until a signal stops the service."""
     if not (settings.has_keys or is_loopback(settings.host)):
         raise PolyarmError(f"refusing to listen on {settings.host!r} without keys: set POLYARM_ADMIN_KEYS")
-    config = configure(worker_app, workers=settings.workers, log_config=_log_config(settings))
+    keyring = Keyring(settings)
+    config = configure(
+        partial(worker_app, keyring), workers=settings.workers, log_config=_log_config(settings)
+    )
     with _listen(settings) as listener:
         with closing(Database(settings.database_url)) as database:
             migrate(database)
@@ -57,7 +62,9 @@ def serve(settings: ServiceSettings) -> None:
         if settings.workers == 1:
             _run_here(uvicorn.Server(config), listener)
         else:
-            run_workers(config, listener)
+            # A new worker starts from a copy of this keyring, so it has keys even while the file is broken.
+            with keyring.following_the_file():
+                run_workers(config, listener)
         logger.info("Stopped")
 
 

@@ -16,14 +16,15 @@ from prometheus_client.multiprocess import mark_process_dead
 from uvicorn.supervisors import Multiprocess
 
 from polyarm.api.app import create_app
+from polyarm.api.keyring import Keyring
 from polyarm.settings import read_settings
 
 
-def worker_app() -> FastAPI:
+def worker_app(keyring: Keyring) -> FastAPI:
     """Prepare a worker process and create its app. Uvicorn calls this once in each worker."""
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=(parent,), daemon=True).start()
-    app = create_app(read_settings(), None, Random())
+    app = create_app(read_settings(), None, Random(), keyring)
     # Run the garbage collector seldom. Reference counting frees nearly all that a request allocates, so its
     # pauses only add latency.
     gc.freeze()

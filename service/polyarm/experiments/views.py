@@ -15,6 +15,7 @@ from polyarm.counting.state import ExperimentState, find_state, state_of, unread
 from polyarm.learning.context_model import context_model_of
 from polyarm.learning.evidence import as_shown, by_shape, evidence_on, probabilities_of
 from polyarm.schemas.replies import Arm, ArmHistory, Revision, RevisionPage
+from polyarm.scope import Scope
 from polyarm.stats.evidence import Evidence
 from polyarm.storage import catalog, revisions, statements
 from polyarm.storage.session import Session
@@ -43,10 +44,10 @@ def describe(session: Session, state: ExperimentState, now: int) -> ExperimentJs
 
 
 def list_experiments(
-    session: Session, text: str, pinned: bool | None, after: int | None, limit: int
+    session: Session, text: str, pinned: bool | None, after: int | None, limit: int, scope: Scope | None
 ) -> PageJson:
     """A page of experiments. Those that cannot be read are left out, and named in the service's log."""
-    serials = [serial for serial, _ in catalog.search(session, text, pinned, after, limit + 1)]
+    serials = [serial for serial, _ in catalog.search(session, text, pinned, after, limit + 1, scope)]
     loaded = statements.load_experiments(session, serials[:limit], ARMS_PER_PAGE)
     states = [state for state in map(state_of, loaded) if isinstance(state, ExperimentState)]
     next_selects = _next_selects(session, states, session.now())

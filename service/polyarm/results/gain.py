@@ -13,6 +13,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.errors import ApiError
 from polyarm.learning.evidence import evidence_so_far
 from polyarm.schemas.replies import Gain, TotalGain
+from polyarm.scope import Scope
 from polyarm.serving.reader import Reader
 from polyarm.stats import gain
 from polyarm.stats.evidence import Evidence
@@ -104,9 +105,11 @@ def _total(gains: list[GainSums], rules: CountingRules) -> tuple[float, float, f
     return total, total - margin, total + margin, relative
 
 
-async def add_up(reader: Reader, text: str, versus: str | None) -> TotalGain:
+async def add_up(reader: Reader, text: str, versus: str | None, scope: Scope | None) -> TotalGain:
     """The total gain of the experiments whose id or description contains `text`."""
-    listed = await reader.run(partial(catalog.search, text=text, pinned=None, before=None, limit=None))
+    listed = await reader.run(
+        partial(catalog.search, text=text, pinned=None, before=None, limit=None, scope=scope)
+    )
     known = {serial: _parts.get((serial, version, versus)) for serial, version in listed}
     missing = [serial for serial, part in known.items() if part is None]
     for start in range(0, len(missing), EXPERIMENTS_PER_READ):

@@ -4,9 +4,10 @@ from dataclasses import asdict
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import ColumnElement, delete, func, insert, select, true, update
 from sqlalchemy.dialects import postgresql, sqlite
 
+from polyarm.scope import Scope
 from polyarm.storage import sums
 from polyarm.storage.rows import ArmRow, ExperimentRow, Retention
 from polyarm.storage.session import Session, Upsert
@@ -63,12 +64,22 @@ def update_arm(session: Session, serial: int, arm: int, **values: Any) -> None:
     session.execute(update(arms).where(arms.c.experiment == serial, arms.c.arm == arm).values(values))
 
 
+def in_scope(scope: Scope | None) -> ColumnElement[bool]:
+    """The condition that a row of `experiments` is in a scope. SQLite's LIKE would ignore case."""
+    return true() if scope is None else experiments.c.id.regexp_match(scope.regex)
+
+
 def search(
-    session: Session, text: str, pinned: bool | None, before: int | None, limit: int | None
+    session: Session,
+    text: str,
+    pinned: bool | None,
+    before: int | None,
+    limit: int | None,
+    scope: Scope | None,
 ) -> list[tuple[int, int]]:
     """The serials and versions of the experiments whose id or description contains `text`, newest first."""
     query = select(experiments.c.serial, experiments.c.version).join(definitions).where(_EXISTS)
-    query = query.where(definitions.c.search_text.contains(text.casefold(), autoescape=True))
+    query = query.where(definitions.c.search_text.contains(text.casefold(), autoescape=True), in_scope(scope))
     if pinned is not None:
         query = query.where(definitions.c.pinned == pinned)
     if before is not None:
@@ -76,9 +87,9 @@ def search(
     return list(map(tuple, session.execute(query.order_by(experiments.c.serial.desc()).limit(limit))))
 
 
-def traffic(session: Session) -> list[TrafficTotals]:
+def traffic(session: Session, scope: Scope | None) -> list[TrafficTotals]:
     query = select(*experiments.c["id", "decisions", "rewarded"], definitions.c.pinned).join(definitions)
-    return list(map(TrafficTotals._make, session.execute(query.where(_EXISTS))))
+    return list(map(TrafficTotals._make, session.execute(query.where(_EXISTS, in_scope(scope)))))
 
 
 def ahead_of(session: Session, moment: int) -> list[int]:

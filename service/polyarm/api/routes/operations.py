@@ -42,12 +42,15 @@ async def read_access(request: Request) -> Access:
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("read")
 async def read_metrics(request: Request, engine: RunningEngine, settings: CurrentSettings) -> Response:
-    """Read the metrics for Prometheus, summed over all workers, in the format that `Accept` asks for."""
+    """Read the metrics for Prometheus, summed over all workers, in the format that `Accept` asks for.
+
+    A key that is limited to some experiments gets only their series.
+    """
     traffic = []
     if settings.experiment_metrics:
         with suppress(ApiError):  # the other metrics matter most while the database is away
             traffic = await engine.read_traffic()
     text, media_type = await asyncio.to_thread(
-        monitoring.exposition, request.headers.get("accept", ""), traffic
+        monitoring.exposition, request.headers.get("accept", ""), traffic, with_totals=engine.scope is None
     )
     return Response(text, media_type=media_type)
