@@ -3,6 +3,8 @@
 import os
 import signal
 import sqlite3
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
@@ -11,7 +13,8 @@ import pytest
 
 from tests.api.driver import Experiment
 from tests.connections.wire import Wire, request
-from tests.support.programs import accepts_connections, wait_until
+from tests.support.programs import accepts_connections, python_starting_with, wait_until
+from tests.support.service import POLYARM, clean_environment
 from tests.support.workers import paused, total, workers_of
 
 pytestmark = pytest.mark.thorough
@@ -55,6 +58,42 @@ def test_workers_end_with_their_parent(start_service):
         with suppress(ProcessLookupError):
             os.killpg(service.process.pid, signal.SIGKILL)
     service.start()  # on the same port
+
+
+def test_workers_may_be_slow_to_start(start_service, tmp_path):
+    # Uvicorn alone would wait 5 seconds for each in turn, and the limit on silence must not apply yet.
+    environment = python_starting_with(
+        "import sys, time\n"
+        "if '--multiprocessing-fork' in sys.argv: time.sleep(12)\n"
+        "elif 'serve' in sys.argv: import polyarm.api.workers as workers; workers.SILENT_CHECKS = 10",
+        tmp_path,
+    )
+    service = start_service(workers=2, environment=environment)
+    Experiment.create(service.http).select()
+    assert "starting another" not in service.log
+
+
+def test_a_worker_that_dies_or_freezes_is_logged_and_replaced(start_service, tmp_path):
+    impatient = "import polyarm.api.workers as workers; workers.SILENT_CHECKS = 6"
+    service = start_service(workers=2, environment=python_starting_with(impatient, tmp_path))
+    service.http.headers["Connection"] = "close"
+    killed, frozen = workers_of(service)
+    with paused(killed):  # until the other has started
+        service.http.get("/healthz")
+    killed.kill()
+    wait_until(lambda: f"worker {killed.pid} was killed by signal 9" in service.log, "the death")
+    time.sleep(1.5)  # for the supervisor to hear that it has started
+    frozen.suspend()
+    wait_until(lambda: f"worker {frozen.pid} has stopped answering" in service.log, "the freeze")
+    Experiment.create(service.http).select()
+
+
+def test_a_worker_that_cannot_start_fails_the_service(new_database, tmp_path):
+    broken = "import polyarm.api.app as app; app.run_engine = None"
+    environment = clean_environment(database_url=new_database("sqlite"), port=0, workers=2)
+    environment |= python_starting_with(broken, tmp_path)
+    done = subprocess.run([*POLYARM, "serve"], env=environment, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "a worker could not start" in done.stderr) == (1, True)
 
 
 def is_running(process):
