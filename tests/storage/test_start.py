@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
@@ -12,7 +13,7 @@ from polyarm.migrations.runner import migrate
 from polyarm.storage.database import Database
 from polyarm.storage.tables import VERSION_TABLE
 from tests.support.manual import ROOT
-from tests.support.postgres import PASSWORD
+from tests.support.postgres import PASSWORD, Postgres
 from tests.support.programs import free_port, python_starting_with
 from tests.support.service import POLYARM, clean_environment
 
@@ -135,6 +136,12 @@ def test_a_keys_file_that_is_missing_or_broken(refusal, tmp_path):
     assert "POLYARM_KEYS_FILE: the file cannot be read: No such file" in refusal(keys_file="keys.yaml")
     (tmp_path / "keys.yaml").write_text('- {name: cms, role: admin, key: "secret}')
     assert "POLYARM_KEYS_FILE, line 1" in refusal(keys_file="keys.yaml", workers=2)
+
+
+def test_a_socket_as_the_host(start_service):
+    with Postgres(has_socket=True) as postgres:
+        url = postgres.new_database().replace("127.0.0.1", quote(str(postgres.folder), safe=""))
+        assert start_service(url).http.get("/readyz").status_code == 200
 
 
 def test_a_postgres_url_works_as_pasted(start_service, postgres):

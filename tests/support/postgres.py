@@ -22,7 +22,8 @@ def postgres_program(name):
 class Postgres:
     """Started by `with`. Given a `primary`, it is that server's standby."""
 
-    def __init__(self, parent=None, primary=None):
+    def __init__(self, parent=None, primary=None, has_socket=False):
+        self._has_socket = has_socket  # not by default, since a socket's path must be short
         self._primary = primary
         self._initdb = postgres_program("initdb")
         self.folder = Path(tempfile.mkdtemp(prefix="polyarm-postgres-", dir=parent))
@@ -48,7 +49,8 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        sockets = self.folder if self._has_socket else ""
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='{sockets}'"
         self._run(postgres_program("pg_ctl"), "-D", "data", "-l", "log", "-w", "-o", options, "start")
 
     def stop(self, mode="fast"):

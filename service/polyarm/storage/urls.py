@@ -38,7 +38,9 @@ def without_secrets(url: URL) -> str:
 def _read(text: str) -> URL:
     """Parse a URL. SQLAlchemy takes libpq's list of hosts only as options, so such a list is moved there."""
     if not (match := _SEVERAL_HOSTS.fullmatch(text)):
-        return make_url(text)
+        url = make_url(text)
+        # libpq decodes the host, which is how a socket's folder is written. SQLAlchemy does not.
+        return url.set(host=unquote(url.host)) if url.host else url
     start, hosts, end = match.groups()
     servers = [make_url(f"postgresql://{server}") for server in hosts.split(",")]
     return make_url(start + end).update_query_dict(
