@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from openfeature import api as openfeature
@@ -48,6 +49,15 @@ class TestPythonsProvider:
         assert found.value == ("a" if payload is None else payload)
         assert experiment.log("decision_id") == [found.flag_metadata["decision_id"]]
 
+    def test_a_whole_number_is_a_float_while_another_arm_has_one(self, flags, create):
+        experiment = create([{"name": "a", "payload": 10}], pinned_arm="a")
+        assert flags.get_integer_value(experiment.id, -1) == 10
+        experiment.add_arm("b", payload=9.5, active=False)
+        assert flags.get_float_value(experiment.id, -1.0) == 10
+        assert type(experiment.select()["payload"]) is int
+        experiment.remove_arm("b")
+        assert flags.get_integer_value(experiment.id, -1) == 10
+
     def test_it_needs_no_context(self, flags, create):
         assert flags.get_string_value(create(["a"]).id, "default") == "a"
 
@@ -92,7 +102,9 @@ def test_the_reason_is_static_just_while_an_arm_is_pinned(create):
     for pinned, reason in [(None, "SPLIT"), (arm, "STATIC"), (None, "SPLIT")]:
         experiment.change(pinned_arm=pinned)
         assert [evaluate(experiment, targetingKey=key)["reason"] for key in ("ann", None)] == [reason] * 2
-        bulk = experiment.http.post(FLAGS, json={"context": {"experiments": [experiment.id]}})
+        bulk = experiment.http.post(
+            FLAGS, json={"context": {"targetingKey": "bob", "experiments": [experiment.id]}}
+        )
         assert ok(bulk)["flags"][0]["reason"] == reason
 
 
@@ -121,11 +133,52 @@ def test_no_attribute_fails_an_evaluation(create, attributes, context):
     assert experiment.log("context") == [context]
 
 
+def test_numbers_have_one_type_within_each_experiment(api, create):
+    cases = [  # the payload that is served, another arm's, and the flag's value
+        (10, 9.5, 10.0),
+        (-3, 2.0, -3.0),
+        (0, -1e-30, 0.0),
+        (10**20, 1e30, 1e20),
+        (9.5, 10, 9.5),
+        (10, 20, 10),
+        (10, "9.5", 10),
+        (10, [9.5], 10),
+        (True, 9.5, True),
+        (None, 9.5, "1"),
+    ]
+    experiments = [
+        create([{"name": "1", "payload": served}, {"name": "2", "payload": other}], pinned_arm="1")
+        for served, other, _ in cases
+    ]
+    context = {"targetingKey": "ann", "experiments": [experiment.id for experiment in experiments]}
+    in_bulk = ok(api.post(FLAGS, json={"context": context}))["flags"]
+    with ThreadPoolExecutor(len(cases)) as pool:  # so that they share commits
+        singly = list(pool.map(evaluate, experiments))
+    for flags in (in_bulk, singly):
+        assert [repr(flag["value"]) for flag in flags] == [repr(value) for _, _, value in cases]
+
+
+def test_a_vector_is_measured_as_it_is_stored(create):
+    experiment = create()
+    evaluate(experiment, plan="pro", embedding=[0.5] + [0] * limits.VECTOR_NUMBERS)
+    assert experiment.log("context") == [{"plan": "pro"}]
+
+
+@pytest.mark.parametrize(
+    "key", [{}, {"targetingKey": None}, {"targetingKey": ""}, {"targetingKey": "undefined"}]
+)
+def test_the_bulk_call_needs_a_targeting_key(api, create, key):
+    experiment = create()
+    failure = ok(api.post(FLAGS, json={"context": {"experiments": [experiment.id]} | key}), 400)
+    assert failure["errorCode"] == "TARGETING_KEY_MISSING"
+    assert experiment.log() == []
+
+
 def test_the_bulk_call_shows_only_what_is_named(api, create):
     named, unnamed = create(["a"]), create()
     for body in ({}, {"context": {"targetingKey": "ann"}}):
         assert ok(api.post(FLAGS, json=body)) == {"flags": []}
-    context = {"experiments": [named.id, "missing", named.id], "device": "ios"}
+    context = {"targetingKey": "ann", "experiments": [named.id, "missing", named.id], "device": "ios"}
     found, missing = ok(api.post(f"{FLAGS}?flagConfigEtag=1", json={"context": context}))["flags"]
     assert (found["key"], found["value"]) == (named.id, "a")
     assert (missing["key"], missing["errorCode"]) == ("missing", "FLAG_NOT_FOUND")
@@ -157,7 +210,7 @@ def test_failures_have_the_protocols_form(api, path, body, status, code):
 
 
 def test_an_overloaded_service_fails_the_whole_bulk_call(api, create, monkeypatch):
-    body = {"context": {"experiments": [create().id]}}
+    body = {"context": {"targetingKey": "ann", "experiments": [create().id]}}
     monkeypatch.setattr(limits, "WAITING_ITEMS", 0)
     assert ok(reply := api.post(FLAGS, json=body), 503)["errorCode"] == "GENERAL"
     assert reply.headers["retry-after"] == "1"

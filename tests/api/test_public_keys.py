@@ -51,7 +51,7 @@ class TestPublicKeys:
     def test_the_experiments_of_a_bulk_call_share_the_room_for_its_context(self, keyed, stranger):
         experiments = [Experiment.create(keyed.http, public=True) for _ in range(10)]
         attributes = {"token": "x" * 16_000, "device": "ios", "embedding": [0.5] * 384}
-        context = {"experiments": [experiment.id for experiment in experiments]} | attributes
+        context = {"targetingKey": "ann", "experiments": [each.id for each in experiments]} | attributes
         assert len(ok(stranger.post("/ofrep/v1/evaluate/flags", json={"context": context}))["flags"]) == 10
         assert experiments[-1].log("context") == [{"device": "ios", "embedding": [0.5] * 384}]
 
@@ -96,7 +96,7 @@ class TestPublicKeys:
                 (f"/experiments/{id}/reward", {"decision_id": decision_id, "reward": 1}),
                 (f"/experiments/{id}/reward", {"decision_id": decision_id, "reward": 7}),
                 (f"/ofrep/v1/evaluate/flags/{id}", {}),
-                ("/ofrep/v1/evaluate/flags", {"context": {"experiments": [id]}}),
+                ("/ofrep/v1/evaluate/flags", {"context": {"targetingKey": "ann", "experiments": [id]}}),
             ]
             replies = [stranger.post(path, json=body) for path, body in calls]
             return [(reply.status_code, reply.text) for reply in replies]
@@ -188,9 +188,18 @@ class TestOrigins:
 
     def test_a_star_lets_any_in(self, new_database):
         with ClockedService(new_database("sqlite"), origins="*", **KEYS) as service:
-            reply = service.http.post("/experiments/x/select?public_key=pk+1=", headers={"Origin": OTHER})
-        refused(reply, "experiment_not_found")
-        assert reply.headers["access-control-allow-origin"] == "*"
+            url, page = "/experiments/x/select?public_key=pk+1=", {"Origin": OTHER}
+            beacon, preflight = (
+                service.http.post(url, headers=page),
+                service.http.options(url, headers=page | PREFLIGHT),
+            )
+            other = service.http.get("/access", headers=page)
+        refused(beacon, "experiment_not_found")
+        for reply in (preflight, beacon):
+            assert reply.headers["access-control-allow-origin"] == OTHER
+            assert reply.headers["access-control-allow-credentials"] == "true"
+        assert other.headers["access-control-allow-origin"] == "*"
+        assert "access-control-allow-credentials" not in other.headers
 
     def test_without_keys_a_listed_page_is_an_app_and_only_on_this_machine(self, new_database):
         with ClockedService(new_database("sqlite"), origins=SHOP) as service:

@@ -94,3 +94,9 @@ def test_the_provider_for_browsers_on_the_manuals_page(
     }}"""
     assert_all_were_read(tab.evaluate(change_context, ids), experiments)
     assert len(shown.log()) == 1
+
+    without_a_key = 'OpenFeature.setContext({ experiments: ["cta"] })'
+    with tab.expect_response("**/evaluate/flags") as answered:
+        tab.evaluate(without_a_key)
+    assert answered.value.json()["errorCode"] == "TARGETING_KEY_MISSING"
+    assert len(shown.log()) == 1

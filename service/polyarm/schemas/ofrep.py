@@ -15,7 +15,7 @@ from polyarm.schemas.decisions import SelectRequest
 BULK_EXPERIMENTS = 100
 BYTES_PER_NUMBER = 6  # of a stored vector, rounded up
 
-ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "INVALID_CONTEXT", "GENERAL"]
+ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "GENERAL"]
 
 
 class EvaluationContext(BaseModel):
@@ -117,6 +117,9 @@ def _stored_size(name: str, value: object) -> int:
 
 def _within_limits(context: dict[str, Any], room: int) -> dict[str, Any]:
     """Drop the largest fields until the context fits, since a plan or a country says more than a token."""
+    has_vectors = any(map(is_packed, context.values()))  # whose JSON does not tell their stored size
+    if not has_vectors and len(context) <= limits.CONTEXT_FIELDS and len(to_json(context)) <= room:
+        return context
     smallest_first = sorted((_stored_size(name, value), name) for name, value in context.items())
     kept: set[str] = set()
     for size, name in smallest_first:

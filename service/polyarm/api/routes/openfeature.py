@@ -7,6 +7,7 @@ from fastapi.security import APIKeyHeader
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from polyarm.api import flag_numbers
 from polyarm.api.access import allow
 from polyarm.api.fast_path import fast
 from polyarm.api.problems import as_api_error, failing_as, failure_response
@@ -32,6 +33,13 @@ router.responses = {}  # OFREP has its own format for errors
 router.dependencies.append(Depends(APIKeyHeader(name="X-API-Key", auto_error=False)))
 
 
+class _TargetingKeyMissingError(ApiError):
+    def __init__(self) -> None:
+        super().__init__(
+            "invalid_request", "Give a targetingKey, or each refresh of the flags would be a new visitor."
+        )
+
+
 def _failures(model: type) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": "Not evaluated", "model": model} for status in ("4XX", 503)}
 
@@ -44,6 +52,8 @@ def _cache_hints(
 
 
 def _code(error: Exception) -> ErrorCode:
+    if isinstance(error, _TargetingKeyMissingError):
+        return "TARGETING_KEY_MISSING"
     if isinstance(error, ValidationError):
         return "PARSE_ERROR" if error.errors()[0]["type"] == "json_invalid" else "INVALID_CONTEXT"
     return "FLAG_NOT_FOUND" if as_api_error(error).code == "experiment_not_found" else "GENERAL"
@@ -82,16 +92,22 @@ async def evaluate_flag(
 async def evaluate_flags(engine: RunningEngine, body: BulkEvaluationRequest) -> Flags:
     """Evaluate several flags by making a select in each experiment that the context's `experiments` lists.
 
-    Other experiments are left out, since a select would count an arm that the visitor never saw.
+    Other experiments are left out, since a select would count an arm that the visitor never saw. It needs a
+    `targetingKey`, since providers repeat this call whenever the visitor returns to the page.
     """
     return await evaluate_many(engine, body.context.experiments, body.context.as_select(SelectRequest))
 
 
 async def evaluate_one(engine: Engine, id: str, select: SelectRequest) -> Evaluated:
-    return _evaluated(id, cast(Decision, single_result(await engine.writer.serve([(id, select)]))))
+    flag = _evaluated(id, cast(Decision, single_result(await engine.writer.serve([(id, select)]))))
+    await flag_numbers.give_one_type(engine.reader, [flag])
+    return flag
 
 
 async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest) -> Flags:
+    # A provider may start before the page has set any context, and then nothing is selected.
+    if named and not select.key:
+        raise _TargetingKeyMissingError
     ids = list(dict.fromkeys(named))
     results = await engine.writer.serve_many([(id, select) for id in ids])
     flags = Flags([])
@@ -102,6 +118,7 @@ async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest)
             raise result
         else:
             flags.flags.append(FlagFailure(_code(result), result.detail, id))
+    await flag_numbers.give_one_type(engine.reader, [flag for flag in flags.flags if type(flag) is Evaluated])
     return flags
 
 
