@@ -10,10 +10,16 @@ x-replica: &replica
     POLYARM_ADMIN_KEYS: ${POLYARM_ADMIN_KEYS:?run deploy/make-secrets}
     POLYARM_APP_KEYS: ${POLYARM_APP_KEYS:?run deploy/make-secrets}
     POLYARM_READ_KEYS: ${POLYARM_READ_KEYS:?run deploy/make-secrets}
+    POLYARM_KEYS_FILE: ${POLYARM_KEYS_FILE:-}
     POLYARM_PUBLIC_KEYS: ${POLYARM_PUBLIC_KEYS:-}
     POLYARM_ORIGINS: ${POLYARM_ORIGINS:-}
     POLYARM_KEEP_SECONDS: ${POLYARM_KEEP_SECONDS:-}
     POLYARM_EXPERIMENT_METRICS: ${POLYARM_EXPERIMENT_METRICS:-false}
+    POLYARM_WEBHOOK_URL: ${POLYARM_WEBHOOK_URL:-}
+    POLYARM_WEBHOOK_SECRET: ${POLYARM_WEBHOOK_SECRET:-}
+  volumes:
+    # The folder, since a mounted file would stay as it was when an editor replaces it.
+    - ./deploy/secrets/keys:/keys:ro
   depends_on:
     postgres:
       condition: service_healthy
@@ -92,6 +98,7 @@ services:
         condition: service_healthy
 
 networks:
+  # It must not be internal, or the replicas could not reach a webhook.
   default:
     ipam:
       config:
