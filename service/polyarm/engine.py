@@ -42,6 +42,7 @@ from polyarm.schemas.replies import (
     Timeline,
     TotalGain,
 )
+from polyarm.scope import Scope
 from polyarm.serving import identity, rank
 from polyarm.serving.probe import Probe
 from polyarm.serving.reader import Reader
@@ -68,6 +69,7 @@ class Engine:
     probe: Probe
     fitters: Fitters
     scanner: Scanner
+    scope: Scope | None = None  # the caller's, which every list and sum over experiments must keep to
 
     async def create_experiment(self, new: NewExperiment, editor: Editor = LOCAL) -> ExperimentJson:
         return await self.writer.run(partial(edits.create_experiment, new=new, editor=editor))
@@ -127,7 +129,9 @@ class Engine:
         self, text: str, pinned: bool | None, after: int | None, limit: int
     ) -> PageJson:
         return await self.reader.run(
-            partial(views.list_experiments, text=text, pinned=pinned, after=after, limit=limit)
+            partial(
+                views.list_experiments, text=text, pinned=pinned, after=after, limit=limit, scope=self.scope
+            )
         )
 
     async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
@@ -148,20 +152,22 @@ class Engine:
         return await self.reader.run(partial(report.read_report, id=id, versus=versus))
 
     async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
-        return await gain.add_up(self.reader, text, versus)
+        return await gain.add_up(self.reader, text, versus, self.scope)
 
     async def read_breakdown(self, id: str, question: breakdown.Question) -> Breakdown:
         now = await self.reader.run(lambda session: session.now())
         return await self.scanner.run(partial(breakdown.read_breakdown, id=id, question=question, now=now))
 
     async def list_notices(self, id: str | None, after: int | None, limit: int) -> NoticePage:
-        return await self.reader.run(partial(notices.list_notices, id=id, after=after, limit=limit))
+        return await self.reader.run(
+            partial(notices.list_notices, id=id, after=after, limit=limit, scope=self.scope)
+        )
 
     async def read_checkpoint(self, id: str) -> Checkpoint:
         return await self.reader.run(partial(log.read_checkpoint, id=id))
 
     async def read_traffic(self) -> list[catalog.TrafficTotals]:
-        return await self.reader.run(catalog.traffic)
+        return await self.reader.run(partial(catalog.traffic, scope=self.scope))
 
     async def read_timeline(self, id: str) -> Timeline:
         return await self.reader.run(partial(timeline.read_timeline, id=id))

@@ -13,6 +13,7 @@ from polyarm import __version__
 from polyarm.api import problems
 from polyarm.api.dispatcher import Dispatcher
 from polyarm.api.http.capacity import Capacity
+from polyarm.api.keyring import Keyring
 from polyarm.api.routes import (
     decisions,
     downloads,
@@ -31,11 +32,14 @@ from polyarm.storage.session import Clock
 from polyarm.webhook import Webhook
 
 
-def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -> FastAPI:
+def create_app(
+    settings: ServiceSettings, clock: Clock | None, random: Random, keyring: Keyring | None = None
+) -> FastAPI:
     """Create the FastAPI app. Tests pass a `clock`; with None, the database's clock is used.
 
     The app checks no keys itself. Serve it with `server.configure`, so that requests pass the dispatcher.
     """
+    keyring = keyring or Keyring(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
@@ -45,8 +49,9 @@ def create_app(settings: ServiceSettings, clock: Clock | None, random: Random) -
         async with run_engine(settings.database_url, clock, random, webhook) as engine:
             capacity = Capacity()
             deadlines = asyncio.create_task(capacity.enforce_deadlines())
-            # Uvicorn passes this state to every `Connection`.
-            yield {"handler": Dispatcher(app, engine, settings), "capacity": capacity}
+            with keyring.following_the_file():
+                # Uvicorn passes this state to every `Connection`.
+                yield {"handler": Dispatcher(app, engine, keyring, settings), "capacity": capacity}
             deadlines.cancel()
 
     app = FastAPI(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from polyarm.cli.export import Output, _open_output
+from polyarm.cli.export import Output, open_output
 from polyarm.cli.progress import file_progress, progress_bar
 from polyarm.cli.remote import Id, Url, connect
 lazy from polyarm.cli.assigned_file import AssignedFile
@@ -29,7 +29,7 @@ def assign(
     url: Url = None,
 ) -> None:
     """Write a file's rows with an arm and a decision_id. It is safe to run again."""
-    with connect(url) as client, _open_output(output) as destination, ExitStack() as until_assigned:
+    with connect(url) as client, open_output(output) as destination, ExitStack() as until_assigned:
         with file_progress("Reading") as opener, open_table(file, assignment_layout(key), opener) as table:
             batches, rows = until_assigned.enter_context(checked_batches(table, replace))
         assigned = AssignedFile(destination, table, raw)

@@ -34,7 +34,7 @@ def export(
     """Save an experiment's decisions, oldest first."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     decisions = -1 if format == "csv" else 0  # the header is a line too
-    with connect(url) as client, _open_output(output) as file, progress_bar() as bar:
+    with connect(url) as client, open_output(output) as file, progress_bar() as bar:
         total = sum(arm.selections for arm in client.get_experiment(id).arms)
         task = bar.add_task("Exporting", total=None if after or key else total)
         for chunk in client.export(id, format, after=after, key=key):
@@ -52,7 +52,7 @@ def changes(
 ) -> None:
     """Save the decisions that are new or changed since a cursor, as JSON lines."""
     decisions = 0
-    with connect(url) as client, _open_output(output) as file, progress_bar() as bar:
+    with connect(url) as client, open_output(output) as file, progress_bar() as bar:
         for decision in bar.track(client.changes(id, cursor=cursor or None), description="Fetching"):
             file.write(to_json(decision) + b"\n")
             decisions += 1
@@ -66,7 +66,7 @@ def _say_written(decisions: int, output: Path | None) -> None:
 
 
 @contextmanager
-def _open_output(output: Path | None) -> Iterator[IO[bytes]]:
+def open_output(output: Path | None) -> Iterator[IO[bytes]]:
     """Open the file, or else standard output, so that it gets the whole log or none of it."""
     try:
         with _atomic_file(output) if output else _atomic_stdout() as file:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from polyarm.cli.parsing import format_fields, parse_fields, parse_number_or_null, parse_policy
-lazy from polyarm import EndDefinition, Experiment, RewardDefinition
+from polyarm.cli.parsing import format_fields, parse_fields, parse_json, parse_number_or_null, parse_policy
+lazy from polyarm import EndDefinition, Experiment, MetricDefinition, RewardDefinition
 
 type Command = Callable[..., None]
 
@@ -38,6 +38,15 @@ def _show_reward(reward: RewardDefinition) -> str:
     return format_fields(fields)
 
 
+def _show_metrics(metrics: dict[str, MetricDefinition]) -> str:
+    def details(metric: MetricDefinition) -> str:
+        limits = asdict(metric.guardrail) if metric.guardrail else {}
+        guardrail = format_fields({name: value for name, value in limits.items() if value is not None})
+        return f"{metric.better} is better" + (f"; guardrail {guardrail}" if guardrail else "")
+
+    return ", ".join(f"{name} ({details(metric)})" for name, metric in metrics.items())
+
+
 def _show_end(end: EndDefinition) -> str:
     return format_fields({name: value for name, value in asdict(end).items() if value})
 
@@ -61,6 +70,14 @@ SETTINGS = {
         ),
         parse=parse_fields,
         show=_show_reward,
+    ),
+    "metrics": Setting(
+        label="Metrics",
+        option=typer.Option(
+            metavar="JSON", help='Such as {"errors": {"better": "lower", "guardrail": {"max": 0.02}}}'
+        ),
+        parse=parse_json,
+        show=_show_metrics,
     ),
     "end": Setting(
         label="End",

@@ -55,7 +55,9 @@ class Replay:
         self._shortfall: defaultdict[str, float] = defaultdict(float)
 
     def add(self, decision: Logged) -> None:
-        if getattr(decision, "excluded", False):  # only the service's rows say so; `read_log` drops a file's
+        if (
+            isinstance(decision, LoggedDecision) and decision.excluded
+        ):  # `read_log` leaves out those of a file
             return
         probability, context = decision.probability, decision.context or {}
         self._arms.add(decision.arm)

@@ -1,17 +1,22 @@
 """Listing notices. The jobs that find something to tell write them, by `UnitOfWork.notify`."""
 
 from polyarm.clock import as_datetime
-from polyarm.counting.state import find_state
+from polyarm.counting.state import no_such_experiment
 from polyarm.schemas.replies import Notice, NoticePage
-from polyarm.storage import notices
+from polyarm.scope import Scope
+from polyarm.storage import notices, statements
 from polyarm.storage.notices import NoticeRow
 from polyarm.storage.session import Session
 
 
-def list_notices(session: Session, id: str | None, after: int | None, limit: int) -> NoticePage:
-    if id is not None:
-        find_state(session, id)  # a mistyped id must not look like a quiet experiment
-    rows = notices.newest(session, id, after, limit + 1)
+def list_notices(
+    session: Session, id: str | None, after: int | None, limit: int, scope: Scope | None
+) -> NoticePage:
+    if id is not None:  # a mistyped id must not look like a quiet experiment
+        is_hidden = scope is not None and id not in scope
+        if is_hidden or not statements.find_experiments(session, statements.FIND, [id]):
+            raise no_such_experiment(id)
+    rows = notices.newest(session, id, after, limit + 1, scope)
     page = list(map(as_notice, rows[:limit]))
     return NoticePage(page, str(page[-1].id) if len(rows) > limit else None)
 

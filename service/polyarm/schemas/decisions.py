@@ -17,6 +17,7 @@ class ServingRequest(Input):
 
     # Whether it was made with a public key. Such a request reaches only public experiments.
     is_public: ClassVar[bool] = False
+    is_flag: ClassVar[bool] = False  # whether it came through OpenFeature
 
 
 class Visit(ServingRequest):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
@@ -15,7 +15,11 @@ from polyarm.schemas.decisions import SelectRequest
 BULK_EXPERIMENTS = 100
 BYTES_PER_NUMBER = 6  # of a stored vector, rounded up
 
-ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "INVALID_CONTEXT", "GENERAL"]
+ErrorCode = Literal["FLAG_NOT_FOUND", "PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "GENERAL"]
+
+
+class FlagSelect(SelectRequest):
+    is_flag: ClassVar[bool] = True
 
 
 class EvaluationContext(BaseModel):
@@ -26,7 +30,7 @@ class EvaluationContext(BaseModel):
     targetingKey: KeyOrPlaceholder | None = None  # noqa: N815
     experiments: Annotated[Any, Field(description="Only the bulk call reads it")] = None
 
-    def as_select(self, model: type[SelectRequest], room: int = limits.CONTEXT_BYTES) -> SelectRequest:
+    def as_select(self, model: type[FlagSelect], room: int = limits.CONTEXT_BYTES) -> SelectRequest:
         """Turn this into a select, dropping any attributes that do not fit in `room` bytes.
 
         An application shares its attributes among all its flags, so none of them may make a select fail.
@@ -117,6 +121,9 @@ def _stored_size(name: str, value: object) -> int:
 
 def _within_limits(context: dict[str, Any], room: int) -> dict[str, Any]:
     """Drop the largest fields until the context fits, since a plan or a country says more than a token."""
+    has_vectors = any(map(is_packed, context.values()))  # whose JSON does not tell their stored size
+    if not has_vectors and len(context) <= limits.CONTEXT_FIELDS and len(to_json(context)) <= room:
+        return context
     smallest_first = sorted((_stored_size(name, value), name) for name, value in context.items())
     kept: set[str] = set()
     for size, name in smallest_first:

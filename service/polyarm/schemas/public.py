@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest
+from polyarm.schemas.ofrep import FlagSelect
 
 
 class PublicSelect(SelectRequest):
+    is_public: ClassVar[bool] = True
+
+
+class PublicFlagSelect(FlagSelect):
     is_public: ClassVar[bool] = True
 
 

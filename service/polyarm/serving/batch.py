@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from random import Random
 from typing import NamedTuple
 
-import orjson
-
 from polyarm.counting.state import ExperimentState, no_such_experiment
-from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.errors import ApiError
 from polyarm.learning.context_model import context_model_of
 from polyarm.learning.evidence import by_shape, evidence_on, probabilities_of
@@ -16,13 +13,14 @@ from polyarm.schemas.decisions import RankRequest, RewardRequest, SelectRequest,
 from polyarm.schemas.replies import Decision, Ranking, Receipt
 from polyarm.serving.decision_cache import DecisionCache
 from polyarm.serving.loading import fill_caches, first_queries
+from polyarm.serving.payloads import attach_payloads
 from polyarm.serving.probabilities import distributions_of, probabilities_for
 from polyarm.serving.rank import rank
 from polyarm.serving.reward import reward
 from polyarm.serving.select import Selector
 from polyarm.serving.transaction import Transaction
 from polyarm.storage import statements
-from polyarm.storage.session import Query, Session
+from polyarm.storage.session import Query
 
 type Item = tuple[str, SelectRequest | RankRequest | RewardRequest]  # with its experiment's id
 type Result = Decision | Ranking | Receipt | ApiError
@@ -85,7 +83,15 @@ def serve_batch(items: list[Item], transaction: Transaction) -> list[Result | No
                 results.append(rank(selectors[cache], request))
         except ApiError as error:
             results.append(error.with_traceback(None))
-    _attach_payloads(session, units, items, results)
+    if any(unit.state.has_payloads for unit in units.values()):
+        attach_payloads(
+            session,
+            [
+                (cache.state, request, result)
+                for (_, request), cache, result in zip(items, admitted.caches, results, strict=True)
+                if cache
+            ],
+        )
     for unit in units.values():
         if unit.contexts and not unit.state.row.uses_context:
             unit.use_context()
@@ -148,22 +154,3 @@ def _selectors(visits: list[tuple[DecisionCache, Visit]], random: Random) -> dic
         for state, distribution in zip(alike, distributions_of(stacked), strict=True):
             usual[state].usual = distribution
     return selectors
-
-
-def _attach_payloads(
-    session: Session, units: dict[str, UnitOfWork], items: list[Item], results: list[Result | None]
-) -> None:
-    """Payloads can be large, so they are not kept in memory, but loaded for the arms that were drawn."""
-    if not (with_payloads := {id for id, unit in units.items() if unit.state.has_payloads}):
-        return
-    wanted: dict[tuple[int, int], list[Decision]] = {}
-    for (id, _), result in zip(items, results, strict=True):
-        if id in with_payloads and isinstance(result, Decision | Ranking):
-            state = units[id].state
-            for decision in result.decisions if isinstance(result, Ranking) else [result]:
-                if state.arms[arm := state.numbers[decision.arm]].has_payload:
-                    wanted.setdefault((state.row.serial, arm), []).append(decision)
-    for place, text in statements.load_payloads(session, list(wanted)).items():
-        payload = orjson.Fragment(text.encode())  # it goes into the reply as it is stored
-        for decision in wanted[place]:
-            decision.payload = payload

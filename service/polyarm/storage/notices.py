@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, func, insert, select, update
 
-from polyarm.storage import jobs
+from polyarm.scope import Scope
+from polyarm.storage import catalog, jobs
 from polyarm.storage.jobs import AT_ONCE, WHOLE_SERVICE, Due
 from polyarm.storage.session import Session
 from polyarm.storage.tables import experiments, notices
@@ -32,9 +33,13 @@ def add(session: Session, serial: int, id: str, at: int, kind: str, arm: str | N
     jobs.bring_forward(session, {Due(POSTING_JOB, WHOLE_SERVICE): AT_ONCE})
 
 
-def newest(session: Session, id: str | None, before: int | None, limit: int) -> list[NoticeRow]:
+def newest(
+    session: Session, id: str | None, before: int | None, limit: int, scope: Scope | None
+) -> list[NoticeRow]:
     """The newest notices of the experiments that exist, or of the one with this id."""
-    query = _ROWS.join(experiments, experiments.c.serial == notices.c.experiment)
+    query = _ROWS.join(experiments, experiments.c.serial == notices.c.experiment).where(
+        catalog.in_scope(scope)
+    )
     query = query.where(experiments.c.id.is_not(None) if id is None else experiments.c.id == id)
     if before is not None:
         query = query.where(notices.c.number < before)

@@ -24,12 +24,20 @@ from polyarm.schemas.ofrep import (
     FlagFailure,
     FlagMetadata,
     Flags,
+    FlagSelect,
 )
 from polyarm.schemas.replies import Decision, PinnedDecision
 
 router = guarded_router("OpenFeature")
 router.responses = {}  # OFREP has its own format for errors
 router.dependencies.append(Depends(APIKeyHeader(name="X-API-Key", auto_error=False)))
+
+
+class _TargetingKeyMissingError(ApiError):
+    def __init__(self) -> None:
+        super().__init__(
+            "invalid_request", "Give a targetingKey, or each refresh of the flags would be a new visitor."
+        )
 
 
 def _failures(model: type) -> dict[int | str, dict[str, Any]]:
@@ -44,6 +52,8 @@ def _cache_hints(
 
 
 def _code(error: Exception) -> ErrorCode:
+    if isinstance(error, _TargetingKeyMissingError):
+        return "TARGETING_KEY_MISSING"
     if isinstance(error, ValidationError):
         return "PARSE_ERROR" if error.errors()[0]["type"] == "json_invalid" else "INVALID_CONTEXT"
     return "FLAG_NOT_FOUND" if as_api_error(error).code == "experiment_not_found" else "GENERAL"
@@ -70,7 +80,7 @@ async def evaluate_flag(
     body: EvaluationRequest,
 ) -> Evaluated:
     """Evaluate a flag by making a select. `targetingKey` is the key; other attributes are the context."""
-    return await evaluate_one(engine, key, body.context.as_select(SelectRequest))
+    return await evaluate_one(engine, key, body.context.as_select(FlagSelect))
 
 
 @router.post(
@@ -82,9 +92,10 @@ async def evaluate_flag(
 async def evaluate_flags(engine: RunningEngine, body: BulkEvaluationRequest) -> Flags:
     """Evaluate several flags by making a select in each experiment that the context's `experiments` lists.
 
-    Other experiments are left out, since a select would count an arm that the visitor never saw.
+    Other experiments are left out, since a select would count an arm that the visitor never saw. It needs a
+    `targetingKey`, since providers repeat this call whenever the visitor returns to the page.
     """
-    return await evaluate_many(engine, body.context.experiments, body.context.as_select(SelectRequest))
+    return await evaluate_many(engine, body.context.experiments, body.context.as_select(FlagSelect))
 
 
 async def evaluate_one(engine: Engine, id: str, select: SelectRequest) -> Evaluated:
@@ -92,6 +103,9 @@ async def evaluate_one(engine: Engine, id: str, select: SelectRequest) -> Evalua
 
 
 async def evaluate_many(engine: Engine, named: list[str], select: SelectRequest) -> Flags:
+    # A provider may start before the page has set any context, and then nothing is selected.
+    if named and not select.key:
+        raise _TargetingKeyMissingError
     ids = list(dict.fromkeys(named))
     results = await engine.writer.serve_many([(id, select) for id in ids])
     flags = Flags([])

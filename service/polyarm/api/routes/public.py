@@ -10,7 +10,7 @@ from polyarm.api.routes import decisions, openfeature
 from polyarm.engine import Engine
 from polyarm.errors import ApiError
 from polyarm.schemas.ofrep import BulkEvaluationRequest, Evaluated, EvaluationRequest, Flags
-from polyarm.schemas.public import PublicRank, PublicReceipt, PublicReward, PublicSelect
+from polyarm.schemas.public import PublicFlagSelect, PublicRank, PublicReceipt, PublicReward, PublicSelect
 from polyarm.schemas.replies import Decision, Ranking
 
 # These replace the usual details of two errors, which quote what the decision has earned.
@@ -44,14 +44,14 @@ async def reward(engine: Engine, id: str, body: PublicReward) -> PublicReceipt:
 
 
 async def evaluate_flag(engine: Engine, key: str, body: EvaluationRequest) -> Evaluated:
-    return await openfeature.evaluate_one(engine, key, body.context.as_select(PublicSelect))
+    return await openfeature.evaluate_one(engine, key, body.context.as_select(PublicFlagSelect))
 
 
 async def evaluate_flags(engine: Engine, body: BulkEvaluationRequest) -> Flags:
     """Each experiment stores the context, so they share the room for it."""
     ids = body.context.experiments
     room = min(limits.PUBLIC_BULK_CONTEXT_BYTES // max(len(ids), 1), limits.CONTEXT_BYTES)
-    return await openfeature.evaluate_many(engine, ids, body.context.as_select(PublicSelect, room))
+    return await openfeature.evaluate_many(engine, ids, body.context.as_select(PublicFlagSelect, room))
 
 
 # Each usual endpoint, and the one that a public key gets instead.

@@ -39,6 +39,9 @@ export const SETTINGS = {
     ],
     change: rewardChanges,
   },
+  metrics: {
+    change: () => "Changed the metrics",
+  },
   end: {
     field: endPart,
     badges: (end, { ended_at }) =>
