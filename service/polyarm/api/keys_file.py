@@ -13,7 +13,7 @@ import yaml
 
 from polyarm import limits
 from polyarm.errors import PolyarmError
-from polyarm.experiments.edits import SERVICE_AS_AUTHOR
+from polyarm.experiments.revising import SERVICE
 from polyarm.fields import is_placeholder
 from polyarm.schemas.replies import Role
 from polyarm.scope import Scope
@@ -100,7 +100,7 @@ def _name(node: yaml.Node) -> str:
     name = _text(node, "name")
     if len(name) > limits.NAME_LENGTH or not name.isprintable():
         raise _fault(node, f"name must be one line of at most {limits.NAME_LENGTH} characters")
-    if name == SERVICE_AS_AUTHOR:
+    if name == SERVICE.name:
         raise _fault(node, "revisions show this name for the service's own changes; choose another")
     return name
 
