@@ -34,6 +34,8 @@ from polyarm.schemas.replies import (
     Differences,
     Exclusion,
     Exclusions,
+    Gains,
+    ListState,
     LoggedDecision,
     NoticePage,
     Preview,
@@ -50,6 +52,7 @@ from polyarm.serving.scanner import Scanner
 from polyarm.serving.transaction import Committer
 from polyarm.serving.writer import Writer
 from polyarm.storage import catalog, models, visitors
+from polyarm.storage.catalog import Filter
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
 from polyarm.webhook import Webhook
@@ -126,13 +129,10 @@ class Engine:
         return await self.reader.run(partial(views.read_experiment, id=id))
 
     async def list_experiments(
-        self, text: str, pinned: bool | None, after: int | None, limit: int
+        self, text: str, state: ListState | None, after: int | None, limit: int
     ) -> PageJson:
-        return await self.reader.run(
-            partial(
-                views.list_experiments, text=text, pinned=pinned, after=after, limit=limit, scope=self.scope
-            )
-        )
+        wanted = Filter(text, state, self.scope)
+        return await self.reader.run(partial(views.list_experiments, wanted=wanted, after=after, limit=limit))
 
     async def list_revisions(self, id: str, after: int | None, limit: int) -> RevisionPage:
         return await self.reader.run(partial(views.list_revisions, id=id, after=after, limit=limit))
@@ -152,7 +152,10 @@ class Engine:
         return await self.reader.run(partial(report.read_report, id=id, versus=versus))
 
     async def add_up_gains(self, text: str, versus: str | None) -> TotalGain:
-        return await gain.add_up(self.reader, text, versus, self.scope)
+        return await gain.add_up(self.reader, Filter(text, None, self.scope), versus)
+
+    async def add_up_gains_by_kind(self, text: str, state: ListState | None, versus: str | None) -> Gains:
+        return await gain.add_up_by_kind(self.reader, Filter(text, state, self.scope), versus)
 
     async def read_breakdown(self, id: str, question: breakdown.Question) -> Breakdown:
         now = await self.reader.run(lambda session: session.now())

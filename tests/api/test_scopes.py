@@ -157,6 +157,7 @@ def test_the_gain_adds_up_only_the_scope(key, owner):
     gain = ok(key("news-reader").get("/gain"))
     assert gain == ok(owner.get("/gain", params={"q": "news-"}))
     assert gain["total"] is not None
+    assert ok(key("news-reader").get("/gains")) == {"kinds": [{"min": 0, "max": 1, "gain": gain}]}
 
 
 def test_metrics_are_only_the_series_of_the_scope(key, owner):

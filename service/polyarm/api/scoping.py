@@ -35,6 +35,7 @@ SCOPED_ENDPOINTS: set[object] = {
     experiments.list_experiments,
     experiments.list_notices,
     results.read_gain,
+    results.read_gains,
     operations.read_metrics,
     # These read no experiment. A ticket has the scope of the key that signed it.
     operations.read_access,

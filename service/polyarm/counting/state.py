@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from struct import Struct
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -74,6 +75,9 @@ class Incidents(BaseModel, frozen=True):
     changes: dict[int, ChangePoint] = {}  # the latest of each arm
     rewards_stopped: bool = False
     rewards_late: bool = False
+    # What the report said at the last review, and at which revision. Unlike `winner`, it can be withdrawn.
+    verdict: Literal["winner", "personalised"] | None = None
+    reviewed_revision: int = 0
     # These are by metric; see jobs/guard.py.
     crossed_by_pin: dict[str, int] = {}  # the pinned arm
     crossed_by_all: frozenset[str] = frozenset()

@@ -14,6 +14,7 @@ from polyarm.counting.events import UNNAMED, Events, as_text, with_metric
 from polyarm.counting.metrics import Series
 from polyarm.counting.offer import Offer, Reason
 from polyarm.counting.state import ChangePoint, ExperimentState, RebuildProgress
+from polyarm.counting.status import NEED_ATTENTION, status_of
 from polyarm.schemas.replies import NoticeKind
 from polyarm.stats.analysis import LEAST_GAP
 from polyarm.stats.contribution import Contribution
@@ -280,6 +281,11 @@ class UnitOfWork:
         if incidents != self.state.incidents:
             self.state.incidents = incidents
             self.update_definition(incidents=incidents.model_dump_json())
+            self.note_status()
+
+    def note_status(self) -> None:
+        """Store what lists are filtered by, after an edit or an incident may have changed the status."""
+        self.update_definition(needs_attention=status_of(self.state) in NEED_ATTENTION)
 
     def update_definition(self, **columns: Any) -> None:
         """Write to the experiment's row of `definitions`."""

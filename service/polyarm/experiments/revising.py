@@ -14,6 +14,7 @@ from polyarm.schemas.experiments import Definition
 from polyarm.schemas.measures import Measure
 from polyarm.serving.transaction import Transaction
 from polyarm.storage import revisions, sums
+from polyarm.storage.searching import folded
 
 type Change = dict[str, Any]  # as a revision shows it
 
@@ -64,6 +65,7 @@ def record(unit: UnitOfWork, editor: Editor, change: Change, definition: Definit
     if change:
         text = as_text(change) or ""
         state.revision = revisions.add(unit.session, row.serial, now, editor.name, row.decisions + 1, text)
+        unit.note_status()
         unit.jobs_may_be_due = True
 
 
@@ -76,7 +78,7 @@ def columns_of(id: str | None, definition: Definition) -> dict[str, Any]:
     """The columns of `definitions` that follow from the definition."""
     return {
         "definition": definition.model_dump_json(),
-        "search_text": f"{id}\n{definition.description}".casefold(),
+        "search_text": folded(f"{id}\n{definition.description}"),
         "pinned": definition.pinned_arm is not None,
     }
 

@@ -12,10 +12,10 @@ from pydantic_core import from_json
 
 from polyarm.clock import as_datetime
 from polyarm.counting.state import ExperimentState, find_state, state_of, unreadable
+from polyarm.counting.status import status_of
 from polyarm.learning.context_model import context_model_of
 from polyarm.learning.evidence import as_shown, by_shape, evidence_on, probabilities_of
 from polyarm.schemas.replies import Arm, ArmHistory, Revision, RevisionPage
-from polyarm.scope import Scope
 from polyarm.stats.evidence import Evidence
 from polyarm.storage import catalog, revisions, statements
 from polyarm.storage.session import Session
@@ -43,11 +43,9 @@ def describe(session: Session, state: ExperimentState, now: int) -> ExperimentJs
     return _as_json(session, state, _next_selects(session, [state], now)[state])
 
 
-def list_experiments(
-    session: Session, text: str, pinned: bool | None, after: int | None, limit: int, scope: Scope | None
-) -> PageJson:
+def list_experiments(session: Session, wanted: catalog.Filter, after: int | None, limit: int) -> PageJson:
     """A page of experiments. Those that cannot be read are left out, and named in the service's log."""
-    serials = [serial for serial, _ in catalog.search(session, text, pinned, after, limit + 1, scope)]
+    serials = [serial for serial, _ in catalog.search(session, wanted, after, limit + 1)]
     loaded = statements.load_experiments(session, serials[:limit], ARMS_PER_PAGE)
     states = [state for state in map(state_of, loaded) if isinstance(state, ExperimentState)]
     next_selects = _next_selects(session, states, session.now())
@@ -117,6 +115,8 @@ def _as_json(session: Session, state: ExperimentState, next_select: _NextSelect)
         "ended_at": None if state.ended_at is None else as_datetime(state.ended_at),
         "expected_reward": _expected_reward(arms, state.rules.default),
         "revision": state.revision,
+        "status": status_of(state),
+        "ranked": bool(state.row.ranked),
     }
     return ExperimentJson(orjson.dumps(experiment, option=orjson.OPT_UTC_Z))
 
@@ -145,6 +145,7 @@ def _arms(session: Session, state: ExperimentState, next_select: _NextSelect) ->
                 id=number,
                 max_share=arm.max_share,
                 stopped_by=arm.stopped_by,
+                rewards=int(stats.delays),  # each first reward has a delay
             )
         )
     return arms

@@ -10,7 +10,7 @@ from polyarm.counting.state import ChangePoint, ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.results.caveats import on_change
 from polyarm.results.report import Assessment
-from polyarm.results.sentences import duration
+from polyarm.results.sentences import differs_by_segment, duration
 from polyarm.scheduling.job import Job, Run
 from polyarm.schemas.replies import Report
 from polyarm.storage.jobs import AT_ONCE, Schedule
@@ -41,7 +41,10 @@ class _Review(NamedTuple):
 
 
 def _when(state: ExperimentState) -> Schedule:
-    return AT_ONCE if _untold_changes(state) else _after_a_wait(state, state.row.last_event_at)
+    is_edited = (
+        state.revision != state.incidents.reviewed_revision and state.row.decisions >= FEWEST_DECISIONS
+    )
+    return AT_ONCE if is_edited or _untold_changes(state) else _after_a_wait(state, state.row.last_event_at)
 
 
 def _after_a_wait(state: ExperimentState, now: int) -> Schedule:
@@ -60,6 +63,8 @@ async def _run(run: Run) -> Schedule | None:
         "winner": state.numbers.get(review.report.winner or "", state.incidents.winner),
         "rewards_stopped": bool(review.silence),
         "rewards_late": are_late,
+        "verdict": _verdict(review.report),
+        "reviewed_revision": state.revision,
     }
     if state.incidents.model_copy(update=found) != state.incidents or _untold_changes(state):
         await run.write(partial(_tell, review, found))
@@ -73,6 +78,12 @@ def _read(session: Session, state: ExperimentState) -> _Review | None:
     assessment = Assessment(session, state)
     silence = assessment.caveats.silence(at_least=DECISIONS_WITHOUT_REWARD)
     return _Review(state, session.now(), assessment.verdict_alone(), silence)
+
+
+def _verdict(report: Report) -> str | None:
+    if differs_by_segment(report.context):
+        return "personalised"
+    return None if report.winner is None else "winner"
 
 
 def _lateness(state: ExperimentState, mark: _Mark) -> tuple[bool, _Mark]:

@@ -1,5 +1,6 @@
 """What experiments have earned, against an even split or against one arm."""
 
+from collections import defaultdict
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from polyarm.counting.state import ExperimentState, state_of
 from polyarm.counting.sums_table import SumsTable
 from polyarm.errors import ApiError
 from polyarm.learning.evidence import evidence_so_far
-from polyarm.schemas.replies import Gain, TotalGain
-from polyarm.scope import Scope
+from polyarm.results.comparison import known as finite
+from polyarm.schemas.replies import Gain, GainOfKind, Gains, TotalGain
 from polyarm.serving.reader import Reader
 from polyarm.stats import gain
 from polyarm.stats.evidence import Evidence
@@ -105,30 +106,48 @@ def _total(gains: list[GainSums], rules: CountingRules) -> tuple[float, float, f
     return total, total - margin, total + margin, relative
 
 
-async def add_up(reader: Reader, text: str, versus: str | None, scope: Scope | None) -> TotalGain:
-    """The total gain of the experiments whose id or description contains `text`."""
-    listed = await reader.run(
-        partial(catalog.search, text=text, pinned=None, before=None, limit=None, scope=scope)
-    )
-    known = {serial: _parts.get((serial, version, versus)) for serial, version in listed}
-    missing = [serial for serial, part in known.items() if part is None]
-    for start in range(0, len(missing), EXPERIMENTS_PER_READ):
-        read = await reader.run(partial(_read_parts, missing[start : start + EXPERIMENTS_PER_READ], versus))
-        for (serial, version), part in read.items():
-            known[serial] = _parts[serial, version, versus] = part
-
-    parts = [part for part in known.values() if part]
-    ranges = sorted({part.range for part in parts})
+async def add_up(reader: Reader, wanted: catalog.Filter, versus: str | None) -> TotalGain:
+    """The total gain of the experiments that pass a filter. Their rewards must have one range."""
+    parts = await _parts_of(reader, wanted, versus)
+    ranges = sorted({part.range for part in parts if part})
     if len(ranges) > 1:
         named = " and ".join(f"{low:g} to {high:g}" for low, high in ranges[:2])
         raise ApiError(
             "mixed_ranges",
             f"These experiments have different reward ranges, such as {named}. Narrow q to one kind.",
         )
+    return _total_of(list(filter(None, parts)), len(parts), versus)
+
+
+async def add_up_by_kind(reader: Reader, wanted: catalog.Filter, versus: str | None) -> Gains:
+    """A total for each range of rewards among the experiments that pass a filter."""
+    by_range = defaultdict(list)
+    for part in filter(None, await _parts_of(reader, wanted, versus)):
+        by_range[part.range].append(part)
+    kinds = [
+        GainOfKind(finite(low), finite(high), _total_of(parts, len(parts), versus))
+        for (low, high), parts in sorted(by_range.items())
+    ]
+    return Gains(sorted(kinds, key=lambda kind: -kind.gain.experiments))
+
+
+def _total_of(parts: list[_Part], experiments: int, versus: str | None) -> TotalGain:
     gains = [part.known.sums for part in parts if part.known and not part.known.is_empty]
-    found = _total(gains, CountingRules(*ranges[0])) if gains else None
+    found = _total(gains, CountingRules(*parts[0].range)) if gains else None
     total, low, high, relative = found or (None, None, None, None)
-    return TotalGain(versus, total, low, high, relative, len(listed), len(listed) - len(gains))
+    return TotalGain(versus, total, low, high, relative, experiments, experiments - len(gains))
+
+
+async def _parts_of(reader: Reader, wanted: catalog.Filter, versus: str | None) -> list[_Part | None]:
+    """The part of each experiment that passes a filter, or None for one that cannot be read."""
+    listed = await reader.run(partial(catalog.search, wanted=wanted))
+    known = {serial: _parts.get((serial, version, versus)) for serial, version in listed}
+    missing = [serial for serial, part in known.items() if part is None]
+    for start in range(0, len(missing), EXPERIMENTS_PER_READ):
+        read = await reader.run(partial(_read_parts, missing[start : start + EXPERIMENTS_PER_READ], versus))
+        for (serial, version), part in read.items():
+            known[serial] = _parts[serial, version, versus] = part
+    return [known[serial] for serial, _ in listed]
 
 
 def _read_parts(serials: list[int], versus: str | None, session: Session) -> dict[tuple[int, int], _Part]:

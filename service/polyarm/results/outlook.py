@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,29 +21,36 @@ RECENT_SECONDS = 7 * 24 * 3600  # a week evens out nights and weekends
 MUCH_FASTER = 3
 
 
+class Outlook(NamedTuple):
+    decisions: int | None = None
+    seconds: float | None = None
+    sentences: str = ""
+
+
 def outlook(
     state: ExperimentState, cells: Cells, verdict: Verdict, contending: Flags, plain: Evidence, now: int
-) -> tuple[int | None, str]:
-    """The report's `decisions_needed`, and its sentences on that."""
+) -> Outlook:
     if state.definition.pinned_arm is not None:
-        return None, ""
+        return Outlook()
     arms = [arm for arm, contends in zip(state.arms, contending, strict=True) if contends]
 
     def needed_under(policy: Policy) -> float | None:
         return decisions_needed(verdict, contending, plain, partial(_probabilities, state, policy, arms))
 
     if (needed := needed_under(state.definition.policy)) is None:
-        return None, ""
+        return Outlook()
     rate = _recent_rate(cells, now / SECOND)
     if needed == 0:
-        return 0, "If the gap is real, the pending decisions will settle it."
+        return Outlook(0, None, "If the gap is real, the pending decisions will settle it.")
     if math.isinf(needed):
         sentence = "Even if the gap is real, a verdict is out of reach under this policy."
     else:
         sentence = f"If the gap is real, a verdict takes {_wait(needed, rate)}."
     if (racing := needed_under(Race())) and MUCH_FASTER * racing < needed:
         sentence += f" The policy race, or an even split, would take {_wait(racing, rate)}."
-    return None if math.isinf(needed) else _roughly(needed), sentence
+    if math.isinf(needed):
+        return Outlook(sentences=sentence)
+    return Outlook(_roughly(needed), needed / rate if rate else None, sentence)
 
 
 def _probabilities(state: ExperimentState, policy: Policy, arms: list[int], evidence: Evidence) -> Array:

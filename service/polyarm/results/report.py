@@ -6,6 +6,7 @@ import numpy as np
 
 from polyarm.clock import as_datetime
 from polyarm.counting import rebuild
+from polyarm.counting.offer import for_each
 from polyarm.counting.state import ChangePoint, ExperimentState, find_state
 from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.context_model import findings_of
@@ -35,7 +36,8 @@ def read_report(session: Session, id: str, versus: str | None = None) -> Report:
     done = rebuild.share_done(state)
     summary = f"No verdict for the moment: the log is being recounted, and {done:.0%} of it is done."
     arms = [ReportArm(name, None, None, None) for name in state.names]
-    return Report(None, summary, arms, metrics=dict.fromkeys(state.metric_rules, MetricReport(arms)))
+    metrics = dict.fromkeys(state.metric_rules, MetricReport(arms))
+    return Report(None, summary, arms, metrics=metrics, findings=summary)
 
 
 class Assessment:
@@ -68,19 +70,22 @@ class Assessment:
             known_gain(state, self._table, versus),
         )
         report.gain = gain and gain_of(gain, state.rules, name)
-        report.decisions_needed, on_wait = outlook(
+        report.decisions_needed, report.seconds_needed, on_wait = outlook(
             state, self._cells, self._ranked.verdict, self._contenders, self._plain, session.now()
         )
-        sentences = [self.caveats.text(changes)]
+        report.lists = self._count_lists() if state.row.ranked else None
+
+        report.findings, on_earnings = self.caveats.text(changes), ""
         # Without rewards, advice to wait for more traffic would mislead.
         if state.ended_at is not None or not self.caveats.is_silent:
-            sentences += [
-                report.summary,
-                on_wait,
-                on_gain(report.gain, gain, name) if state.counted_decisions else "",
-            ]
-        report.summary = " ".join(filter(None, sentences))
+            report.findings, report.outlook = f"{report.findings} {report.summary}".lstrip(), on_wait
+            on_earnings = on_gain(report.gain, gain, name) if state.counted_decisions else ""
+        report.summary = " ".join(filter(None, [report.findings, report.outlook, on_earnings]))
         return report
+
+    def _count_lists(self) -> int:
+        is_first = for_each(self._table.offer, lambda offer: offer.position == 1, bool)
+        return round(self._table.sums.selections[is_first].sum())
 
     def _verdict(self, *, with_metrics: bool) -> Report:
         state = self._state

@@ -14,6 +14,19 @@ Outcome = Literal["pending", "rewarded", "defaulted", "expired"]
 NoticeKind = Literal[
     "winner", "ended", "arm_changed", "arm_stopped", "arm_resumed", "rewards_stopped", "rewards_late"
 ]
+Status = Literal[
+    "over_limit",
+    "ended",
+    "pinned",
+    "no_rewards",
+    "arm_stopped",
+    "winner",
+    "late_rewards",
+    "personalised",
+    "no_traffic",
+    "learning",
+]
+ListState = Literal["running", "pinned", "needs_attention"]  # what a list can be narrowed to
 
 
 @dataclass(slots=True)
@@ -130,6 +143,7 @@ class Arm:
     id: int  # never used again in its experiment, unlike a name
     max_share: float | None
     stopped_by: str | None  # the metric whose guardrail has deactivated it
+    rewards: int  # how many of its decisions have been sent a reward
 
 
 @dataclass(slots=True)
@@ -141,6 +155,8 @@ class Experiment(ExperimentDefinition):
     ended_at: datetime | None
     expected_reward: float | None  # the next select's, over the arms that have a result
     revision: int  # how many edits there have been, counting the creation
+    status: str  # a Status; a later service may have more
+    ranked: bool  # whether it has ever served a ranked list of several arms
 
 
 @dataclass(slots=True)
@@ -279,6 +295,22 @@ class TotalGain:
 
 
 @dataclass(slots=True)
+class GainOfKind:
+    """The total gain of the experiments whose rewards run from `min` to `max`. Null is unbounded."""
+
+    min: float | None
+    max: float | None
+    gain: TotalGain
+
+
+@dataclass(slots=True)
+class Gains:
+    """A total for each kind of reward. The kind with the most experiments comes first."""
+
+    kinds: list[GainOfKind]
+
+
+@dataclass(slots=True)
 class ContextField:
     name: str
     importance: float  # the reward that a decision would lose if it were chosen without this field
@@ -335,6 +367,11 @@ class Report:
     changes: list[ChangedArm] = field(default_factory=list)  # the newest first
     metrics: dict[str, MetricReport] = field(default_factory=dict)
     decisions_needed: int | None = None  # roughly, for a verdict, if the present gap is real
+    seconds_needed: float | None = None  # how long those take at the recent rate
+    # Two parts of the summary, for a page to show apart: what was found, and how long a verdict takes.
+    findings: str = ""
+    outlook: str = ""
+    lists: int | None = None  # how many ranked lists there have been, with a select as a list of one
 
 
 @dataclass(slots=True)

@@ -36,6 +36,8 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
         (first, first_is_repeated),
         *_lower_positions(selector, request, arms, first, first_is_repeated),
     ]
+    if len(listed) > 1:
+        state.row.ranked = True
     ranked = []
     for position, (decision, repeated) in enumerate(listed, 1):
         # A reward by key and arm must find the decision that was shown last.

@@ -8,14 +8,29 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, delete, func, insert, select, true, update
 from sqlalchemy.dialects import postgresql, sqlite
 
+from polyarm.schemas.replies import ListState
 from polyarm.scope import Scope
 from polyarm.storage import sums
 from polyarm.storage.rows import ArmRow, ExperimentRow, Retention
+from polyarm.storage.searching import pattern_for
 from polyarm.storage.session import Session, Upsert
 from polyarm.storage.tables import arms, contexts, decisions, definitions, experiments, jobs
 
 _NEW_ARMS = Upsert(arms)
 _EXISTS = experiments.c.id.is_not(None)
+_IN_STATE: dict[ListState, ColumnElement[bool]] = {
+    "running": ~definitions.c.pinned,
+    "pinned": definitions.c.pinned,
+    "needs_attention": definitions.c.needs_attention,
+}
+
+
+class Filter(NamedTuple):
+    """Which experiments a list or a total is of."""
+
+    text: str  # a part of the id or the description
+    state: ListState | None
+    scope: Scope | None
 
 
 class NewArmRow(NamedTuple):
@@ -78,18 +93,15 @@ def in_scope(scope: Scope | None) -> ColumnElement[bool]:
 
 
 def search(
-    session: Session,
-    text: str,
-    pinned: bool | None,
-    before: int | None,
-    limit: int | None,
-    scope: Scope | None,
+    session: Session, wanted: Filter, before: int | None = None, limit: int | None = None
 ) -> list[tuple[int, int]]:
-    """The serials and versions of the experiments whose id or description contains `text`, newest first."""
-    query = select(experiments.c.serial, experiments.c.version).join(definitions).where(_EXISTS)
-    query = query.where(definitions.c.search_text.contains(text.casefold(), autoescape=True), in_scope(scope))
-    if pinned is not None:
-        query = query.where(definitions.c.pinned == pinned)
+    """The serials and versions of the experiments that pass a filter, newest first."""
+    query = select(experiments.c.serial, experiments.c.version).join(definitions)
+    query = query.where(_EXISTS, in_scope(wanted.scope))
+    if wanted.text:
+        query = query.where(definitions.c.search_text.regexp_match(pattern_for(wanted.text)))
+    if wanted.state:
+        query = query.where(_IN_STATE[wanted.state])
     if before is not None:
         query = query.where(experiments.c.serial < before)
     return list(map(tuple, session.execute(query.order_by(experiments.c.serial.desc()).limit(limit))))

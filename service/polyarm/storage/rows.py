@@ -42,6 +42,7 @@ class ExperimentRow:
     model_stamp: int | None = None  # identifies the context model that serves, if one does
     late_rewards: int = 0  # how many first rewards came after their window
     excluded: str | None = None  # what its exclusions cover, as JSON; None if it has never had one
+    ranked: bool = False  # whether it has ever served a ranked list of several arms
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -69,6 +70,7 @@ experiments = Table(
     *_optional(BigInteger, "model_stamp"),
     Column("late_rewards", BigInteger, nullable=False, server_default="0"),
     *_optional(Text, "excluded"),
+    Column("ranked", Boolean, nullable=False, server_default=false()),
     sqlite_autoincrement=True,
 )
 
@@ -82,13 +84,15 @@ definitions = Table(
     *_required(Text, "definition"),
     *_optional(Text, "analysis"),
     *_optional(BigInteger, "ended_at"),
-    # Copies from the definition, for filtering lists: the id and description in lower case, and the pin.
+    # Copies from the definition, for filtering lists: the id and description as in searching.py, and the pin.
     *_required(Text, "search_text"),
     *_required(Boolean, "pinned"),
     # rows.Retention
     *_required(BigInteger, "trimmed erased erased_feed_position"),
     # Lists of counting.metrics.Series and of counting.exclusions.Rule, and counting.state.Incidents.
     *_optional(Text, "series exclusions incidents"),
+    # Also for filtering lists; see counting/status.py.
+    Column("needs_attention", Boolean, nullable=False, server_default=false()),
 )
 
 # rows.ArmRow. A removed arm keeps its row, which names it in the log.

@@ -1,6 +1,6 @@
 """The endpoints that create, read, change and delete experiments and their arms."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Body, Path, Query, Response
 
@@ -13,7 +13,15 @@ from polyarm.experiments.revising import Editor
 from polyarm.fields import ExperimentId
 from polyarm.schemas.decisions import SelectRequest
 from polyarm.schemas.experiments import ArmChange, ExperimentChange, NewArm, NewExperiment, WholeExperiment
-from polyarm.schemas.replies import Differences, Experiment, ExperimentPage, NoticePage, Preview, RevisionPage
+from polyarm.schemas.replies import (
+    Differences,
+    Experiment,
+    ExperimentPage,
+    ListState,
+    NoticePage,
+    Preview,
+    RevisionPage,
+)
 from polyarm.settings import ServiceSettings
 
 router = guarded_router("Experiments")
@@ -69,13 +77,12 @@ def _with_retention(body: NewExperiment, settings: ServiceSettings) -> NewExperi
 async def list_experiments(
     engine: RunningEngine,
     q: Search = "",
-    state: Literal["running", "pinned"] | None = None,
+    state: ListState | None = None,
     limit: Limit = 100,
     after: After = "",
 ) -> Response:
     """List experiments, newest first. A page of large ones may be short; only a null `next` marks the end."""
-    pinned = None if state is None else state == "pinned"
-    return _json(await engine.list_experiments(q, pinned, int(after) if after else None, limit))
+    return _json(await engine.list_experiments(q, state, int(after) if after else None, limit))
 
 
 @router.get("/experiments/{id}", response_model=Experiment)

@@ -12,7 +12,7 @@ from polyarm.clock import as_moment
 from polyarm.errors import ApiError
 from polyarm.fields import NO_CONTROL_CHARACTERS, MetricName, Time
 from polyarm.results.breakdown import Question
-from polyarm.schemas.replies import Breakdown, Checkpoint, Report, Timeline, TotalGain
+from polyarm.schemas.replies import Breakdown, Checkpoint, Gains, ListState, Report, Timeline, TotalGain
 
 router = guarded_router("Results")
 
@@ -60,6 +60,15 @@ async def read_breakdown(
 async def read_gain(engine: RunningEngine, q: Search = "", versus: Versus = "") -> TotalGain:
     """Add up the gains of the experiments that match."""
     return await engine.add_up_gains(q, versus or None)
+
+
+@router.get("/gains")
+@allow("read")
+async def read_gains(
+    engine: RunningEngine, q: Search = "", state: ListState | None = None, versus: Versus = ""
+) -> Gains:
+    """Add up the gains of the experiments that match, with a total for each kind of reward."""
+    return await engine.add_up_gains_by_kind(q, state, versus or None)
 
 
 @router.get("/experiments/{id}/timeline")

@@ -6,10 +6,13 @@ No row of the log is rewritten. Each experiment is reviewed for notices once it 
 import sqlalchemy as sa
 from alembic import op
 
+from polyarm.storage.searching import folded
+
 revision = "0005"
 down_revision = "0004"
 
 NEVER = 2**62
+SECOND_POSITION = 2**45  # the lowest code of an offer below the top of a ranked list
 NEW_TEXT_COLUMNS = {
     "experiments": ["excluded"],
     "definitions": ["series", "exclusions", "incidents"],
@@ -27,6 +30,13 @@ def upgrade() -> None:
         for name in names:
             op.add_column(table, sa.Column(name, sa.Text()))
     op.add_column("arms", sa.Column("switched_at", sa.BigInteger()))
+    for table, name in ("experiments", "ranked"), ("definitions", "needs_attention"):
+        op.add_column(table, sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.execute(
+        "UPDATE experiments SET ranked = true "
+        f"WHERE serial IN (SELECT experiment FROM period_sums WHERE offer >= {SECOND_POSITION})"
+    )
+    _fold_search_texts()
 
     op.create_table(
         "excluded_keys",
@@ -64,3 +74,11 @@ def upgrade() -> None:
         f"SELECT serial, 'review', {NEVER}, {NEVER}, {NEVER}, 0, updates, 0 FROM experiments "
         "WHERE id IS NOT NULL"
     )
+
+
+def _fold_search_texts() -> None:
+    connection = op.get_bind()
+    rewrite = sa.text("UPDATE definitions SET search_text = :text WHERE experiment = :serial")
+    for serial, text in connection.execute(sa.text("SELECT experiment, search_text FROM definitions")).all():
+        if folded(text) != text:
+            connection.execute(rewrite, {"text": folded(text), "serial": serial})
