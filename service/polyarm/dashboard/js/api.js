@@ -59,7 +59,9 @@ const armPathOf = (id, name) => `${pathOf(id)}/arms/${encodeURIComponent(name)}`
 export const api = {
   access: () => get("access"),
   list: (query) => get("experiments", query),
-  gain: (q) => get("gain", { q }),
+  gains: (query) => get("gains", query),
+  notices: (query) => get("notices", query),
+  breakdown: (id, query) => get(`${pathOf(id)}/breakdown`, query),
   experiment: (id) => call("GET", pathOf(id), undefined, parseExperiment),
   report: (id, versus) => get(`${pathOf(id)}/report`, { versus }),
   timeline: (id) => get(`${pathOf(id)}/timeline`),

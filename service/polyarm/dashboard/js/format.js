@@ -5,12 +5,20 @@ const AMOUNT = { maximumFractionDigits: 2, maximumSignificantDigits: 3, rounding
 const ROUGH = { maximumFractionDigits: 0, maximumSignificantDigits: 2, roundingPriority: "morePrecision" };
 
 export const count = formatter({});
-const amount = formatter(AMOUNT);
+
+/** Write ten million or more as in "12.346M", since all its digits would not fit a phone. */
+function compactIfLarge(options) {
+  const compact = formatter({ notation: "compact", maximumSignificantDigits: 5, signDisplay: options.signDisplay });
+  const full = formatter(options);
+  return (number) => (Math.abs(number) < 1e7 ? full : compact)(number);
+}
+
+const amount = compactIfLarge(AMOUNT);
 /** For a number that the user has set, such as a cap. It keeps more digits than an estimate does. */
 export const precise = formatter({ ...AMOUNT, maximumSignificantDigits: 6 });
 export const share = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
-export const signed = formatter({ ...ROUGH, signDisplay: "exceptZero" });
+export const signed = compactIfLarge({ ...ROUGH, signDisplay: "exceptZero" });
 export const signedPercent = formatter({ ...ROUGH, style: "percent", signDisplay: "exceptZero" });
 const rate = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const smallRate = formatter({ style: "percent", maximumSignificantDigits: 2 });
@@ -63,6 +71,12 @@ export function inLargestUnit(seconds) {
 }
 
 export const duration = (seconds) => plural(...inLargestUnit(seconds));
+
+/** A forecast's length of time, in whole units. */
+export function roughDuration(seconds) {
+  const [unit, length] = Object.entries(SECONDS_IN).findLast(([, length]) => seconds >= 2 * length) ?? ["second", 1];
+  return plural(Math.max(Math.round(seconds / length), 1), unit);
+}
 
 export const date = (time) => new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
 

@@ -7,10 +7,11 @@ import { closeUntouchedDialog, setDialogAside } from "./forms/dialog.js";
 import { showOutage } from "./outage.js";
 import { experimentPage } from "./pages/experiment.js";
 import { listPage } from "./pages/list.js";
-import { keyPage, missingPage, refusedPage, waitingPage } from "./pages/notices.js";
+import { keyPage, missingPage, refusedPage, waitingPage } from "./pages/messages.js";
 import { poll } from "./poll.js";
 
 const SCROLL_REST_MS = 200;
+const LIVE_FOR_MS = 2_000; // an answer that takes longer is no longer live
 
 const main = document.querySelector("main");
 const [live, readOnly, signOut] = ["live", "read-only", "sign-out"].map((id) => document.getElementById(id));
@@ -26,6 +27,7 @@ function route() {
   closeUntouchedDialog();
   let page;
   const refreshNow = poll(signal, async () => {
+    const slowness = setTimeout(() => signal.aborted || showLive(false), LIVE_FOR_MS);
     try {
       page ??= await openPage({ refreshNow: () => refreshNow(), signal });
       await page.refresh();
@@ -33,6 +35,7 @@ function route() {
     } catch (error) {
       if (!signal.aborted) fail(error);
     }
+    clearTimeout(slowness);
     if (signal.aborted && page !== shown) page?.close?.();
   });
 }
@@ -52,6 +55,7 @@ async function openPage(navigation) {
 /** Put a page on the screen, unless it is there already. `outage` says why the service is not answering. */
 function show(page, outage = "") {
   showOutage(outage);
+  showLive(true);
   live.hidden = !page.refresh || Boolean(outage);
   signOut.hidden = !key.get();
   main.inert = false;
@@ -63,6 +67,11 @@ function show(page, outage = "") {
   setDialogAside(Boolean(page.keyInput));
   (page.keyInput ?? main).focus();
   scrollTo(0, page.refresh ? address.number("scroll") : 0);
+}
+
+function showLive(isLive) {
+  live.textContent = isLive ? "Live" : "Waiting for the service…";
+  live.classList.toggle("waiting", !isLive);
 }
 
 function fail(error) {
@@ -85,10 +94,10 @@ function askForKey(problem) {
   stopAt(keyPage(route, problem));
 }
 
-/** Stop refreshing, and show a notice. */
-function stopAt(notice) {
+/** Stop refreshing, and show a message. */
+function stopAt(message) {
   navigation.abort();
-  show(notice);
+  show(message);
 }
 
 /** Save the scroll position in the address, so that a reload or Back restores it. */

@@ -1,11 +1,12 @@
-// A chart over time, drawn by uPlot. Its legend gives the period under the pointer, or else the latest.
+// A chart over time, drawn by uPlot. Its legend gives the values of the period under the pointer.
 
 import uPlot from "../../vendor/uplot/uPlot.esm.js";
 import { h, update } from "../dom.js";
 import { timeRange } from "../format.js";
+import { chartMarks } from "./marks.js";
 import { themeColour } from "./shapes.js";
 
-const HEIGHT = 220;
+const HEIGHT = 244;
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 const DAY = "{MMM} {D}";
 // uPlot's table of time labels. Each row has the least step between ticks in milliseconds, a tick's label,
@@ -17,20 +18,20 @@ const TIME_LABELS = [
 ].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
 const SHORTEST_AXIS_MS = 10_000;
 const SHORTEST_GAP = 0.02; // as a share of the axis; a line is drawn straight through a shorter pause
-const REACH = 6; // a mark or a thin period within this many pixels counts as under the pointer
+const REACH = 6; // a thin period within this many pixels counts as under the pointer
 
 /**
  * Make a chart in a `shape` from shapes.js. Its `show` takes an object of:
  * - `spans`: each period's {start, end}
  * - `series`: each arm's {name, label, colour, values}, with a value for each period
- * - `marks`: each revision's {time, text}
+ * - `marks`: what has happened, as marks.js takes it
  * - `format`: {value, tick}, which write a number in the legend and on the axis
  * - `limits`: the {min, max} that a value can have
  */
 export function timeChart(description, shape) {
   const canvas = h("div.plot", { role: "img", "aria-label": description });
-  const [caption, legend, marks, notes] = [h("small.period"), h("ul.legend"), h("div.marks"), h("div.notes")];
-  const drawing = h("div", {}, canvas, caption, legend, notes);
+  const [caption, legend, marks] = [h("small.period"), h("ul.legend"), chartMarks()];
+  const drawing = h("div", {}, canvas, caption, legend, marks.notes);
   const empty = h("p.empty", {}, "This fills in as decisions are made.");
   const resizer = new ResizeObserver(() => plot?.setSize(size()));
   const size = () => ({ width: canvas.clientWidth, height: HEIGHT });
@@ -43,10 +44,10 @@ export function timeChart(description, shape) {
     return { time, reach: beside - time };
   }
 
-  /** The index of the slot that the legend describes, or -1 if the pointer is in a gap. */
+  /** The index of the slot that the legend describes, or -1 if the pointer is in a gap or elsewhere. */
   function slotInView() {
     const at = pointer();
-    if (!at) return chart.slots.length - 1;
+    if (!at) return -1;
     const distances = chart.slots.map(({ start, drawnTo, isGap }) =>
       isGap ? Infinity : Math.max(start - at.time, at.time - drawnTo, 0),
     );
@@ -55,7 +56,7 @@ export function timeChart(description, shape) {
   }
 
   function drawLegend() {
-    const [index, at] = [slotInView(), pointer()];
+    const index = slotInView();
     const entry = ({ name, label, colour, values }) =>
       h(
         "li",
@@ -63,19 +64,13 @@ export function timeChart(description, shape) {
         h("bdi", { title: name }, label),
         h("strong", {}, index < 0 ? "" : chart.format.value(values[index])),
       );
-    const near = chart.marks.filter(({ time }) => at && Math.abs(time - at.time) <= at.reach);
-    update(caption, index < 0 ? "No traffic" : timeRange(chart.slots[index].start, chart.slots[index].end));
+    const hint = pointer() ? "No traffic" : "Point at the chart, or tap it, to read its values.";
+    update(caption, index < 0 ? hint : timeRange(chart.slots[index].start, chart.slots[index].end));
     update(legend, chart.series.map(entry));
-    update(
-      notes,
-      near.slice(0, 3).map(({ text }) => h("small", {}, text)),
-    );
   }
 
   function drawMarks() {
-    const [from, to] = chart.range;
-    const mark = ({ time }) => h("span.mark", { style: `--at: ${(time - from) / (to - from)}` });
-    update(marks, chart.marks.map(mark));
+    marks.show(chart.marks, chart.range, plot.bbox.width / uPlot.pxRatio);
   }
 
   function options() {
@@ -83,7 +78,7 @@ export function timeChart(description, shape) {
     return {
       ...size(),
       ms: 1,
-      padding: [10, 28, 0, 0],
+      padding: [34, 28, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: { x: { range: () => chart.range }, y: { range: () => shape.range(chart) } },
@@ -97,7 +92,7 @@ export function timeChart(description, shape) {
         },
       ],
       series: [{}, ...chart.series.map(({ colour }) => shape.series(colour, () => chart))],
-      hooks: { setCursor: [drawLegend] },
+      hooks: { setCursor: [drawLegend], setSize: [drawMarks] },
     };
   }
 
@@ -116,7 +111,7 @@ export function timeChart(description, shape) {
     } else {
       plot?.destroy();
       plot = new uPlot(options(), data, canvas);
-      plot.over.append(marks);
+      plot.over.append(marks.layer);
       colours = wanted;
       resizer.observe(canvas);
     }
@@ -136,7 +131,7 @@ export function timeChart(description, shape) {
  * Add the time axis's `range` and `slots` to a chart. A slot is a period, or a long pause between two.
  * A period that only a short pause follows is drawn up to the next.
  */
-function laidOut({ spans, series, marks, ...rest }) {
+function laidOut({ spans, series, ...rest }) {
   const from = spans[0].start;
   const to = Math.max(spans.at(-1).end, from + SHORTEST_AXIS_MS);
   const slots = spans.flatMap((span, index) => {
@@ -152,9 +147,5 @@ function laidOut({ spans, series, marks, ...rest }) {
     range: [from, to],
     slots,
     series: series.map((one) => ({ ...one, values: slots.map(({ index }) => one.values[index] ?? null) })),
-    // A change since the last traffic is marked at the edge.
-    marks: marks
-      .filter(({ time }) => time >= from)
-      .map((mark) => ({ ...mark, time: Math.min(mark.time, to) })),
   };
 }

@@ -2,43 +2,41 @@
 
 import { address } from "../address.js";
 import { changeInWords } from "../changes.js";
-import { cardHead, h, select } from "../dom.js";
-import { dateTime, rewardFormat, share, sum } from "../format.js";
+import { cardHead, h, select, update } from "../dom.js";
+import { rewardFormat, share, sum } from "../format.js";
+import { noticeInWords } from "../prose.js";
 import { timeChart } from "./chart.js";
+import { MEANS } from "./means.js";
 import { bands, lines } from "./shapes.js";
 
 const ABSENT = { selections: 0, value: null, count: 0 };
-const MEANS = { running: "Running mean", period: "Each period" };
+const MEAN_LABELS = Object.fromEntries(Object.entries(MEANS).map(([name, { label }]) => [name, label]));
 
 export function historyCards() {
   const traffic = timeChart("Each arm's share of the traffic over time", bands);
   const reward = timeChart("Each arm's mean reward over time", lines);
-  const mean = select(MEANS, address.choice("mean", MEANS), {
+  const mean = select(MEAN_LABELS, address.choice("mean", MEANS), {
     "aria-label": "How to average rewards",
     onchange() {
       address.set({ mean: mean.value });
       draw();
     },
   });
-  const card = (title, chart, tool) => h("section.card", {}, cardHead(title, tool), chart.element);
+  const [trafficNote, rewardNote] = [h("small.aside"), h("small.aside")];
+  const card = (head, chart, note) => h("section.card", {}, head, chart.element, note);
   let view;
 
   function draw() {
-    const { experiment, periods, revisions, palette, label } = view;
+    const { experiment, report, periods, palette, label } = view;
     const spans = periods.map(({ start, end }) => ({ start: Date.parse(start), end: Date.parse(end) }));
-    const marks = revisions.all
-      .filter(({ change }) => !change.created)
-      .map(({ at, change }) => ({
-        time: Date.parse(at),
-        text: `${dateTime(at)}: ${changeInWords(change, label)}`,
-      }));
+    const marks = marksOf(view);
     const current = periods.map((period) => period.arms.filter((arm) => !arm.removed));
     const seriesOf = (valuesOf) =>
       palette.names.map((name) => ({
         name,
         label: label(name),
         colour: palette.variable(name),
-        values: valuesOf(current.map((arms) => arms.find((arm) => arm.name === name) ?? ABSENT)),
+        values: valuesOf(current.map((arms) => arms.find((arm) => arm.name === name) ?? ABSENT), name),
       }));
 
     const totals = periods.map((period) => sum(period.arms, (arm) => arm.selections));
@@ -54,9 +52,15 @@ export function historyCards() {
     if (removed.some(Boolean)) shares.push({ label: "Removed arms", colour: "--arm-removed", values: removed });
     traffic.show({ spans, marks, series: shares, format: { value: share, tick: share } });
 
-    const means = seriesOf(
-      mean.value === "running" ? runningMean : (byPeriod) => byPeriod.map((entry) => entry.value),
-    );
+    const means = seriesOf((byPeriod, name) => {
+      const arm = experiment.arms.find((each) => each.name === name);
+      const restarts = report.changes
+        .filter((change) => change.name === name)
+        .map(({ since }) => spans.findIndex(({ start }) => start >= Date.parse(since)));
+      return MEANS[mean.value].line(byPeriod, arm, restarts);
+    });
+    update(trafficNote, periods.length > 0 && experiment.ranked && "It counts every place in the lists.");
+    update(rewardNote, periods.length > 0 && rewardCaveats(experiment, periods.at(-1)));
     reward.show({
       spans,
       marks,
@@ -67,7 +71,7 @@ export function historyCards() {
   }
 
   return {
-    element: h("div.history", {}, card("Traffic share", traffic), card("Reward", reward, mean)),
+    element: h("div.history", {}, card(cardHead("Traffic over time"), traffic, trafficNote), card(cardHead("Reward over time", mean), reward, rewardNote)),
     show(latest) {
       view = latest;
       draw();
@@ -79,15 +83,19 @@ export function historyCards() {
   };
 }
 
-/** An arm's mean reward from the start up to each period. */
-function runningMean(byPeriod) {
-  let counted = 0;
-  let mean = 0;
-  return byPeriod.map(({ count, value }) => {
-    if (count > 0) {
-      counted += count;
-      mean += (count / counted) * (value - mean);
-    }
-    return counted ? mean : null;
-  });
+function marksOf(view) {
+  const edits = view.revisions.all
+    .filter(({ change }) => !change.created)
+    .map(({ at, change }) => ({ time: Date.parse(at), text: changeInWords(change, view.label), isNotice: false }));
+  const notices = view.notices.map((notice) => ({ time: Date.parse(notice.at), text: noticeInWords(notice, view), isNotice: true }));
+  return [...edits.reverse(), ...notices.reverse()];
+}
+
+/** Why the lines can differ from the arms' figures, and why they may dip at the end. */
+function rewardCaveats({ ranked, reward }, latest) {
+  const isWaiting = reward.default !== null && latest.arms.some((arm) => arm.pending > 0);
+  return [
+    `These are plain averages${ranked ? " over every place in the lists" : ""}, so judge by the table of arms.`,
+    isWaiting && " The newest part may still move, as rewards come in.",
+  ];
 }

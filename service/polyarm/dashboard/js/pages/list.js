@@ -3,27 +3,27 @@
 import { address } from "../address.js";
 import { api } from "../api.js";
 import { button, h, select, update } from "../dom.js";
-import { count, date, dateTime, plural, quoted, sum } from "../format.js";
+import { count, date, quoted, sum } from "../format.js";
 import { openCreateDialog } from "../forms/create.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
-import { poll } from "../poll.js";
 import { table } from "../table.js";
 import { policyName } from "../wording.js";
-import { gainFigure } from "./figures.js";
+import { MOST_NOTICES, noticesCard } from "./notices.js";
 import { firstStepSnippets, snippetBox } from "./snippets.js";
+import { statusBadge } from "./status.js";
+import { totalsCard } from "./totals.js";
 
 const PAGE_SIZE = 25;
 const LONGEST_SEARCH = 200;
 const LABEL_ROOM = 32;
-const TOTAL_PAUSE_MS = 5_000;
-const STATES = { "": "All", running: "Running", pinned: "Pinned" };
+const STATES = { "": "All", needs_attention: "Needs attention", running: "Running", pinned: "Pinned" };
 
 const COLUMNS = [
   { title: "Experiment", cell: nameCell },
+  { title: "Status", kind: "standing", cell: statusBadge },
   { title: "Traffic now", kind: "wide", cell: trafficCell },
-  { title: "Policy", kind: "words", cell: ({ policy }) => policyName(policy) },
-  { title: "Arms", kind: "number", cell: ({ arms }) => count(arms.length) },
+  { title: "Goal", kind: "words", cell: ({ policy }) => policyName(policy) },
   { title: "Decisions", kind: "number", cell: ({ arms }) => count(sum(arms, (arm) => arm.selections)) },
   { title: "Created", kind: "date", cell: ({ created_at }) => date(created_at) },
 ];
@@ -34,11 +34,12 @@ const searched = () => address.text("q").replaceAll("\0", "").slice(0, LONGEST_S
 const cursors = () => address.text("after").match(/\d{1,18}/g) ?? [];
 
 export function listPage({ canEdit, refreshNow, signal }) {
-  const total = totalCard(signal);
+  const filterNow = () => ({ q: searched(), state: address.choice("state", STATES) });
+  const total = totalsCard(filterNow, signal);
   const narrow = (change) => {
     address.set({ ...change, after: null });
     refreshNow();
-    total.refreshNow();
+    total.restart();
   };
   const turnTo = (pages) => () => {
     address.push({ after: pages.join("-"), scroll: null });
@@ -57,6 +58,12 @@ export function listPage({ canEdit, refreshNow, signal }) {
     "aria-label": "State",
     onchange: () => narrow({ state: states.value }),
   });
+  const notices = noticesCard(
+    button("Show what needs attention", () => {
+      states.value = "needs_attention";
+      narrow({ state: states.value });
+    }),
+  );
   const results = h("section.card");
   const welcome = welcomeCard(canEdit);
   const create = canEdit && button("New experiment", openCreateDialog, { class: "primary" });
@@ -68,18 +75,22 @@ export function listPage({ canEdit, refreshNow, signal }) {
   );
 
   async function refresh() {
-    const [q, state, pages] = [searched(), states.value, cursors()];
+    const [{ q, state }, pages] = [filterNow(), cursors()];
     const after = pages.at(-1);
-    const { experiments, next } = await api.list({ limit: PAGE_SIZE, q, state, after });
-    const isEmpty = !experiments.length && !q && !state && !after && !next;
+    const isFront = !q && !state && !after; // the notices are of all experiments, so only this page has them
+    const [{ experiments, next }, recent] = await Promise.all([
+      api.list({ limit: PAGE_SIZE, q, state, after }),
+      isFront ? api.notices({ limit: MOST_NOTICES }) : { notices: [] },
+    ]);
+    const isEmpty = isFront && !experiments.length && !next;
+    notices.show(recent.notices);
     welcome.hidden = !isEmpty;
     results.hidden = search.hidden = states.hidden = total.element.hidden = isEmpty;
-    const none = ["No", after && "older", state, q ? `experiment matches ${quoted(q)}.` : "experiments."];
     update(
       results,
       experiments.length
         ? table("Experiments", COLUMNS, experiments, ({ id }) => ({ "data-key": id }))
-        : h("p.empty", {}, none.filter(Boolean).join(" ")),
+        : h("p.empty", {}, noneFound(q, state, after)),
       Boolean(after || next) &&
         h(
           "nav.card-foot",
@@ -91,53 +102,30 @@ export function listPage({ canEdit, refreshNow, signal }) {
     );
   }
 
-  const element = h("div.stack", {}, heading, total.element, results, welcome);
+  const element = h("div.stack", {}, heading, notices.element, total.element, results, welcome);
   return { title: "Experiments", element, refresh };
 }
 
-/** The card with the total gain. It polls less often than the list, since adding up takes longer. */
-function totalCard(signal) {
-  const element = h("dl.card.total", { "aria-label": "Total gain" });
-
-  function draw(gain, whyUnknown) {
-    const matching = searched() ? " that match the search" : "";
-    const scope = gain ? ` of ${plural(gain.experiments, "experiment")}${matching}, running or pinned,` : "";
-    update(element, gainFigure(`Total gain${scope} against an even split`, gain, whyUnknown));
-  }
-
-  async function refresh() {
-    const q = searched();
-    /** @type {{gain?: object, error?: {code: string}}} */
-    const { gain, error } = await api.gain(q).then(
-      (gain) => ({ gain }),
-      (error) => ({ error }),
-    );
-    if (q !== searched()) return;
-    if (gain) draw(gain, "It is not known yet.");
-    else if (error.code === "mixed_ranges")
-      draw(null, "Different kinds of reward cannot be added. Search for one kind.");
-    else draw(null, "It could not be read. Trying again…");
-  }
-
-  draw(null, "Adding up…");
-  return { element, refreshNow: poll(signal, refresh, TOTAL_PAUSE_MS) };
+function noneFound(q, state, after) {
+  const which = after ? "No older" : "No";
+  if (state === "needs_attention") return `${which} experiment ${q ? `that matches ${quoted(q)} ` : ""}needs attention.`;
+  return [which, state, q ? `experiment matches ${quoted(q)}.` : "experiments."].filter(Boolean).join(" ");
 }
 
-function nameCell({ id, description, pinned_arm, ended_at }) {
+function nameCell({ id, description, ranked }) {
   return [
     h(
       "div.title",
       {},
       h("a.name", { href: address.ofExperiment(id) }, id),
-      pinned_arm !== null && h("span.badge.pinned", {}, "Pinned"),
-      ended_at && h("span.badge", { title: dateTime(ended_at) }, `Ended ${date(ended_at)}`),
+      ranked && h("span.badge", {}, "Ranked lists"),
     ),
     h("small.clipped", {}, description),
   ];
 }
 
 function trafficCell(experiment) {
-  const { arms } = experiment;
+  const { arms, ranked } = experiment;
   const palette = new Palette().assign(experiment);
   const label = labeller(
     arms.map((arm) => arm.name),
@@ -148,9 +136,10 @@ function trafficCell(experiment) {
     h("span", { style: `${palette.style(name)} --share: ${probability}` });
   const top = arms.reduce((best, arm) => (arm.probability > best.probability ? arm : best));
   const isEven = arms.filter((arm) => arm.probability === top.probability).length > 1;
+  const favourite = `${Math.round(100 * top.probability)}% ${ranked ? "of first places " : ""}to ${label(top.name)}`;
   return [
     h("div.bar.split", {}, coloured.map(segment)),
-    h("small", {}, isEven ? "No favourite" : `${Math.round(100 * top.probability)}% to ${label(top.name)}`),
+    h("small", {}, isEven ? "No favourite" : favourite),
   ];
 }
 

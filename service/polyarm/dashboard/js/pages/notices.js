@@ -1,53 +1,45 @@
-// The notices that replace a page that cannot be shown: sign in, refused, waiting and not found.
+// The last week's notices, at the top of the list.
 
 import { address } from "../address.js";
-import { key } from "../api.js";
-import { h } from "../dom.js";
-import { field } from "../forms/fields.js";
+import { button, cardHead, h, update } from "../dom.js";
+import { dateTime, SECONDS_IN } from "../format.js";
+import { noticeInWords } from "../prose.js";
 
-function notice(title, ...content) {
-  return { title, element: h("section.card.notice", {}, h("h1", {}, title), ...content) };
+const FEW = 3;
+const RECENT_MS = 7 * SECONDS_IN.day * 1_000;
+const TONES = { winner: "winner", ended: "calm", arm_resumed: "calm" };
+
+export const MOST_NOTICES = 30;
+
+/** `tool` is a button for the card's head. */
+export function noticesCard(tool) {
+  const body = h("div");
+  const element = h("section.card.notices", { "aria-label": "Recent notices" }, cardHead("Recent notices", tool), body);
+
+  function show(notices) {
+    const recent = notices.filter(({ at }) => Date.now() - Date.parse(at) < RECENT_MS);
+    const isOpen = Boolean(address.text("notices"));
+    const toggle = () => {
+      address.set({ notices: !isOpen && "all" });
+      show(notices);
+    };
+    element.hidden = !recent.length;
+    update(
+      body,
+      h("ul", {}, (isOpen ? recent : recent.slice(0, FEW)).map(line)),
+      recent.length > FEW && button(isOpen ? "Show fewer" : "Show earlier notices", toggle, { class: "quiet" }),
+    );
+  }
+
+  return { element, show };
 }
 
-export function keyPage(retry, problem) {
-  const keyInput = h("input", {
-    type: "password",
-    required: true,
-    autocomplete: "off",
-    pattern: "[ -~]+",
-    title: "A key is made of ASCII letters, digits and punctuation.",
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    key.set(keyInput.value.trim());
-    retry();
-  };
-  const page = notice(
-    "Sign in",
-    h("p.muted", {}, "An admin key can change experiments, and a read key can watch them."),
-    h(
-      "form.fields",
-      { onsubmit },
-      field("key", "API key", keyInput, { hint: "It is kept until you close this tab." }).element,
-      h("p.problem", { role: "alert" }, problem),
-      h("button.primary", {}, "Sign in"),
-    ),
-  );
-  return { ...page, keyInput };
-}
-
-export function refusedPage(reason) {
-  return notice("Access refused", h("p.muted", {}, reason));
-}
-
-export function waitingPage() {
-  return notice("Waiting for the service", h("p.muted", {}, "This page will appear as soon as it answers."));
-}
-
-export function missingPage() {
-  return notice(
-    "No such experiment",
-    h("p.muted", {}, "It may have been deleted, or the address may be mistyped."),
-    h("a", { href: address.ofList() }, "See all experiments"),
+function line(notice) {
+  const { id, at, experiment, kind } = notice;
+  return h(
+    "li",
+    { "data-key": id, "data-tone": TONES[kind] ?? "problem" },
+    h("p", {}, h("a", { href: address.ofExperiment(experiment) }, experiment), " ", noticeInWords(notice)),
+    h("small", {}, dateTime(at)),
   );
 }

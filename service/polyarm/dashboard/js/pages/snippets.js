@@ -4,38 +4,61 @@ import { key, serviceUrl } from "../api.js";
 import { button, h, update } from "../dom.js";
 import { isRate, withoutFloatError } from "../format.js";
 
+const EXAMPLE_LIST_LENGTH = 3;
+const INSTALL = "# Install the client from a copy of Polyarm's repository: pip install ./clients/python";
+
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const pythonString = JSON.stringify; // Python reads every escape that JSON writes for a name
 
-function curl(path, body) {
+/** Make a curl command. In `body`, a value such as "$visitor" stands for that variable of the shell. */
+function curl(path, body, options = "") {
   const authorization = key.get() ? ['-H "Authorization: Bearer $POLYARM_API_KEY"'] : [];
-  const parts = [
-    `curl ${shellWord(serviceUrl + path)}`,
-    ...authorization,
-    `-d ${shellWord(JSON.stringify(body))}`,
-  ];
-  return parts.join(" \\\n  ");
+  const data = shellWord(JSON.stringify(body)).replace(/\$\w+/g, (variable) => `'"${variable}"'`);
+  return [`curl ${options}${shellWord(serviceUrl + path)}`, ...authorization, `-d ${data}`].join(" \\\n  ");
 }
 
 function python(...lines) {
   const note = key.get() ? "  # reads POLYARM_API_KEY" : "";
   const opening = `with Client(${pythonString(serviceUrl)}) as client:${note}`;
-  return ["from polyarm import Client", "", opening, ...lines.map((line) => `    ${line}`)].join("\n");
+  return [INSTALL, "from polyarm import Client", "", opening, ...lines.map((line) => `    ${line}`)].join("\n");
 }
 
-function usage(id, fallback, reward) {
+function selecting(id, fallback, reward) {
   return {
     curl: [
-      "# Ask which arm this user should see",
-      curl(`/experiments/${id}/select`, { key: "user-42" }),
+      "# Make up a visitor, since one who comes back gets the same answer",
+      'visitor="test-$(date +%s)-$$$RANDOM"',
+      "",
+      "# Ask which arm they should see",
+      curl(`/experiments/${id}/select`, { key: "$visitor" }),
       "",
       "# Report that it paid off",
-      curl(`/experiments/${id}/reward`, { key: "user-42", reward }),
+      curl(`/experiments/${id}/reward`, { key: "$visitor", reward }),
     ],
     python: [
       `decision = client.select(${pythonString(id)}, fallback=${pythonString(fallback)})`,
       "print(decision.arm)  # show this arm",
       `client.reward(${pythonString(id)}, ${reward}, decision_id=decision.decision_id)  # if it paid off`,
+    ],
+  };
+}
+
+function ranking(id, fallback, reward) {
+  const count = fallback.length;
+  return {
+    curl: [
+      "# Ask which arms to show, and in what order",
+      `list=$(${curl(`/experiments/${id}/rank`, { count }, "-sS ")})`,
+      'echo "$list"',
+      "",
+      "# Report that the first one paid off",
+      `first=$(echo "$list" | grep -o '"decision_id":"[^"]*' | head -n 1 | cut -d '"' -f 4)`,
+      curl(`/experiments/${id}/reward`, { decision_id: "$first", reward }),
+    ],
+    python: [
+      `items = client.rank(${pythonString(id)}, ${count}, fallback=[${fallback.map((name) => pythonString(name)).join(", ")}])`,
+      "print([item.arm for item in items])  # show these arms, in this order",
+      `client.reward(${pythonString(id)}, ${reward}, decision_id=items[0].decision_id)  # if the first paid off`,
     ],
   };
 }
@@ -48,14 +71,16 @@ function exampleReward(reward) {
   return withoutFloatError(Math.min(Math.max(1, low + margin), high - margin));
 }
 
-export function usageSnippets({ id, arms, reward, pinned_arm }) {
-  const fallback = pinned_arm ?? arms.find((arm) => arm.active).name;
-  const steps = usage(id, fallback, exampleReward(reward));
+export function usageSnippets({ id, arms, reward, pinned_arm, ranked }) {
+  const active = arms.filter((arm) => arm.active).map((arm) => arm.name);
+  const steps = ranked
+    ? ranking(id, active.slice(0, EXAMPLE_LIST_LENGTH), exampleReward(reward))
+    : selecting(id, pinned_arm ?? active[0], exampleReward(reward));
   return { curl: steps.curl.join("\n"), Python: python(...steps.python) };
 }
 
 export function firstStepSnippets() {
-  const steps = usage("cta", "red", 1);
+  const steps = selecting("cta", "red", 1);
   const create = curl("/experiments", { id: "cta", arms: ["red", "blue"] });
   return {
     curl: ["# Create an experiment", create, "", ...steps.curl].join("\n"),
@@ -91,7 +116,7 @@ export function snippetBox() {
       element,
       h("div.tabs", {}, Object.keys(snippets).map(tab), button(copyLabel, copy)),
       h("pre", { tabindex: 0 }, snippets[language].split("\n").map(lineOf)),
-      h("small", {}, "This runs as pasted, and its decision and reward count as real traffic."),
+      h("small", {}, "This runs as pasted, and what it sends counts as real traffic."),
     );
   }
 
