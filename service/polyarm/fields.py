@@ -30,6 +30,8 @@ ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 PLACEHOLDERS = frozenset(["", "undefined", "null", "None", "nil", "NaN", "[object Object]"])
 NO_KEY = ""
 
+_BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800"  # the Hangul fillers, and Braille without dots
+
 
 class Input(BaseModel):
     """The base of request bodies. Unknown fields are refused, so that a misspelling is never ignored."""
@@ -63,6 +65,13 @@ def looks(name: str) -> str:
     """
     visible = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
     return unicodedata.normalize("NFC", " ".join(visible.split()))
+
+
+def is_invisible(name: str) -> bool:
+    """Whether a name would show as nothing at all."""
+    return all(
+        letter in _BLANK_LETTERS or unicodedata.category(letter) in ("Mn", "Zs") for letter in looks(name)
+    )
 
 
 def _usable_in_a_path(name: str) -> str:

@@ -156,7 +156,7 @@ def delete(
     """Delete an experiment and its log, for good."""
     with connect(url) as client:
         if not yes:
-            decisions = sum(arm.selections for arm in client.get_experiment(id).arms)
+            decisions = client.checkpoint(id).in_log
             typer.confirm(
                 f"Delete {id} and its {decisions:,} decisions? (--yes skips this)", abort=True, err=True
             )

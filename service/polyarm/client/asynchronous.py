@@ -73,6 +73,7 @@ class AsyncClient:
     report = _awaitable(Calls.report)
     gain = _awaitable(Calls.gain)
     timeline = _awaitable(Calls.timeline)
+    checkpoint = _awaitable(Calls.checkpoint)
     role = _awaitable(Calls.role)
     check_health = _awaitable(Calls.check_health)
     check_ready = _awaitable(Calls.check_ready)

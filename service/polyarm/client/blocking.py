@@ -69,6 +69,7 @@ class Client:
     report = _blocking(Calls.report)
     gain = _blocking(Calls.gain)
     timeline = _blocking(Calls.timeline)
+    checkpoint = _blocking(Calls.checkpoint)
     role = _blocking(Calls.role)
     check_health = _blocking(Calls.check_health)
     check_ready = _blocking(Calls.check_ready)

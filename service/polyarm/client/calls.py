@@ -17,6 +17,7 @@ from polyarm.schemas.replies import (
     Access,
     Aliased,
     Aliases,
+    Checkpoint,
     Decision,
     Decisions,
     Experiment,
@@ -321,6 +322,10 @@ class Calls:
     def timeline(self, experiment: str) -> Steps[Timeline]:
         """Each arm's traffic and mean reward, period by period."""
         return self._get(Timeline, f"{experiment_path(experiment)}/timeline")
+
+    def checkpoint(self, experiment: str) -> Steps[Checkpoint]:
+        """How many decisions the log has, and the totals of those that have left it."""
+        return self._get(Checkpoint, f"{experiment_path(experiment)}/checkpoint")
 
     def open_log(
         self, experiment: str, format: LogFormat, after: str | None, key: str | int | None

@@ -9,7 +9,7 @@ from polyarm.errors import ApiError
 from polyarm.experiments.revising import Change, Editor, as_text, lock_for, record, reply
 from polyarm.experiments.validation import completed_history
 from polyarm.experiments.views import ExperimentJson
-from polyarm.fields import looks
+from polyarm.fields import is_invisible, looks
 from polyarm.schemas.experiments import ArmChange, NewArm
 from polyarm.serving.transaction import Transaction
 from polyarm.stats.rules import CountingRules
@@ -108,6 +108,9 @@ def insert_arms(
 ) -> dict[int, ArmRow]:
     rows = {}
     for number, new in new_arms.items():
+        # The schema cannot check this, since a whole definition must still be able to name an older arm.
+        if is_invisible(new.name):
+            raise ApiError("invalid_request", "An arm's name needs at least one character that can be seen.")
         history = as_text(new.history and completed_history(new.name, new.history, rules))
         has_payload = new.payload is not None
         arm = ArmRow(new.name, new.active, history, has_payload, added_at=now, max_share=new.max_share)

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from polyarm.counting.state import ExperimentState
 from polyarm.outages import log_now_and_then
-from polyarm.schemas.replies import ContextField, ContextFindings, Segment, UnusedField
+from polyarm.schemas.replies import ContextField, ContextFindings, KnownField, Segment, UnusedField
 from polyarm.stats.context.columns import Context
 from polyarm.stats.context.describing import Findings
 from polyarm.stats.context.model import Model, Predictor
@@ -49,6 +49,7 @@ def findings_of(session: Session, state: ExperimentState) -> ContextFindings | N
             if arm in state.active
         ],
         [UnusedField(*field) for field in found.unused.items()],
+        [KnownField(*field) for field in found.known],
     )
 
 

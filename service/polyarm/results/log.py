@@ -90,7 +90,8 @@ def read_checkpoint(session: Session, id: str) -> Checkpoint:
     for number, arm in state.arms.items():
         stats = stored.get(number) or starting_stats(arm, state.rules)
         arms.append(CheckpointArm(arm.name, int(stats.n), stats.q, int(stats.selections)))
-    return Checkpoint(state.retention.trimmed, arms)
+    excluded = state.row.decisions - state.counted_decisions
+    return Checkpoint(state.retention.trimmed, arms, in_log=len(state.logged), excluded=excluded)
 
 
 def _find_start(id: str, after: str | None, session: Session) -> tuple[OpenLog, int]:

@@ -232,6 +232,8 @@ class Checkpoint:
 
     decisions: int
     arms: list[CheckpointArm]
+    in_log: int = 0  # how many decisions the log has, with those that are excluded or of removed arms
+    excluded: int = 0  # how many decisions exclusions cover, in the log or gone from it
 
 
 @dataclass(slots=True)
@@ -302,12 +304,22 @@ class UnusedField:
 
 
 @dataclass(slots=True)
+class KnownField:
+    """A field that the model can read. Of a `presence` field, it reads only whether it is sent."""
+
+    name: str
+    kind: Literal["category", "number", "list", "presence"]
+    values: list[str]  # those that at least five visitors share, as text, commonest first
+
+
+@dataclass(slots=True)
 class ContextFindings:
     """Which fields matter, and which arm is best for whom. The most important come first."""
 
     fields: list[ContextField]
     segments: list[Segment]
     unused: list[UnusedField] = field(default_factory=list)
+    known: list[KnownField] = field(default_factory=list)
 
 
 @dataclass(slots=True)

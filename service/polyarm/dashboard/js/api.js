@@ -4,6 +4,7 @@ import { parseExactly } from "./json.js";
 
 const KEY_ITEM = "polyarm-key";
 const TIMEOUT_MS = 15_000;
+const LONGEST_PAGE = 1_000;
 
 export const serviceUrl = new URL(".", location.href).href.replace(/\/$/, "");
 
@@ -54,7 +55,11 @@ function parseExperiment(text) {
 }
 
 const pathOf = (id) => `experiments/${encodeURIComponent(id)}`;
-const armPathOf = (id, name) => `${pathOf(id)}/arms/${encodeURIComponent(name)}`;
+const armPath = (name) => `/arms/${encodeURIComponent(name)}`;
+
+/** Edit an experiment, on condition that it is still at the revision that was read. */
+const edit = (method, { id, revision }, path, body) =>
+  call(method, `${pathOf(id)}${path}?if_revision=${revision}`, body);
 
 export const api = {
   access: () => get("access"),
@@ -65,13 +70,26 @@ export const api = {
   timeline: (id) => get(`${pathOf(id)}/timeline`),
   revisions: (id, query) => get(`${pathOf(id)}/revisions`, query),
   preview: (id, context) => call("POST", `${pathOf(id)}/preview`, { context }),
+  checkpoint: (id) => get(`${pathOf(id)}/checkpoint`),
+  exclusions: (id) => get(`${pathOf(id)}/exclusions`),
 
+  /** The revisions after the number `older`, up to the number `newer`, newest first. */
+  async revisionsBetween(id, older, newer) {
+    if (newer <= older) return [];
+    const page = await api.revisions(id, { after: newer + 1, limit: Math.min(newer - older, LONGEST_PAGE) });
+    return page.revisions;
+  },
+
+  tryCreating: (experiment) => call("PUT", `${pathOf(experiment.id)}?dry_run=true&if_revision=0`, experiment),
   create: (experiment) => call("POST", "experiments", experiment),
-  change: (id, change) => call("PATCH", pathOf(id), change),
-  delete: (id) => call("DELETE", pathOf(id)),
-  addArm: (id, arm) => call("POST", `${pathOf(id)}/arms`, arm),
-  changeArm: (id, name, change) => call("PATCH", armPathOf(id, name), change),
-  deleteArm: (id, name) => call("DELETE", armPathOf(id, name)),
+  change: (experiment, change) => edit("PATCH", experiment, "", change),
+  delete: (experiment) => edit("DELETE", experiment, ""),
+  addArm: (experiment, arm) => edit("POST", experiment, "/arms", arm),
+  changeArm: (experiment, name, change) => edit("PATCH", experiment, armPath(name), change),
+  deleteArm: (experiment, name) => edit("DELETE", experiment, armPath(name)),
+  tryExcluding: (id, exclusion) => call("POST", `${pathOf(id)}/exclusions?dry_run=true`, exclusion),
+  exclude: (experiment, exclusion) => edit("POST", experiment, "/exclusions", exclusion),
+  undoExclusion: (experiment, number) => edit("DELETE", experiment, `/exclusions/${number}`),
 
   /** Make a link to download the log. A link cannot carry the key, so it has a ticket, valid for a minute. */
   async logLink(id, format) {

@@ -2,4 +2,5 @@
 
 interface JSON {
   rawJSON(text: string): object;
+  isRawJSON(value: unknown): boolean;
 }

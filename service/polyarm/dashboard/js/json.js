@@ -15,6 +15,17 @@ export function isSame(a, b) {
   return plain(a) === plain(b);
 }
 
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON(value);
+
+/** Whether `whole` has all that `part` has. Objects in it, at any depth, may have more fields. */
+export function contains(whole, part) {
+  if (!isObject(whole) || !isObject(part)) return isSame(whole, part);
+  return Object.keys(part).every((name) => Object.hasOwn(whole, name) && contains(whole[name], part[name]));
+}
+
+export const pick = (object, names) => Object.fromEntries(names.map((name) => [name, object[name]]));
+
 /** The fields of `after` that are written differently in `before`. */
 export function differences(before, after) {
   const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name]);

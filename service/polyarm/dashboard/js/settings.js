@@ -3,8 +3,9 @@
 import { duration, dateTime, quoted, precise } from "./format.js";
 import { descriptionField, endPart } from "./forms/definition.js";
 import { checkField, durationField } from "./forms/fields.js";
+import { metricsPart } from "./forms/metrics.js";
 import { policyPart } from "./forms/policy.js";
-import { endConditions, policyBadges, rewardChanges, rewardRange } from "./wording.js";
+import { endConditions, metricChanges, policyBadges, rewardChanges, rewardRange } from "./wording.js";
 
 /**
  * @typedef {object} Setting
@@ -30,7 +31,7 @@ export const SETTINGS = {
     badges: policyBadges,
     change: (policy) => `Set the policy to ${policyBadges(policy).join(", ")}`,
   },
-  // Each form lays out `rewardFields` in its own way.
+  // Each form lays out the reward's fields in its own way.
   reward: {
     badges: (reward) => [
       `Reward ${rewardRange(reward)}`,
@@ -40,7 +41,8 @@ export const SETTINGS = {
     change: rewardChanges,
   },
   metrics: {
-    change: () => "Changed the metrics",
+    field: (metrics) => metricsPart(metrics),
+    change: metricChanges,
   },
   end: {
     field: endPart,

@@ -1,6 +1,6 @@
-// An experiment's policy, reward and ending, in words.
+// An experiment's policy, reward, metrics and ending, in words.
 
-import { duration, precise, percent, plural } from "./format.js";
+import { duration, isRate, precise, percent, plural, quoted } from "./format.js";
 
 export const POLICY_NAMES = {
   med: "MED",
@@ -60,6 +60,46 @@ export function policyBadges(policy) {
 export function rewardRange({ min, max }) {
   if (min === null) return max === null ? "any number" : `up to ${precise(max)}`;
   return max === null ? `${precise(min)} or more` : `${precise(min)} to ${precise(max)}`;
+}
+
+/** Word how a metric is judged, as in "lower is better, stops an arm above 2%". */
+export function metricSummary(metric) {
+  const { max = null, min = null, retry_after_seconds } = metric.guardrail ?? {};
+  const limit = isRate(metric) ? percent : precise;
+  return [
+    `${metric.better} is better`,
+    max !== null && `stops an arm above ${limit(max)}`,
+    min !== null && `stops an arm below ${limit(min)}`,
+    retry_after_seconds && `tries it again after ${duration(retry_after_seconds)}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** Word a change to the metrics, which has each one's new settings, or null for one that was removed. */
+export function metricChanges(metrics) {
+  return Object.entries(metrics).map(([name, metric]) => {
+    if (metric === null) return `Removed the metric ${quoted(name)}`;
+    const details = [
+      metricSummary(metric),
+      !isRate(metric) && `values ${rewardRange(metric)}`,
+      metric.cap !== null && `cap ${precise(metric.cap)}`,
+      metric.public && "open to public keys",
+    ];
+    return `Set the metric ${quoted(name)}: ${details.filter(Boolean).join(", ")}`;
+  });
+}
+
+/** Name who made a revision. */
+export function author(by) {
+  if (by === "polyarm") return "Polyarm itself";
+  return by === "local" ? "A user" : by;
+}
+
+/** Cut a user's text to fit in a sentence. */
+export function excerpt(text, room = 60) {
+  const letters = [...text];
+  return letters.length > room ? `${letters.slice(0, room - 1).join("")}…` : text;
 }
 
 export function endConditions({ on_winner, after_seconds, after_decisions }) {

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from polyarm.stats.arrays import Array, sigmoid
 from polyarm.stats.context.columns import Bins
+from polyarm.stats.context.known import KnownValues
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.segments import find_segments
 from polyarm.stats.context.terms import Encoder
@@ -19,11 +20,12 @@ MAX_FIELDS_IN_SEGMENTS = 6
 
 
 class Findings(BaseModel):
-    """Both lists have the largest first."""
+    """The fields and the segments have the largest first."""
 
     fields: list[tuple[str, float]] = []  # with the reward that a decision would lose without each
     segments: list[tuple[str, float, int]] = []  # who is in it, its share of the visitors, and its best arm
     unused: dict[str, str] = {}  # the fields that the model cannot use, and why
+    known: list[KnownValues] = []
 
 
 def describe(model: Model, arms: Sequence[int], visitors: Bins) -> Findings:

@@ -11,6 +11,7 @@ from polyarm.stats.arrays import Array, logit, sigmoid
 from polyarm.stats.context.columns import Column, Context, read_bins
 from polyarm.stats.context.describing import Findings, describe
 from polyarm.stats.context.design import Design, Histories, Rows
+from polyarm.stats.context.known import known_fields
 from polyarm.stats.context.learner import Learner, Round
 from polyarm.stats.context.model import Model
 from polyarm.stats.context.search import find_products, find_thresholds
@@ -71,11 +72,12 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     max_active = int(min(MAX_ACTIVE_TERMS, by_arms, MAX_SHARED_COEFFICIENTS / len(arm_terms)))
 
     design = Design.of(rows, table, numbers, histories, rules, since, max_offsets=max_active // 2)
+    no_model = Fit(None, Findings(unused=table.unused, known=known_fields(table.columns)), since)
     if design is None:
-        return Fit(None, Findings(unused=table.unused), since)
+        return no_model
     terms = main_effects(table.columns, design.typical, min(MAX_TERMS, MAX_COEFFICIENTS // len(fitted_arms)))
     if len(terms) == len(arm_terms) == 1:
-        return Fit(None, Findings(unused=table.unused), since)
+        return no_model
 
     def fit_to(design: Design) -> Round:
         return _run_rounds(Learner(design, terms, arm_terms, arm_features, max_active), table.columns)
@@ -109,6 +111,7 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     )
     named = dict(findings.fields)
     findings.unused = {field: reason for field, reason in table.unused.items() if field not in named}
+    findings.known = known_fields(table.columns, first=named)
     return Fit(model, findings, since)
 
 

@@ -1,55 +1,49 @@
 // The form for a new experiment.
 
 import { address } from "../address.js";
-import { h, select, update } from "../dom.js";
-import { count, plural } from "../format.js";
+import { h } from "../dom.js";
+import { count } from "../format.js";
 import { settingFields } from "../settings.js";
 import { checkArmName } from "./arm.js";
-import { checkTogether, rewardFields, section } from "./definition.js";
+import { checkTogether, REWARD, windowField } from "./definition.js";
 import { openDialog } from "./dialog.js";
-import { durationField, elementsOf, field, insist, numberField, pair, readAll, textArea } from "./fields.js";
+import { elementsOf, field, insist, namesField, readAll, section } from "./fields.js";
+import { newMeasurePart } from "./measure.js";
 import { creating } from "./plans.js";
-import { readNames } from "./parsing.js";
+import { halfLifeField } from "./policy.js";
 
-const NAMES_SHOWN = 12;
 const MOST_ARMS = 1_000;
+const USUAL_WINDOW_SECONDS = 3_600;
 
 const KINDS = {
-  clicks: "Clicks or conversions",
-  revenue: "Revenue",
-  ratings: "Ratings",
+  rate: "Clicks or conversions",
+  amount: "Revenue",
+  rating: "Ratings",
   other: "Another number",
-};
-const RANGES = {
-  clicks: { min: 0, max: 1, default: 0, cap: null },
-  revenue: { min: 0, max: null, default: 0, cap: null },
-  ratings: { min: 1, max: 5, default: null, cap: null },
-  other: { min: null, max: null, default: null, cap: null },
 };
 
 export function openCreateDialog() {
-  const { description, policy, end, ...otherSettings } = settingFields();
+  const { description, policy, metrics, end, ...otherSettings } = settingFields();
   const parts = {
     id: idField(),
     description,
     arms: armsField(),
     policy,
-    reward: rewardPart(),
+    reward: newMeasurePart(REWARD, "Reward", KINDS),
+    window: windowField(USUAL_WINDOW_SECONDS),
+    metrics,
     end,
-    halfLife: durationField("policy.half_life_seconds", "Half-life", null, {
-      unit: "day",
-      blank: "Never forget",
-      hint: "For a best arm that keeps changing: a result this old counts half. It cannot be changed later.",
-    }),
+    halfLife: halfLifeField(null),
   };
 
   function plan() {
-    const { halfLife, ...typed } = readAll(parts);
+    const { halfLife, window, ...typed } = readAll(parts);
     // A setting that is left blank is not sent, so that the service gives it its default.
     const filledIn = Object.entries(readAll(otherSettings)).filter(([, value]) => value !== null);
     const experiment = {
       ...typed,
       policy: { ...typed.policy, half_life_seconds: halfLife },
+      reward: { ...typed.reward, window_seconds: window },
       ...Object.fromEntries(filledIn),
     };
     checkTogether(experiment);
@@ -60,8 +54,9 @@ export function openCreateDialog() {
     title: "New experiment",
     action: "Create",
     content: [
-      elementsOf(parts.id, parts.description, parts.arms, parts.policy, parts.reward),
-      section("Ending", parts.end.element),
+      elementsOf(parts.id, description, parts.arms, policy, parts.reward, parts.window),
+      section("Metrics and guardrails", metrics.element),
+      section("Ending", end.element),
       section("More", elementsOf(parts.halfLife, ...Object.values(otherSettings))),
     ],
     plan,
@@ -86,49 +81,15 @@ function idField() {
 }
 
 function armsField() {
-  const hint = h("span.names", { "aria-live": "polite" });
-  const input = textArea("", { placeholder: "Sign up\nStart for free", oninput: draw });
-
-  // Show the names as they will be stored, so that the user sees how the text was split.
-  function draw() {
-    const names = readNames(input.value);
-    update(
-      hint,
-      names.length ? `${plural(names.length, "arm")}:` : "One name on each line, or one line with commas.",
-      names.slice(0, NAMES_SHOWN).map((name) => h("bdi.badge.clipped", {}, name)),
-      names.length > NAMES_SHOWN && "…",
-    );
-  }
-
-  function parse(text) {
-    const names = readNames(text);
+  function parse(names) {
     insist(names.length, "Name at least one arm.");
     insist(names.length <= MOST_ARMS, `There can be at most ${count(MOST_ARMS)} arms.`);
     return names.map(checkArmName);
   }
-
-  draw();
-  return field("arms", "Arms", input, { hint, parse });
-}
-
-function rewardPart() {
-  const hint = h("span");
-  const kind = field("reward", "Reward", select(KINDS, "clicks", { onchange: draw }), { hint });
-  const parts = {
-    ...rewardFields({ ...RANGES.clicks, window_seconds: 3_600 }),
-    default: numberField("reward.default", "Silence counts as", 0, {
-      blank: "Not counted",
-      hint: "The worth of a decision that gets no reward. It cannot be changed later.",
-    }),
-  };
-  const range = h("div.fields.inset", {}, pair(parts.min, parts.max), elementsOf(parts.default, parts.cap));
-
-  function draw() {
-    for (const [name, value] of Object.entries(RANGES[kind.read()])) parts[name].input.value = value ?? "";
-    range.hidden = kind.read() === "clicks";
-    update(hint, range.hidden && "Each is a reward of 1, and silence counts as 0.");
-  }
-
-  draw();
-  return { element: [kind.element, range, parts.window_seconds.element], read: () => readAll(parts) };
+  return namesField("arms", "Arms", {
+    noun: "arm",
+    prompt: "The options to choose between: one on each line, or one line with commas.",
+    placeholder: "Sign up\nStart for free",
+    parse,
+  });
 }

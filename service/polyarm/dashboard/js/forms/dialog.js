@@ -1,13 +1,17 @@
 // The modal dialog. Only one is open at a time, and what is typed in it is never discarded without asking.
 
-import { button, h } from "../dom.js";
+import { ApiError } from "../api.js";
+import { button, h, update } from "../dom.js";
 import { outageNotice } from "../outage.js";
+import { poll } from "../poll.js";
+import { Objection, Warning } from "./objections.js";
 import { showProblem } from "./problems.js";
 import { Submission } from "./submission.js";
 
 const STATUS = {
   unanswered: "No answer came, so this may or may not have been done. Finding out…",
   absent: "The service answers, and this has not been done. You can try again.",
+  done: "What you sent earlier has arrived after all. What you have typed since has not been saved.",
 };
 
 let current = null;
@@ -20,17 +24,32 @@ export const setDialogAside = (isAside) => current?.setAside(isAside);
 addEventListener("beforeunload", (event) => current && !current.isUntouched() && event.preventDefault());
 
 /**
- * Open a dialog. On submit, `plan` reads the form and returns a plan (see submission.js). `after` runs
- * once that has succeeded.
- * @param {{title: string, about?: string, content: any, action: string, isDestructive?: boolean,
- *   plan: () => object, after?: () => void}} options
+ * @typedef {object} DialogOptions
+ * @property {string} title
+ * @property {string} [about] The experiment's id.
+ * @property {any} content
+ * @property {string} action The label of its main button.
+ * @property {string} [actionOnceWarned] That label while a conflict or a warning is shown.
+ * @property {boolean} [isDestructive]
+ * @property {(state: {isWarned: boolean}) => any} [plan] See submission.js. Without one, nothing is sent.
+ * @property {() => void} [after] Runs once the plan has succeeded, and the dialog has closed.
+ * @property {() => Promise<void>} [refresh] Keeps its content up to date while it is open.
  */
-export function openDialog({ title, about, content, action, isDestructive, plan, after }) {
+
+/**
+ * Open a dialog, in place of any other.
+ * @param {DialogOptions} options
+ */
+export function openDialog(options) {
+  const { title, about, content, action, isDestructive, plan, after, refresh } = options;
+  const { actionOnceWarned = `${action} anyway` } = options;
   const submission = new Submission(onchange);
+  const lifetime = new AbortController();
   const status = h("p.status", { role: "status" });
+  const objectionBox = h("div.objection", { role: "alert" });
   const problem = h("p.problem", { role: "alert" });
-  const cancel = button("Cancel", close);
-  const confirm = h(isDestructive ? "button.danger" : "button.primary", {}, action);
+  const cancel = button(plan ? "Cancel" : "Close", close);
+  const confirm = h(isDestructive ? "button.danger" : "button.primary", { onclick: ignoreDoubleClick }, action);
   const actions = h("div.actions", {}, cancel, confirm);
   const keep = button("Keep editing", () => askToDiscard(false), { class: "primary" });
   const question = h(
@@ -43,36 +62,57 @@ export function openDialog({ title, about, content, action, isDestructive, plan,
   const fields = h("div.fields", {}, content);
   const form = h(
     "form",
-    { onsubmit, novalidate: true },
+    { onsubmit, oninput, novalidate: true },
     h("div.scroller", {}, h("header", {}, h("small.clipped", {}, about), h("h2", {}, title)), fields),
-    h("footer", {}, outageNotice(), status, problem, actions, question),
+    h("footer", {}, outageNotice(), status, objectionBox, problem, actions, question),
   );
   const dialog = h("dialog", { "aria-label": title, oncancel, onclose: stayOpen }, form);
 
-  const typed = () => JSON.stringify([...form.elements].map((input) => [input.value, input.checked]));
+  const inputs = () => [...fields.querySelectorAll("input, textarea, select")];
+  const typed = () => JSON.stringify(inputs().map((input) => [input.value, input.checked]));
   const typedAtFirst = typed();
   const isUntouched = () => submission.canCancel && typed() === typedAtFirst;
   let isAside = false;
+  let objection = null;
 
   function onsubmit(event) {
     event.preventDefault();
-    if (!submission.isBusy) submission.start(plan);
+    if (!plan) return finish();
+    const isWarned = objection instanceof Warning;
+    if (!submission.isBusy) submission.start(() => plan({ isWarned }), typed());
+  }
+
+  // A warning is about what was typed then, so it cannot stand for agreement to anything else.
+  function oninput() {
+    if (objection instanceof Warning) showObjection(null);
   }
 
   function onchange() {
-    if (submission.state === "done") {
-      close();
-      after?.();
-      return;
-    }
+    const { state, error, isBusy } = submission;
+    if (state === "done" && submission.appliedDraft === typed()) return finish();
     askToDiscard(false);
-    if (submission.isBusy) confirm.focus();
-    confirm.ariaBusy = submission.isBusy ? "true" : null;
-    fields.inert = submission.isBusy;
-    cancel.hidden = submission.state === "sending";
-    cancel.textContent = submission.canCancel ? "Cancel" : "Close";
-    status.textContent = STATUS[submission.state] ?? "";
-    showProblem(fields, problem, submission.error);
+    if (isBusy) confirm.focus();
+    confirm.ariaBusy = isBusy ? "true" : null;
+    fields.inert = isBusy;
+    cancel.hidden = state === "sending";
+    cancel.textContent = submission.canCancel && state !== "done" ? "Cancel" : "Close";
+    status.textContent = STATUS[state] ?? "";
+    if (state !== "reading" && state !== "sending") showObjection(error instanceof Objection ? error : null);
+    showProblem(fields, problem, error instanceof Objection ? null : error);
+  }
+
+  function showObjection(latest) {
+    objection = latest;
+    update(objectionBox, objection?.content());
+    confirm.textContent = objection ? actionOnceWarned : action;
+    confirm.hidden = Boolean(objection) && !objection.canBeOverruled;
+    // A second press of Enter must not overrule what has not been read.
+    if (objection) cancel.focus();
+  }
+
+  function finish() {
+    close();
+    after?.();
   }
 
   function askToDiscard(isAsking) {
@@ -101,12 +141,27 @@ export function openDialog({ title, about, content, action, isDestructive, plan,
 
   function close() {
     submission.stop();
+    lifetime.abort();
     dialog.close();
     dialog.remove();
     current = null;
   }
 
+  current?.close();
   current = { isUntouched, setAside, close };
   document.body.append(dialog);
   dialog.showModal();
+  // Left to itself, a browser puts the focus on the scrolling part of a long form.
+  (inputs()[0] ?? cancel).focus();
+  if (refresh) poll(lifetime.signal, () => refresh().catch(ignoreOutage));
+}
+
+/** The second click of two would overrule a warning that the first has only just brought up. */
+function ignoreDoubleClick(event) {
+  if (event.detail > 1) event.preventDefault();
+}
+
+/** The page behind the dialog reports a service that does not answer. */
+function ignoreOutage(error) {
+  if (!(error instanceof ApiError)) throw error;
 }

@@ -1,15 +1,23 @@
 // A form's fields. A field, or a group of them, is a part: {element, read}. `read` returns its value or
 // throws a FieldError.
 
-import { h, select } from "../dom.js";
-import { precise, inLargestUnit, SECONDS_IN, withoutFloatError } from "../format.js";
+import { h, select, update } from "../dom.js";
+import { count, inLargestUnit, plural, precise, SECONDS_IN, withoutFloatError } from "../format.js";
 import { FieldError } from "./problems.js";
-import { readNumber } from "./parsing.js";
+import { readNames, readNumber } from "./parsing.js";
 
 /** @typedef {{hint?: string, beside?: Node}} Extras */
-/** @typedef {Extras & {blank?: string, convert?: (number: number) => number}} NumberOptions */
+/**
+ * @typedef {object} NumberExtras
+ * @property {string} [blank] Its placeholder. With one, it may be left empty, and then reads as null.
+ * @property {(value: number) => string} [show] Writes the stored value.
+ * @property {(number: number) => number} [convert] Checks and scales the typed number.
+ */
+/** @typedef {Extras & NumberExtras} NumberOptions */
 
 const UNITS = Object.fromEntries(Object.keys(SECONDS_IN).map((unit) => [unit, `${unit}s`]));
+const NAMES_SHOWN = 12;
+const INVISIBLE = /^[\s\p{Cf}\p{Default_Ignorable_Code_Point}\u2800]*$/u;
 let fields = 0;
 
 /**
@@ -58,35 +66,77 @@ export function textArea(text, attributes) {
   return h("textarea", { ...attributes, rows }, text);
 }
 
+export const codeArea = (text, placeholder, rows = 3) =>
+  textArea(text, { class: "code", spellcheck: "false", autocapitalize: "none", placeholder, rows });
+
+/** Return the name of a new arm or metric, or throw to say what is wrong with it. */
+export function checkName(name, noun, longest) {
+  insist(name, `Give the ${noun} a name.`);
+  insist(!INVISIBLE.test(name), "A name needs at least one character that can be seen.");
+  insist([...name].length <= longest, `A name can be at most ${count(longest)} characters.`);
+  return name;
+}
+
+/** Make a field for a list of names. It shows them as they will be stored, and `parse` gets that list. */
+export function namesField(place, label, { noun, prompt, parse, ...attributes }) {
+  const hint = h("span.names", { "aria-live": "polite" });
+  const input = textArea("", { ...attributes, oninput: draw });
+
+  function draw() {
+    const names = readNames(input.value);
+    update(
+      hint,
+      names.length ? `${plural(names.length, noun)}:` : prompt,
+      names.slice(0, NAMES_SHOWN).map((name) => h("bdi.badge.clipped", {}, name)),
+      names.length > NAMES_SHOWN && "…",
+    );
+  }
+
+  draw();
+  return field(place, label, input, { hint, parse: (text) => parse(readNames(text)) });
+}
+
 /**
- * Make a field for a number. With `blank`, its placeholder, it may be left empty and then reads as null.
- * `convert` checks and scales the number.
+ * Make a field for a number. It is shown rounded, but reads as `value` exactly until it is changed.
  * @param {string} place
  * @param {string} label
  * @param {number | null} value
  * @param {NumberOptions} [options]
  */
-export function numberField(place, label, value, { blank, convert = (number) => number, ...options } = {}) {
-  const input = h("input", {
-    value: value === null ? "" : precise(value),
-    placeholder: blank,
-    autocomplete: "off",
-  });
+export function numberField(place, label, value, options = {}) {
+  const { blank, show = precise, convert = (number) => number, ...extras } = options;
+  const input = h("input", { value: value == null ? "" : show(value), placeholder: blank, autocomplete: "off" });
+  const unit = extras.beside instanceof HTMLSelectElement ? extras.beside : null;
+  const typed = () => `${input.value} ${unit?.value}`;
+  const typedAtFirst = typed();
+
   function parse(text) {
+    if (value != null && typed() === typedAtFirst) return value;
     const number = readNumber(text);
     insist(number !== null || blank, "Type a number.");
     return number === null ? null : convert(number);
   }
-  return field(place, label, input, { ...options, parse });
+  return field(place, label, input, { ...extras, parse });
 }
 
-export function percentField(place, label, value, hint) {
+/** Make a field for a share, which is typed as a percentage. */
+export function percentField(place, label, value, options) {
   function convert(number) {
     insist(number >= 0 && number <= 100, "Type a percentage from 0 to 100.");
     return withoutFloatError(number / 100);
   }
-  const shown = Number((100 * value).toPrecision(3));
-  return numberField(place, label, shown, { hint, convert, beside: h("span.muted", {}, "%") });
+  const show = (share) => precise(Number((100 * share).toPrecision(3)));
+  return numberField(place, label, value, { ...options, show, convert, beside: h("span.muted", {}, "%") });
+}
+
+/** Make a field for a moment in the browser's time zone. It reads as the API writes a time, or as null. */
+export function timeField(place, label) {
+  const input = h("input", { type: "datetime-local", min: "1970-01-02T00:00", max: "9998-01-01T00:00" });
+  function parse(text) {
+    insist(input.validity.valid, "Give a whole date and time, or leave this empty.");
+    return text ? new Date(text).toISOString() : null;
+  }
+  return field(place, label, input, { parse });
 }
 
 /**
@@ -106,8 +156,12 @@ export function durationField(place, label, seconds, { unit, longest = [36_500, 
     insist(typed <= longest[0] * SECONDS_IN.day, `This can be at most ${longest[1]}.`);
     return typed;
   }
-  return numberField(place, label, number, { ...options, convert, beside: units });
+  return numberField(place, label, seconds, { ...options, show: () => precise(number), convert, beside: units });
 }
+
+/** Fold fields away under a title. */
+export const section = (title, ...content) =>
+  h("details", {}, h("summary", {}, title), h("div.fields", {}, content));
 
 /** Put fields side by side. */
 export const pair = (...parts) => h("div.pair", {}, elementsOf(...parts));

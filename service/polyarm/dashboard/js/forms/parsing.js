@@ -4,8 +4,11 @@ import { isSame, parseExactly } from "../json.js";
 
 const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-// A comma that does not group thousands, or a Chinese or Japanese comma.
-const COMMA_BETWEEN_NAMES = /(?<!\d),|,(?!\d{3}(?!\d))|[，、]/;
+const SEMICOLON = /[;；]/;
+// A Chinese or Japanese comma, or one that cannot be grouping thousands.
+const PLAIN_COMMA = /[，、]|(?<!\d),|,(?!\d{3}(?!\d))/;
+// Where no space tells the two apart, only a price or a group such as "000" shows that a comma is in a number.
+const TIGHT_COMMA = new RegExp(`${PLAIN_COMMA.source}|(?<!\\p{Sc}[\\d,]+),(?!0)`, "u");
 
 /** @type {(text: string, separator?: string | RegExp) => string[]} */
 const linesOf = (text, separator = "\n") =>
@@ -23,10 +26,13 @@ export function readNumber(text) {
   return Number(plain);
 }
 
-/** Read one name from each line. A single line is split at its commas, except inside a number like 1,000. */
+/** Read one name from each line. A single line is split at its semicolons, or else at its commas. */
 export function readNames(text) {
   const lines = linesOf(text, /[\n\t]/);
-  return lines.length === 1 ? linesOf(lines[0], COMMA_BETWEEN_NAMES) : lines;
+  if (lines.length !== 1) return lines;
+  const [line] = lines;
+  if (SEMICOLON.test(line)) return linesOf(line, SEMICOLON);
+  return linesOf(line, /[\s，、]/.test(line) ? PLAIN_COMMA : TIGHT_COMMA);
 }
 
 export function readPayload(text) {
@@ -39,20 +45,26 @@ export function readPayload(text) {
 
 export const writePayload = (payload) => (payload === null ? "" : JSON.stringify(payload, null, 2));
 
-/** Read a context or an arm's features, from lines such as "device: ios" or from JSON. Null if blank. */
-export function readContext(text) {
+/**
+ * Read a context or an arm's features, from lines such as "device: ios" or from JSON. Null if blank.
+ * `readField` turns a line's name and text into a name and a value.
+ */
+export function readContext(text, readField = (name, value) => [name, readValue(value)]) {
   if (text.trim().startsWith("{")) return readPayload(text);
   const context = new Map();
   for (const line of linesOf(text)) {
-    const [, name, value] = line.match(/^([^:=]+?)\s*[:=]\s*(.*)$/) ?? [];
-    if (!name) throw new Error(`Write “${line}” as a name, a colon and a value, as in “device: ios”.`);
+    const [, typedName, typed] = line.match(/^([^:=]+?)\s*[:=]\s*(.*)$/s) ?? [];
+    if (!typedName) throw new Error(`Write “${line}” as a name, a colon and a value, as in “device: ios”.`);
+    if (!typed) throw new Error(`Give “${typedName}” a value, or remove its line.`);
+    const [name, value] = readField(typedName, typed);
     if (context.has(name)) throw new Error(`“${name}” is given twice.`);
-    if (value) context.set(name, readValue(value));
+    context.set(name, value);
   }
   return context.size ? Object.fromEntries(context) : null;
 }
 
-function readValue(text) {
+/** Read text as JSON if it is that, and otherwise as it is. */
+export function readValue(text) {
   try {
     return parseExactly(text);
   } catch {

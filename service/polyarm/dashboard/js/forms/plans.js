@@ -1,89 +1,92 @@
-// The plan for each kind of change: how to send it, how to tell that it was applied, and how to check that
-// nobody else has changed the same thing meanwhile. submission.js carries a plan out.
-// `seen` is the experiment as the page showed it when the dialog was opened.
+// The plans that create, edit and delete an experiment. submission.js carries a plan out.
 
 import { api, ApiError } from "../api.js";
-import { isSame } from "../json.js";
+import { contains, isSame, pick } from "../json.js";
+import { SETTINGS } from "../settings.js";
+import { Conflict, Warning } from "./objections.js";
 
-const armOf = (experiment, name) => experiment?.arms.find((arm) => arm.name === name);
+/**
+ * @typedef {object} Edit
+ * @property {() => Promise<unknown>} send
+ * @property {(change: any) => boolean} [isRecordedAs] Whether a revision's `change` is this edit.
+ * @property {() => Promise<boolean>} [wasApplied] Takes its place for an edit that leaves no revision.
+ * @property {(experiment: any) => any} [restsOn] Picks out what nobody else must have changed meanwhile.
+ * @property {(experiment: any) => string | false} [obstacle] Says why the edit can no longer be made.
+ * @property {() => Promise<(string | false)[]>} [warnings] What the user must read before it is sent.
+ * @property {string} [arm] The arm that it is about.
+ */
 
-/** Whether `actual` has the fields of `wanted`. A policy or a reward may be given in part. */
-function hasFields(actual, wanted) {
-  const isPartial = (name) => name === "policy" || name === "reward";
-  const matches = ([name, value]) =>
-    isPartial(name) ? hasFields(actual[name], value) : isSame(actual[name], value);
-  return Boolean(actual) && Object.entries(wanted).every(matches);
-}
+/**
+ * Make the plan for a dialog that edits an experiment. Other edits that have been made since it was `opened`,
+ * such as a guardrail's, hold this one up only if they touch what it rests on.
+ * @param {any} opened
+ * @param {(experiment: any) => Edit} editOf Reads the form, as an edit of that revision of the experiment.
+ * @param {(experiment: any) => void} [onconflict]
+ */
+export function editing(opened, editOf, onconflict) {
+  let seen = opened;
 
-/** The current values, in `actual`, of the fields that `change` would set. */
-function replacedBy(change, actual) {
-  const old = ([name, value]) => [name, name === "reward" ? replacedBy(value, actual[name]) : actual[name]];
-  return Object.fromEntries(Object.entries(change).map(old));
-}
+  return async ({ isWarned }) => {
+    const { restsOn, obstacle, arm } = editOf(seen);
+    const now = await api.experiment(seen.id);
+    if (!isSameExperiment(seen, now)) {
+      throw new Conflict([], "This experiment has been deleted, and another has been created with its id.");
+    }
+    const hindrance = obstacle?.(now);
+    if (hindrance || !isSame(restsOn?.(seen), restsOn?.(now))) {
+      const revisions = await api.revisionsBetween(seen.id, seen.revision, now.revision);
+      if (!hindrance) {
+        seen = now; // so that sending it again overrules only what has been shown
+        onconflict?.(now);
+      }
+      throw new Conflict(withoutNoise(revisions, arm), hindrance);
+    }
 
-async function find(id) {
-  try {
-    return await api.experiment(id);
-  } catch (error) {
-    if (error.code === "experiment_not_found") return null;
-    throw error;
-  }
-}
-
-/** Plan a change to an existing experiment. `isDone` and `isAsSeen` get the experiment as it is now. */
-function plan(seen, { send, isDone, isAsSeen = (_now) => true }) {
-  // An id can be used again after a deletion.
-  const isTheSame = (now) => now?.created_at === seen.created_at;
-  return {
-    send,
-    async check() {
-      const now = await api.experiment(seen.id);
-      if (!isTheSame(now) || !isAsSeen(now)) throw new ApiError({ status: 409, code: "experiment_changed" });
-    },
-    async isDone() {
-      const now = await find(seen.id);
-      return isDone(isTheSame(now) ? now : null);
-    },
+    const { send, isRecordedAs, wasApplied, warnings } = editOf(now);
+    const unread = isWarned ? [] : ((await warnings?.()) ?? []).filter(Boolean);
+    if (unread.length) throw new Warning(unread);
+    return { send, wasApplied: wasApplied ?? (() => isNextRevision(now, isRecordedAs)) };
   };
 }
 
-export function creating(experiment) {
-  const { arms, ...definition } = experiment;
+export async function creating(experiment) {
+  // Were the id taken already, and the refusal lost, the older experiment could pass for this one.
+  await api.tryCreating(experiment).catch((error) => {
+    throw error.code === "experiment_changed" ? new ApiError({ status: 409, code: "experiment_exists" }) : error;
+  });
+  const { id, ...definition } = experiment;
+  const isRecordedAs = (change) => contains(change, { created: definition });
   return {
     send: () => api.create(experiment),
-    async isDone() {
-      const now = await find(experiment.id);
-      return hasFields(now, definition) && arms.every((name) => armOf(now, name));
-    },
+    wasApplied: () => isNextRevision({ id, revision: 0 }, isRecordedAs).catch(ifNotFound(false)),
   };
 }
 
-export const changing = (seen, change) =>
-  plan(seen, {
-    send: () =>
-      api.change(seen.id, "pinned_arm" in change ? { ...change, if_pinned: seen.pinned_arm } : change),
-    isDone: (now) => hasFields(now, change),
-    isAsSeen: (now) => hasFields(now, replacedBy(change, seen)),
-  });
+/** @returns {Edit} */
+export function deleting(experiment) {
+  const isGone = (now) => !isSameExperiment(experiment, now);
+  return {
+    send: () => api.delete(experiment),
+    wasApplied: () => api.experiment(experiment.id).then(isGone, ifNotFound(true)),
+    restsOn: (now) => [pick(now, Object.keys(SETTINGS)), now.arms.map((arm) => arm.id)],
+  };
+}
 
-export const deleting = (seen) => plan(seen, { send: () => api.delete(seen.id), isDone: (now) => !now });
+/** An id can be used again after a deletion. */
+const isSameExperiment = (one, other) => one.created_at === other.created_at;
 
-export const addingArm = (seen, arm) =>
-  plan(seen, {
-    send: () => api.addArm(seen.id, arm),
-    isDone: (now) => hasFields(armOf(now, arm.name), arm),
-  });
+/** An edit is sent on condition that it follows `revision`, so it is the very next one, or was not applied. */
+async function isNextRevision({ id, revision }, isRecordedAs) {
+  if ((await api.experiment(id)).revision <= revision) return false;
+  const [next] = await api.revisionsBetween(id, revision, revision + 1);
+  return isRecordedAs(next.change);
+}
 
-export const changingArm = (seen, name, change) =>
-  plan(seen, {
-    send: () => api.changeArm(seen.id, name, change),
-    isDone: (now) => hasFields(armOf(now, name), change),
-    isAsSeen: (now) => hasFields(armOf(now, name), replacedBy(change, armOf(seen, name))),
-  });
+/** Leave out what guardrails have done to arms other than `arm`. */
+const withoutNoise = (revisions, arm) =>
+  revisions.filter(({ by, change }) => by !== "polyarm" || !("arm" in change) || change.arm === arm);
 
-export const deletingArm = (seen, name) =>
-  plan(seen, {
-    send: () => api.deleteArm(seen.id, name),
-    isDone: (now) => !armOf(now, name),
-    isAsSeen: (now) => hasFields(armOf(now, name), { active: false }),
-  });
+const ifNotFound = (answer) => (error) => {
+  if (error.code === "experiment_not_found") return answer;
+  throw error;
+};

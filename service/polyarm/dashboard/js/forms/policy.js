@@ -2,7 +2,7 @@
 
 import { h, select } from "../dom.js";
 import { GOALS, goalOf, POLICY_NAMES } from "../wording.js";
-import { checkField, elementsOf, field, percentField } from "./fields.js";
+import { checkField, durationField, elementsOf, field, percentField } from "./fields.js";
 
 const OTHER = { label: "Choose the policy myself" };
 const USUAL_EPSILON = 0.1;
@@ -36,19 +36,26 @@ export function policyPart(policy = GOALS.prove.policy) {
   return { element, read: () => ({ follow_changes, ...(goal()?.policy ?? own.read()) }) };
 }
 
+export const halfLifeField = (seconds) =>
+  durationField("policy.half_life_seconds", "Half-life", seconds, {
+    unit: "day",
+    blank: "Never forget",
+    hint: "For a best arm that keeps changing: a result this old counts half.",
+  });
+
 function ownPolicyPart(policy) {
   const name = field("policy.name", "Policy", select(POLICY_NAMES, policy.name, { onchange: draw }));
   const epsilon = percentField(
     "policy.epsilon",
     "Exploring",
     policy.epsilon ?? USUAL_EPSILON,
-    "The share of traffic that goes to any arm at random.",
+    { hint: "The share of traffic that goes to any arm at random." },
   );
   const floor = percentField(
     "policy.min_probability",
     "Floor",
     policy.min_probability,
-    "The least share for each arm. More than an even share acts as an even share.",
+    { hint: "The least share for each arm. More than an even share acts as an even share." },
   );
   const prove = checkField("policy.prove", "Keep trying each arm until it is beaten", policy.prove);
   const explores = () => name.read() === "epsilon_greedy";

@@ -1,9 +1,11 @@
 // Sending a form's request, and finding out what became of it if no answer comes.
 //
-// A plan is {send, isDone, check}. `send` makes the request. A plan that changes something has `isDone`,
-// which asks the service whether the change is there. A `check` throws if the request should not be sent.
+// A plan is an async function that reads the form and returns a request, or throws if none should be sent.
+// A request is {send, wasApplied}. Only one that changes something has `wasApplied`, which asks the service.
 
 import { poll } from "../poll.js";
+
+const MOST_TRIES = 5;
 
 export class Submission {
   /**
@@ -14,69 +16,98 @@ export class Submission {
    * - "failed": nothing was changed, for the reason in `error`.
    * - "unanswered": it may have been applied, and the service is being asked.
    * - "absent": the service does not have the change. It is still asked, in case that is on its way.
-   * - "done"
+   * - "done": the request that was made from `appliedDraft` has been applied.
    */
   state = "ready";
   error = null;
+  appliedDraft = null;
   #onchange;
   #latest = new AbortController();
-  #wasUnanswered = false;
+  #unanswered = [];
 
   constructor(onchange) {
     this.#onchange = onchange;
   }
 
   get isBusy() {
-    return this.state === "reading" || this.state === "sending";
+    return ["reading", "sending", "unanswered"].includes(this.state);
   }
 
   /** Whether closing the form now is sure to leave the service unchanged. */
   get canCancel() {
-    return this.state !== "sending" && !this.#wasUnanswered;
+    return this.state !== "sending" && !this.#unanswered.length;
   }
 
-  /** Carry out the plan that `makePlan` returns. `makePlan` throws if the form is invalid. */
-  async start(makePlan) {
+  /** Carry out a plan. `draft` stands for what is typed in the form now. */
+  async start(plan, draft) {
     this.stop();
     this.#latest = new AbortController();
     const { signal } = this.#latest;
-    const enter = (state, error = null) => {
-      if (signal.aborted || (state === this.state && error === this.error)) return;
-      Object.assign(this, { state, error });
-      this.#onchange();
-    };
-    let plan;
     try {
-      plan = makePlan();
-      enter(plan.isDone ? "sending" : "reading");
-      const isAlreadyDone = this.#wasUnanswered && (await plan.isDone());
-      if (!isAlreadyDone) await this.#send(plan, signal);
-      enter("done");
+      this.#enter(signal, "reading");
+      this.#finish(signal, await this.#send(plan, draft, signal));
     } catch (error) {
-      if (!plan || !this.#wasUnanswered) return enter("failed", error);
-      // After an unanswered request, even a refusal settles nothing: that request may have just been applied.
-      enter("unanswered");
-      poll(signal, async () => {
-        const isDone = await plan.isDone().catch(() => null);
-        if (isDone === null) enter("unanswered");
-        else if (isDone) enter("done");
-        else if (error.isRefusal) enter("failed", error);
-        else enter("absent");
-      });
-    }
-  }
-
-  async #send(plan, signal) {
-    await plan.check?.();
-    try {
-      await plan.send(signal);
-    } catch (error) {
-      if (plan.isDone && !error.isRefusal) this.#wasUnanswered = true;
-      throw error;
+      if (this.#unanswered.length) this.#findOut(signal, error);
+      else this.#enter(signal, "failed", error);
     }
   }
 
   stop() {
     this.#latest.abort();
+  }
+
+  /** Return the attempt that was applied, which may be an earlier one. */
+  async #send(plan, draft, signal) {
+    for (let tries = 1; ; tries++) {
+      const attempt = { ...(await plan()), draft };
+      // This must follow the plan's reading: an earlier attempt that arrives later still makes this one stale.
+      const earlier = await this.#findApplied();
+      if (earlier) return earlier;
+      signal.throwIfAborted();
+      if (attempt.wasApplied) this.#enter(signal, "sending");
+      try {
+        await attempt.send(signal);
+        return attempt;
+      } catch (error) {
+        if (attempt.wasApplied && !error.isRefusal) this.#unanswered.push(attempt);
+        // Another edit has come first. The plan will tell whether that matters.
+        if (error.code !== "experiment_changed" || tries === MOST_TRIES) throw error;
+      }
+    }
+  }
+
+  /** Keep asking about the unanswered attempts. Even a refusal settles nothing, as one may be its cause. */
+  #findOut(signal, error) {
+    const isOutage = error.isRefusal === false;
+    this.#enter(signal, "unanswered");
+    poll(signal, async () => {
+      try {
+        const applied = await this.#findApplied();
+        if (applied) this.#finish(signal, applied);
+        else if (isOutage) this.#enter(signal, "absent");
+        else this.#enter(signal, "failed", error);
+      } catch (failure) {
+        if (failure.code !== "experiment_not_found") return;
+        this.#enter(signal, "failed", failure);
+        this.stop();
+      }
+    });
+  }
+
+  async #findApplied() {
+    for (const attempt of this.#unanswered) if (await attempt.wasApplied()) return attempt;
+  }
+
+  #finish(signal, { draft }) {
+    if (signal.aborted) return;
+    [this.appliedDraft, this.#unanswered] = [draft, []];
+    this.#enter(signal, "done");
+    this.stop();
+  }
+
+  #enter(signal, state, error = null) {
+    if (signal.aborted || (state === this.state && error === this.error)) return;
+    Object.assign(this, { state, error });
+    this.#onchange();
   }
 }

@@ -90,6 +90,7 @@ function heading(experiment, controls) {
       "div.actions",
       {},
       controls?.settings(),
+      controls?.exclusions(),
       button("Export", () => openExportDialog(id)),
       controls?.deleteExperiment(),
     ),

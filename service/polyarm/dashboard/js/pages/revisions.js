@@ -7,6 +7,7 @@ import { button, cardHead, h, update } from "../dom.js";
 import { count, dateTime } from "../format.js";
 import { isSame } from "../json.js";
 import { table } from "../table.js";
+import { author } from "../wording.js";
 
 const FEW = 5;
 const MORE = 20;
@@ -49,7 +50,7 @@ export function revisionsCard(revisions, refreshNow) {
     const columns = [
       { title: "Change", kind: "change", cell: ({ change }) => changeInWords(change, label) },
       { title: "When", kind: "words", cell: ({ at }) => dateTime(at) },
-      { title: "By", kind: "words", hint: "A key's role and fingerprint.", cell: ({ by }) => by },
+      { title: "By", kind: "words", hint: "The key that was used.", cell: ({ by }) => author(by) },
       { title: "From decision", kind: "date", cell: ({ from_decision }) => count(from_decision) },
     ];
     const shown = revisions.all.slice(0, shownCount());
