@@ -11,6 +11,7 @@ from polyarm.storage import catalog
 from polyarm.storage.database import Database
 
 LONGEST_SECONDS, STEADY_SECONDS = 900, 10
+VISITS = [{"context": {"source": f"s{number % 10}", "cart": number / 100}} for number in range(20_000)]
 
 
 def export(service, suffix):
@@ -28,8 +29,23 @@ def close_windows(service):
 
 def recount(service):
     service.http.patch("/experiments/large", json={"reward": {"cap": 0.5}}).raise_for_status()
+    wait_for_recount(service)
+
+
+def wait_for_recount(service):
     while "being recounted" in service.http.get("/experiments/large/report").json()["summary"]:
         time.sleep(0.5)
+
+
+def exclude(service):
+    body = {"reason": "a tenth of the log", "context": {"source": "s0"}}
+    service.http.post("/experiments/large/exclusions", json=body).raise_for_status()
+    wait_for_recount(service)
+
+
+def break_down(service):
+    reply = service.http.get("/experiments/large/breakdown", params={"by": "cart"})
+    assert reply.raise_for_status().json()["note"] is None, "only a part was read"
 
 
 def trim(service):
@@ -82,6 +98,8 @@ JOBS = {
     "export as CSV": partial(export, suffix="csv"),
     "close the windows": close_windows,
     "recount": recount,
+    "breakdown": break_down,
+    "exclusion of a tenth": exclude,
     "analyses, one after another": partial(keep_up, call_for_an_analysis, 0.2),
     "fits, one after another": partial(keep_up, call_for_a_fit, 0.5),
     "a dashboard that polls": partial(keep_up, poll_as_a_dashboard, 1),
@@ -96,7 +114,7 @@ def measure(rig, options):
         service = rig.service(kind)
         traffic.create(service)
         service.http.post("/experiments", json={"id": "large", "arms": list(range(10))}).raise_for_status()
-        fill(service, "large", options.decisions, reward=False)
+        fill(service, "large", options.decisions, reward=False, visits=VISITS)
         for title in options.jobs:
             usual = median(load_and_verify(service, traffic, 2).p99_ms for _ in range(3))
             busy = load_and_verify(service, traffic, LONGEST_SECONDS, during=partial(JOBS[title], service))

@@ -96,10 +96,11 @@ def load_and_verify(service, workload, seconds, during=None):
     return measured
 
 
-def fill(service, id, decisions, reward=True):
+def fill(service, id, decisions, reward=True, visits=({},)):
     """Store decisions through the batch endpoints, one in ten with a reward of 1."""
     for _ in range(decisions // 1000):
-        selected = service.http.post("/batch/select", json={"items": [{"experiment": id}] * 1000})
+        items = [{"experiment": id} | random.choice(visits) for _ in range(1000)]
+        selected = service.http.post("/batch/select", json={"items": items})
         results = selected.raise_for_status().json()["results"]
         if reward:
             items = [

@@ -28,6 +28,16 @@ class Rankings(Workload):
         return selections // 3, rewards
 
 
+class WithMetrics(Workload):
+    def stored(self, service):
+        """traffic.lua counts the value of a metric as one more reward."""
+        selections, rewards = super().stored(service)
+        log = service.http.get(f"/experiments/{self.name}-1/decisions.jsonl").content
+        return selections, rewards + log.count(b'"metrics":{')
+
+
+METRICS = {"signups": {}, "refunds": {"max": None, "default": 0}, "errors": {"guardrail": {"max": 0.02}}}
+
 # Each row: its title, its workload, and what it is divided by. traffic.lua reads some words of a name.
 ROWS = [
     ("default policy", DEFAULT, "floor"),
@@ -44,6 +54,11 @@ ROWS = [
     ("64 connections, against the baseline", Workload("many"), "baseline"),
     ("one connection, against the baseline", Workload("single", connections=1), "baseline"),
     ("5 million decisions stored, against the first row", Workload("stored"), "first row"),
+    (
+        "three metrics, one sent beside each reward, against the first row",
+        WithMetrics("metrics", definition={"metrics": METRICS}),
+        "first row",
+    ),
     ("OpenFeature evaluations, against selects", Workload("ofrep-unrewarded", keys=True), "selects"),
     ("the same with ten attributes", Workload("ofrep-context-unrewarded", keys=True), "selects"),
 ]
@@ -60,7 +75,7 @@ def measure_row(rig, floor, first, workload, against, options):
         if against == "selects":
             selects.create(service)
             load_and_verify(service, selects, 2)
-        if against == "first row":
+        if workload.name == "stored":
             fill(service, f"{workload.name}-1", STORED_DECISIONS, reward=False)
         load_and_verify(service, workload, 2)  # to warm up
     rounds = defaultdict(list)

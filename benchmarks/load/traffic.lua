@@ -3,13 +3,14 @@
 -- An arm is named EXPERIMENT/NUMBER, so a reply says where its reward goes.
 -- Words in the prefix vary single calls:
 --   events      each reward is a named event
+--   metrics     each reward is followed by a value of a metric
 --   context     each select has ten fields, one of which decides the best arm
 --   rank        each select ranks 3 arms, and the first is rewarded
 --   ofrep       each select is an OpenFeature evaluation
 --   unrewarded  just one select in a thousand is rewarded
 
 local prefix, experiments, batch, with_keys
-local unrewarded, with = {}, {}
+local unrewarded, unmeasured, with = {}, {}, {}
 local headers = { ["Content-Type"] = "application/json", ["Authorization"] = "Bearer benchmark-app-key" }
 counts = { selects = 0, rewards = 0, faults = 0 }
 
@@ -70,10 +71,19 @@ local function post(path, body)
   return wrk.format("POST", path, headers, body)
 end
 
+local function metric_request(decision)
+  local body = string.format('{"metric":"errors","decision_id":"%s","reward":%d}', decision.id, math.random() < 0.01 and 1 or 0)
+  return post("/experiments/" .. decision.experiment .. "/reward", body)
+end
+
 function request()
+  if #unmeasured > 0 then
+    return metric_request(table.remove(unmeasured))
+  end
   local decisions = table.remove(unrewarded)
   if batch == 0 then
     if decisions then
+      unmeasured[#unmeasured + 1] = with.metrics and decisions[1] or nil
       return post("/experiments/" .. decisions[1].experiment .. "/reward", "{" .. reward_fields(decisions[1]) .. "}")
     end
     return post(select_request(any_experiment()))

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from itertools import compress
 from urllib.parse import quote
 
 import pytest
@@ -147,6 +148,23 @@ class Experiment:
     def remove_arm(self, name):
         return ok(self.try_remove_arm(name))
 
+    def try_exclude(self, params=None, **body):
+        return self.http.post(f"{self.path}/exclusions", json={"reason": "a test"} | body, params=params)
+
+    def exclude(self, **body):
+        return ok(self.try_exclude(**body), 201)
+
+    def undo_exclusion(self, exclusion):
+        return ok(self.http.delete(f"{self.path}/exclusions/{exclusion['id']}"))
+
+    def notices(self, *fields):
+        """Some fields of each notice, oldest first."""
+        page = ok(self.http.get("/notices", params={"experiment": self.id}))
+        return [tuple(notice[field] for field in fields) for notice in reversed(page["notices"])]
+
+    def breakdown(self, **query):
+        return ok(self.http.get(f"{self.path}/breakdown", params=query))
+
     def try_select(self, **body):
         return self.http.post(f"{self.path}/select", json=body)
 
@@ -195,10 +213,16 @@ class Experiment:
     def run(self, count, rates, **body):
         """Select, then give each arm rewards of 0 and 1 whose mean is as near its rate as can be."""
         decisions = self.select_many(count, **body)
+        self.report_rates(decisions, rates)
+        return decisions
+
+    def report_rates(self, decisions, rates, *, zeros=True, **body):
         for arm, rate in rates.items():
             shown = [decision for decision in decisions if decision["arm"] == arm]
-            self.reward_many(shown, [round((i + 1) * rate) - round(i * rate) for i in range(len(shown))])
-        return decisions
+            values = [round((i + 1) * rate) - round(i * rate) for i in range(len(shown))]
+            if not zeros:
+                shown, values = list(compress(shown, values)), [1] * sum(values)
+            self.reward_many(shown, values, **body)
 
     def visit(self, random, visitors, rate_of):
         """Select for these visitors, and report the clicks alone. `rate_of` takes a visitor and an arm."""

@@ -1,9 +1,11 @@
 """However a decision reaches the statistics, they equal a rebuild's."""
 
+from datetime import timedelta
 from random import Random
 
 import pytest
 
+from polyarm.experiments import exclusions
 from polyarm.jobs import merge
 from polyarm.serving import transaction
 from tests.api.driver import REVENUE, Experiment, fresh_name, greedy, ok
@@ -15,6 +17,10 @@ DEFINITIONS = [
     {"policy": greedy(1, half_life_seconds=5000), "reward": {"max": None, "default": 1}},
     {"policy": {"name": "thompson", "min_probability": 0.1}, "reward": {"max": None, "default": None}},
 ]
+METRICS = {
+    "spend": {"max": None, "default": 0, "cap": 15, "guardrail": {"max": 14}},
+    "stars": {"min": -5, "max": 50, "default": None, "better": "lower", "guardrail": {"min": -4}},
+}
 
 
 def figures(experiment):
@@ -70,7 +76,7 @@ class Site:
     """An experiment to which random things happen. A refusal is one of those things."""
 
     def __init__(self, service, random, definition):
-        self.service, self.random = service, random
+        self.service, self.random, self.watches_for_harm = service, random, "metrics" in definition
         self.experiment = Experiment.create(service.http, "abcd", seed=random.choice([1, None]), **definition)
         self.keys = [fresh_name() for _ in range(150)]
         self.decisions, self.counted = [], 0
@@ -96,13 +102,14 @@ class Site:
         for ranking in self.experiment.batch("rank", self.visits(count=3)):
             self.decisions += ranking.get("decisions", [])
 
-    def reward(self):
+    def reward(self, **body):
         targets = [
             *({"decision_id": decision["decision_id"]} for decision in self.some(self.decisions[-300:])),
             *({"key": key} for key in self.some(self.keys)),
         ]
         items = [
             target
+            | body
             | {
                 "reward": self.random.choice([0, 2, 5, 20, -2]),
                 "event": self.random.choice([None, None, "order", "refund"]),
@@ -115,6 +122,25 @@ class Site:
         )
         assert all(result["error"]["status"] < 500 for result in results if "error" in result)
         self.counted += sum("error" not in result for result in results)
+
+    def measure(self):
+        self.reward(metric=self.random.choice(list(METRICS)))
+
+    def declare_metric(self):
+        name = self.random.choice(list(METRICS))
+        self.experiment.change(metrics={name: self.random.choice([METRICS[name]] * 3 + [None])})
+
+    def conditions(self):
+        time = (self.service.now - timedelta(seconds=self.random.choice([0, 3000, 9000]))).isoformat()
+        choices = {"keys": self.some(self.keys), self.random.choice(["since", "until"]): time}
+        return dict(self.random.sample(list(choices.items()), self.random.choice([1, 2])))
+
+    def exclude(self):
+        listed = self.experiment.read("/exclusions")["exclusions"]
+        if len(listed) > 1:
+            self.experiment.undo_exclusion(self.random.choice(listed))
+        else:
+            self.experiment.exclude(**self.conditions())
 
     def alias(self):
         items = [
@@ -146,6 +172,8 @@ class Site:
     def go_on(self):
         traffic = [self.select, self.select, self.rank, self.reward, self.reward, self.wait] * 2
         edits = [self.alias, self.pin, self.switch_arm, self.replace_arm, self.keep, self.change_window]
+        if self.watches_for_harm:
+            edits += [self.measure] * 4 + [self.declare_metric, self.exclude, self.exclude]
         self.random.choice(traffic + edits)()
 
 
@@ -162,11 +190,18 @@ def test_any_history_leaves_what_a_rebuild_gives(clocked, monkeypatch, seed):
         }.items():
             monkeypatch.setattr(merge, name, limit)
         monkeypatch.setattr(transaction, "DECISIONS_REBUILT_AT_ONCE", 0)
-    site = Site(clocked, Random(seed), DEFINITIONS[seed % len(DEFINITIONS)])
+        monkeypatch.setattr(exclusions, "DECISIONS_REBUILT_AT_ONCE", 0)
+    metrics = {"metrics": METRICS} if seed % 5 != 1 else {}
+    site = Site(clocked, Random(seed), DEFINITIONS[seed % len(DEFINITIONS)] | metrics)
     for _ in range(3):
         for _ in range(30):
             site.go_on()
+        before = assert_a_rebuild_agrees(clocked, site.experiment)
+    if metrics:
+        exclusion = site.experiment.exclude(**site.conditions())
         assert_a_rebuild_agrees(clocked, site.experiment)
+        site.experiment.undo_exclusion(exclusion)
+        assert_same(before, assert_a_rebuild_agrees(clocked, site.experiment))
     assert site.counted > 100
 
 

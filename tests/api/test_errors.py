@@ -87,14 +87,14 @@ def test_an_unknown_path(api, path):
     ("path", "allowed"),
     [
         ("/experiments", {"GET", "HEAD", "POST"}),
-        ("/experiments/x", {"GET", "HEAD", "PATCH", "DELETE"}),
+        ("/experiments/x", {"GET", "HEAD", "PUT", "PATCH", "DELETE"}),
         ("/experiments/x/reward", {"POST"}),
         ("/batch/select", {"POST"}),
         ("/static/icon.svg", {"GET", "HEAD"}),
     ],
 )
 def test_a_wrong_method_is_told_the_right_ones(api, path, allowed):
-    refused(reply := api.put(path), "method_not_allowed")
+    refused(reply := api.request("PATCH" if "PUT" not in allowed else "POST", path), "method_not_allowed")
     assert set(reply.headers["allow"].split(", ")) == allowed
 
 

@@ -17,6 +17,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
     assert datetime.fromisoformat(created.pop("created_at")) == clocked.now
     assert created.pop("policy").items() >= {"name": "epsilon_greedy", "epsilon": 0.1}.items()
     arm = {"payload": None, "features": None, "active": True, "history": None, "probability": 0.5}
+    arm |= {"max_share": None, "stopped_by": None}
     arm |= dict.fromkeys(["n", "q", "selections", "pending", "estimate"], 0)
     assert created == {
         "id": fresh_id,
@@ -26,6 +27,8 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
         "pinned_arm": None,
         "seed": None,
         "public": False,
+        "metrics": {},
+        "revision": 1,
         **dict.fromkeys(["end", "keep_seconds", "ended_at", "expected_reward"]),
     }
 
@@ -219,7 +222,8 @@ class TestChanging:
         experiment = create(policy=greedy(0.3), pinned_arm="b", reward={"window_seconds": 5})
         before = experiment.read()
         assert experiment.change() == before
-        assert experiment.change(description="new") == before | {"description": "new"} == experiment.read()
+        after = before | {"description": "new", "revision": 2}
+        assert experiment.change(description="new") == after == experiment.read()
 
     def test_a_policy_is_replaced_whole_and_statistics_stay(self, create):
         experiment = create(policy=greedy(0.5, halve_after=10, min_probability=0.3))
@@ -230,7 +234,7 @@ class TestChanging:
         experiment.change(policy={"name": "ucb1"})
         assert experiment.select()["arm"] == "b"
 
-    @pytest.mark.parametrize("field", ["step_size", "initial_value", "half_life_seconds"])
+    @pytest.mark.parametrize("field", ["step_size", "initial_value"])
     def test_fixed_fields_are_kept_and_cannot_change(self, create, field):
         experiment = create(policy=greedy(**{field: 0.5}), reward=UNCOUNTED)
         assert experiment.change(policy={"name": "ucb1"})["policy"][field] == 0.5

@@ -12,7 +12,7 @@ from tests.api.driver import UNBOUNDED, refused
 
 FIELDS = (
     "decision_id key arm probability eligible decided_at outcome reward rewarded_at events context position "
-    "arm_id"
+    "arm_id excluded metrics"
 )
 FORMATS = pytest.mark.parametrize("format", ["jsonl", "csv"])
 
@@ -51,6 +51,8 @@ def test_an_entry_tells_the_whole_decision(clocked, create):
         "key": "k",
         "arm": decision["arm"],
         "arm_id": "abc".index(decision["arm"]),
+        "excluded": False,
+        "metrics": None,
         "probability": 0.5,
         "eligible": ["a", "b"],
         "outcome": "rewarded",

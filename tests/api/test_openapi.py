@@ -70,6 +70,8 @@ def test_every_example_works_after_the_first_of_create_and_select(api, document)
                 try_first("select")
             if name == "remove_arm":
                 try_first("change_arm")
+            if name == "remove_exclusion":
+                try_first("add_exclusion")
             try_it_out(api, *operation, body)
             api.delete("/experiments/cta")
 

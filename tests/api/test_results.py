@@ -37,6 +37,8 @@ class TestReport:
             **dict.fromkeys(["winner", "leader", "risk", "gain", "context"]),
             "arms": [{"name": name, **unknown} for name in "ab"],
             "changes": [],
+            "metrics": {},
+            "decisions_needed": None,
         }
 
     def test_a_clear_winner_is_named(self, split):

@@ -34,6 +34,8 @@ def assert_rebuild_changes_nothing(database_url, id):
     with closing(Database(database_url)) as database:
         state, live, fresh = wait_until(settled, "a rebuild to finish")
     for arm in state.arms:
+        if state.excluded:  # an arm's time does not go back when its newest decisions are taken out
+            fresh.stats[arm]._age_to(live.stats[arm].as_of, state.rules, 1)
         ignored = NOT_IN_THE_LOG | ({"q", "mean", "spread"} if state.rules.step_size else set())
         assert_close(asdict(live.stats[arm]), asdict(fresh.stats[arm]), ignored, f"arm {arm}")
     for cell in live.unsaved_sums.keys() | fresh.unsaved_sums.keys():

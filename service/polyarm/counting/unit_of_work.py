@@ -126,8 +126,8 @@ class UnitOfWork:
             decision.metrics = with_metric(decision.metrics, metric, events)
         if credit is not None:
             decision.credited_metrics = with_metric(decision.credited_metrics, metric, credit)
-        self._recount_series(decision, old)
         self._save(decision)
+        self._recount_series(decision, old)
 
     def credit(self, decision: DecisionRow, metric: str | None, credit: Events) -> None:
         """Credit the decision's arm with these events, whatever the decision's own."""

@@ -91,18 +91,18 @@ def _lateness(state: ExperimentState, mark: _Mark) -> tuple[bool, _Mark]:
 
 
 def _untold_changes(state: ExperimentState) -> dict[int, ChangePoint]:
-    told = state.incidents.changes
-    return {arm: change for arm, change in state.change_points.items() if change != told.get(arm)}
+    told = state.incidents.changes_told
+    return {arm: change for arm, change in state.change_points.items() if change.found_at > told.get(arm, 0)}
 
 
 def _tell(review: _Review, found: dict[str, object], unit: UnitOfWork, _: int) -> None:
     state, told = unit.state, unit.state.incidents
+    changes_told = told.changes_told.copy()
     for arm, change in _untold_changes(state).items():
-        earlier = told.changes.get(arm)
-        # An exclusion makes the analysis find a change a second time.
-        if not (earlier and earlier.is_fall == change.is_fall and change.since <= earlier.found_at):
+        changes_told[arm] = change.found_at
+        if change.since > told.changes_dropped_at.get(arm, 0):  # otherwise it has been found a second time
             unit.notify("arm_changed", on_change(state, arm, change), arm)
-    unit.note_incidents(changes=told.changes | state.change_points, **found)
+    unit.note_incidents(changes_told=changes_told, **found)
 
     now = state.incidents
     if now.winner != told.winner and now.winner in state.arms:

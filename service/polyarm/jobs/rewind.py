@@ -59,8 +59,13 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
             change.since, change.found_at = min(change.since, now), now
             arm.change = change.model_dump_json()
             catalog.update_arm(session, row.serial, number, change=arm.change)
-    judged_since = state.incidents.judged_since
-    unit.note_incidents(judged_since={metric: min(since, now) for metric, since in judged_since.items()})
+    times = {
+        name: getattr(state.incidents, name)
+        for name in ("judged_since", "changes_told", "changes_dropped_at")
+    }
+    unit.note_incidents(
+        **{name: {key: min(time, now) for key, time in own.items()} for name, own in times.items()}
+    )
     analysis.store(unit, analysis.Findings(None, {}), state)
     unit.start_rebuild()
     jobs.make_all_due(session, [row.serial])

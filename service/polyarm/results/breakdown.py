@@ -20,6 +20,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.evidence import evidence_on
 from polyarm.results.comparison import Ranked, contenders_of
 from polyarm.results.grouping import Grouping, Label
+from polyarm.results.sentences import quoted
 from polyarm.schemas.replies import Breakdown, Group, ReportArm
 from polyarm.stats.apply import apply
 from polyarm.stats.arrays import Flags
@@ -72,9 +73,12 @@ def read_breakdown(database: Database, id: str, question: Question, now: int) ->
         notes.append(
             f"The first {state.retention.trimmed:,} decisions have left the log, and are not counted."
         )
+    tables = counter.tables()
+    if question.by and [label.value for label, _ in tables] == [None]:
+        notes.append(f"None of these decisions has a field named {quoted(question.by)} in its context.")
     if state.sweep:
         notes.append("An exclusion is still being applied or undone.")
-    return Breakdown(_groups(state, question, counter.tables(), now), " ".join(notes) or None)
+    return Breakdown(_groups(state, question, tables, now), " ".join(notes) or None)
 
 
 class _GroupCounter:

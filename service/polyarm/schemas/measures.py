@@ -1,7 +1,7 @@
 """The settings of what an experiment measures: its reward, and its metrics with their guardrails."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,8 @@ from polyarm.stats.rules import CountingRules
 
 class Measure(Input):
     """What the reward and a metric have in common."""
+
+    name_of_default: ClassVar[str] = "a default"
 
     min: RewardValue | None = Field(default=0.0, description="The lowest value")
     max: RewardValue | None = Field(default=1.0, description="The highest value")
@@ -35,8 +37,8 @@ class Measure(Input):
             raise ValueError("min must be below max")
         if (low, high) != (0, 1) and "default" not in self.model_fields_set:
             raise ValueError(
-                "a range other than 0..1 needs a default, the value of a decision that gets none: "
-                "0 for revenue, or null to leave it uncounted, as for ratings"
+                f"a range other than 0..1 needs {self.name_of_default}, the value of a decision that gets "
+                "none: 0 for revenue, or null to leave it uncounted, as for ratings"
             )
         if self.default is not None and not low <= self.default <= high:
             raise ValueError("default must lie between min and max, or be null")
@@ -49,6 +51,8 @@ class Measure(Input):
 
 class RewardSettings(Measure):
     """The range of a reward (null is unbounded), and what a decision without one is worth."""
+
+    name_of_default: ClassVar[str] = "reward.default"
 
     window_seconds: WindowSeconds = Field(
         default=3600.0, description="How long a decision waits for its reward"

@@ -72,6 +72,8 @@ def _drop_change_points(unit: UnitOfWork, moment: int) -> bool:
             state.arms[arm].change = latest.get(arm)
             catalog.update_arm(session, serial, arm, change=latest.get(arm))
         state.define(state.definition)
+        dropped_at = state.incidents.changes_dropped_at | dict.fromkeys(outdated, unit.now)
+        unit.note_incidents(changes_dropped_at=dropped_at)
     return bool(outdated)
 
 

@@ -1,0 +1,148 @@
+"""A guardrail stops an arm whose recent values are proved to be past a limit."""
+
+import pytest
+
+from tests.api.driver import REVENUE, greedy
+from tests.support.recount import assert_recount
+
+
+@pytest.fixture
+def guarded(clocked, create):
+    def make(arms="ab", **guardrail):
+        metrics = {"errors": {"better": "lower", "guardrail": {"max": 0.02} | guardrail}}
+        return create(arms, policy=greedy(1), metrics=metrics)
+
+    return make
+
+
+@pytest.fixture
+def traffic(clocked):
+    """Sends selects, and then the errors alone."""
+
+    def send(experiment, count, **rates):
+        experiment.report_rates(experiment.select_many(count), rates, metric="errors", zeros=False)
+        clocked.wait(1)
+
+    return send
+
+
+def test_a_long_good_past_does_not_delay_the_stop(api, guarded, traffic):
+    experiment = guarded()
+    traffic(experiment, 8000, a=0.01, b=0.01)
+    assert experiment.column("active") == [True, True]
+    traffic(experiment, 500, a=0.01, b=0.2)
+    assert experiment.arm("b", "active", "stopped_by") == (False, "errors")
+    newest = experiment.read("/revisions")["revisions"][0]
+    assert (newest["by"], newest["change"]) == (
+        "polyarm",
+        {"arm": "b", "active": False, "stopped_by": "errors"},
+    )
+    [(kind, arm, text)] = experiment.notices("kind", "arm", "text")
+    assert (kind, arm) == ("arm_stopped", "b")
+    assert text.startswith(f'{experiment.id}: "b" was stopped') and text.endswith("above the limit of 2%.")  # noqa: PT018
+    assert '"b" has been stopped by the guardrail on "errors".' in experiment.read("/report")["summary"]
+    assert_recount(api, experiment.id)
+
+
+def test_a_file_of_old_errors_is_not_a_burst(clocked, guarded):
+    experiment = guarded()
+    made = experiment.select_many(5000)
+    clocked.wait(10)
+    experiment.report_rates(made, {"a": 0.018}, metric="errors", zeros=False)
+    clocked.wait(1)
+    assert experiment.notices("kind") == []
+
+
+@pytest.mark.parametrize("by_person", [False, True])
+def test_an_arm_that_comes_back_is_judged_afresh(clocked, guarded, traffic, by_person):
+    experiment = guarded(retry_after_seconds=None if by_person else 600)
+    traffic(experiment, 400, b=0.5)
+    clocked.wait(590)
+    assert experiment.column("active") == [True, False]
+    if by_person:
+        experiment.change_arm("b", active=True)
+    clocked.wait(20)
+    traffic(experiment, 100)
+    assert experiment.arm("b", "active", "stopped_by") == (True, None)
+    traffic(experiment, 400, b=0.5)
+    resumed = [] if by_person else [("arm_resumed",)]
+    assert experiment.notices("kind") == [("arm_stopped",), *resumed, ("arm_stopped",)]
+
+
+def test_a_person_who_switches_a_stopped_arm_off_ends_the_retries(clocked, guarded, traffic):
+    experiment = guarded(retry_after_seconds=60)
+    traffic(experiment, 400, b=0.5)
+    experiment.change_arm("b", active=False)
+    clocked.wait(100)
+    assert experiment.arm("b", "active", "stopped_by") == (False, None)
+
+
+def test_a_fault_that_all_arms_share_stops_none_for_long_and_is_told_once(clocked, guarded, traffic):
+    experiment = guarded("abc")
+    experiment.change_arm("c", active=False)
+    traffic(experiment, 400, b=0.5)
+    for _ in range(4):
+        traffic(experiment, 400, a=0.5, b=0.5)
+        assert experiment.column("active") == [True, True, False]
+    assert experiment.notices("kind", "arm") == [("arm_stopped", "b"), ("arm_resumed", "b")]
+
+    # Once one arm is proved sound again, the guardrail is back.
+    traffic(experiment, 3000, b=0.5)
+    clocked.wait(3600)
+    assert experiment.column("active") == [True, True, False]
+    traffic(experiment, 400, b=0.5)
+    assert experiment.column("active") == [True, False, False]
+
+
+def test_a_pin_is_told_of_once_and_not_overruled(clocked, guarded, traffic):
+    experiment = guarded()
+    experiment.change(pinned_arm="b")
+    for _ in range(3):
+        traffic(experiment, 200, b=0.5)
+    [(arm, text)] = experiment.notices("arm", "text")
+    assert (arm, "is pinned, so it was not stopped" in text) == ("b", True)
+    assert experiment.column("active") == [True, True]
+    experiment.change(pinned_arm=None)
+    clocked.wait()
+    assert experiment.column("active") == [True, False]
+
+
+def test_errors_count_against_the_arm_that_was_shown(clocked, guarded, fresh_id):
+    experiment = guarded()
+    visits = [{"key": f"{fresh_id}-{number}"} for number in range(400)]
+    experiment.batch("select", visits)
+    experiment.change(pinned_arm="b")
+    experiment.batch("select", visits)
+    experiment.batch("reward", [visit | {"reward": 1, "metric": "errors"} for visit in visits])
+    clocked.wait(1)
+    assert experiment.notices("arm") == [("b",)]
+    assert experiment.column("active") == [True, True]
+
+
+def test_excluded_decisions_trip_nothing(clocked, guarded):
+    experiment = guarded()
+    experiment.exclude(context={"bot": True})
+    made = experiment.select_many(400, context={"bot": True})
+    experiment.report_rates(made, {"b": 1}, metric="errors")
+    clocked.wait(1)
+    assert experiment.notices("kind") == []
+
+
+class TestAMin:
+    @pytest.mark.parametrize("metric", [{}, REVENUE, {"default": None}])
+    def test_values_that_may_still_arrive_do_not_trip_it(self, clocked, create, metric):
+        experiment = create(policy=greedy(1), metrics={"paid": metric | {"guardrail": {"min": 0.3}}})
+        made = experiment.select_many(1000)
+        experiment.reward_many(made, [0] * 1000, metric="paid", event="seen")
+        clocked.wait(1800)
+        assert experiment.notices("kind") == []
+        experiment.report_rates(made, {"a": 0.5}, metric="paid", event="paid", zeros=False)
+        clocked.wait(1801)
+        assert experiment.column("stopped_by") == [None, "paid"]
+
+    @pytest.mark.parametrize("metric", [{}, REVENUE])
+    def test_values_that_are_all_in_trip_it_at_once(self, clocked, create, metric):
+        experiment = create(policy=greedy(1), metrics={"paid": metric | {"guardrail": {"min": 0.3}}})
+        experiment.report_rates(experiment.select_many(1000), {"a": 0.5, "b": 0.02}, metric="paid")
+        clocked.wait(1)
+        assert experiment.column("stopped_by") == [None, "paid"]
