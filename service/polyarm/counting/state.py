@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from struct import Struct
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -75,6 +76,9 @@ class Incidents(BaseModel, frozen=True):
     changes_dropped_at: dict[int, int] = {}  # by arm; see `excluding._drop_change_points`
     rewards_stopped: bool = False
     rewards_late: bool = False
+    # What the report said at the last review, and at which revision. Unlike `winner`, it can be withdrawn.
+    verdict: Literal["winner", "personalised"] | None = None
+    reviewed_revision: int = 0
     # These are by metric; see jobs/guard.py.
     crossed_by_pin: dict[str, int] = {}  # the pinned arm
     crossed_by_all: frozenset[str] = frozenset()
