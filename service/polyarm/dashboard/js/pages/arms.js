@@ -1,17 +1,23 @@
-// The table of arms. A long one gets a filter and an order, and shows a part at a time.
+// The table of arms, and under it their other metrics. A long one gets a filter and an order, and shows a part at a time.
 
 import { address } from "../address.js";
 import { button, cardHead, h, select, update } from "../dom.js";
-import { formatProbability, count, isTried, rewardFormat, share, sum, UNKNOWN } from "../format.js";
+import { formatProbability, count, isRate, isTried, percent, plural, quoted, rewardFormat, sum } from "../format.js";
 import { labeller } from "../labels.js";
 import { bar, table } from "../table.js";
+import { metricsCard } from "./metrics.js";
+import { Readings } from "./readings.js";
+import { winnerOf } from "./verdict.js";
 
 const FEW = 10;
 const MORE = 50;
 const NAME_ROOM = 80;
 const PREVIEW_LENGTH = 300;
 
-const ORDERS = { decisions: "Most decisions", estimate: "Best estimate", added: "As added" };
+const ORDERS = { decisions: "Most decisions", best: "Best first", added: "As added" };
+const WHY_THEY_DIFFER = `The first figure is the one to judge by: it compares the arms over the same times and \
+visitors. The working estimate is what traffic is steered by, and reacts sooner. The plain average corrects \
+for nothing, and leaves out the pending decisions, which may still get a reward.`;
 
 export function armsCard() {
   const choose = (name) => (event) => {
@@ -29,7 +35,7 @@ export function armsCard() {
     "aria-label": "Order of arms",
     onchange: choose("order"),
   });
-  const [adding, body] = [h("div"), h("div")];
+  const [tools, body, metrics] = [h("div.actions"), h("div"), h("div.slot")];
   let view;
 
   function draw() {
@@ -47,12 +53,19 @@ export function armsCard() {
       address.set({ arms: shown.length + MORE });
       draw();
     };
-    update(adding, controls?.addArm());
+    const hasDetails = Boolean(address.text("details"));
+    const toggleDetails = () => {
+      address.set({ details: !hasDetails && "shown" });
+      draw();
+    };
+    update(tools, button(hasDetails ? "Hide details" : "Details", toggleDetails), controls?.addArm());
+    update(metrics, metricsCard(view, shown));
     update(
       body,
       shown.length
-        ? table("Arms", columns(view, shown), shown, rowOf)
+        ? h("div.sideways", { "data-detailed": hasDetails }, table("Arms", columns(view, shown, hasDetails), shown, rowOf))
         : h("p.empty", {}, "No arm matches the filter."),
+      hasDetails && h("small.aside", {}, WHY_THEY_DIFFER),
       arms.length > shown.length &&
         h(
           "div.card-foot",
@@ -64,7 +77,7 @@ export function armsCard() {
   }
 
   return {
-    element: h("section.card.arms", {}, cardHead("Arms", h("div.actions", {}, filter, order, adding)), body),
+    element: h("div.stack", {}, h("section.card.arms", {}, cardHead("Arms", h("div.actions", {}, filter, order, tools)), body), metrics),
     show(latest) {
       view = latest;
       draw();
@@ -84,9 +97,10 @@ const matches = (name, text) => name.toLowerCase().includes(text.trim().toLowerC
 function arranged({ experiment, report }, text, order) {
   const byRisingPriority = [report.winner, experiment.pinned_arm, address.text("arm")];
   const priority = (arm) => byRisingPriority.lastIndexOf(arm.name);
+  const readings = new Readings(report.arms, experiment.reward, report.winner);
   const score = {
     decisions: (arm) => arm.selections,
-    estimate: (arm) => (isTried(arm, experiment.reward) ? arm.estimate : -Number.MAX_VALUE),
+    best: (arm) => readings.value(arm.name) ?? -Number.MAX_VALUE,
     added: () => 0,
   }[order];
   return experiment.arms
@@ -94,49 +108,67 @@ function arranged({ experiment, report }, text, order) {
     .sort((a, b) => priority(b) - priority(a) || score(b) - score(a));
 }
 
-function columns({ experiment, report, controls }, shown) {
+function columns(view, shown, hasDetails) {
+  const { experiment, report, controls } = view;
   const label = labeller(
     experiment.arms.map((arm) => arm.name),
     NAME_ROOM,
   );
   const format = rewardFormat(experiment.reward).value;
-  const intervals = new Map(report.arms.filter((arm) => arm.low !== null).map((arm) => [arm.name, arm]));
-  const scale = scaleOf(shown.flatMap((arm) => intervals.get(arm.name) ?? []));
-  const decisions = sum(experiment.arms, (arm) => arm.selections);
-  return [
-    { title: "Arm", cell: (arm) => nameCell(arm, label(arm.name), experiment, report) },
-    {
-      title: "Estimate",
-      hint: "What the policy acts on. It allows for pending decisions, and for when and to whom the arm was shown.",
-      kind: "number estimate",
-      cell: (arm) => format(isTried(arm, experiment.reward) ? arm.estimate : null),
-    },
-    {
-      title: "95% interval",
-      hint: "Where the report puts the arm's true value. It holds however often you look.",
-      kind: "wide",
-      cell: (arm) => intervalCell(intervals.get(arm.name), scale, format),
-    },
-    {
-      title: report.context?.segments.length ? "Without context" : "Traffic now",
-      hint: "The arm's chance in the next select, if that has no context.",
-      kind: "traffic",
-      cell: ({ probability }) => [bar(probability), h("small", {}, formatProbability(probability))],
-    },
-    {
-      title: "Decisions",
-      kind: "number",
-      cell: ({ selections }) => [
-        count(selections),
-        h("small", {}, decisions > 0 && share(selections / decisions)),
-      ],
-    },
+  const readings = new Readings(report.arms, experiment.reward, report.winner);
+  const interval = readings.drawing(shown.map((arm) => arm.name));
+  const estimate = (arm) => (isTried(arm, experiment.reward) ? arm.estimate : null);
+  const roughly = (arm) => estimate(arm) !== null && `roughly ${format(estimate(arm))} so far`;
+  const details = [
+    { title: "Working estimate", kind: "number estimate", cell: (arm) => format(estimate(arm)) },
+    { title: "Plain average", kind: "number", cell: (arm) => format(arm.n ? arm.q : null) },
     { title: "Pending", kind: "number", cell: (arm) => count(arm.pending) },
+  ];
+  return [
+    { title: "Arm", cell: (arm) => nameCell(arm, label(arm.name), view) },
+    {
+      title: `${isRate(experiment.reward) ? "Success rate" : "Average reward"}${experiment.ranked ? " in first place" : ""}`,
+      hint: "With its 95% interval, which holds however often you look. All rows share one scale.",
+      kind: "reading worth",
+      cell: (arm) => [readings.cell(arm.name, roughly(arm)), interval(arm.name)],
+    },
+    {
+      title: "Rewards",
+      hint: "How many of the arm's decisions have got a reward.",
+      kind: "tally",
+      cell: (arm) => [count(arm.rewards), h("small", {}, `from ${plural(arm.selections, "decision")}`)],
+    },
+    trafficColumn(view),
+    ...(hasDetails ? details : []),
     controls && { title: "Actions", kind: "controls", cell: controls.forArm },
   ].filter(Boolean);
 }
 
-function nameCell({ name, payload, features, active }, label, { pinned_arm }, { winner }) {
+function trafficColumn({ experiment, report, periods }) {
+  const { ranked } = experiment;
+  // Each visitor has chances of their own, so an average visitor's would not be what the arms really get.
+  const lately = report.context?.segments.length && !ranked ? recentShares(periods) : null;
+  const cell = ({ id, probability, selections, max_share }) => {
+    const part = lately ? lately(id) : probability;
+    return [
+      h("span", {}, formatProbability(part)),
+      bar(part),
+      report.lists > 0 && h("small", {}, `in ${formatProbability(Math.min(selections / report.lists, 1))} of lists so far`),
+      max_share !== null && h("small", {}, `limited to ${percent(max_share)}`),
+    ];
+  };
+  if (ranked) return { title: "Chance of first place", kind: "traffic", cell };
+  return { title: lately ? "Recent traffic" : "Traffic now", kind: "traffic", cell };
+}
+
+/** Return a function that gives an arm's share of the latest periods. The last may have only just begun. */
+function recentShares(periods) {
+  const entries = periods.slice(-2).flatMap((period) => period.arms);
+  const total = sum(entries, (entry) => entry.selections) || 1;
+  return (id) => sum(entries, (entry) => (entry.id === id ? entry.selections : 0)) / total;
+}
+
+function nameCell({ name, payload, features, active, stopped_by }, label, { experiment, report }) {
   const preview = (prefix, value) => {
     const text = prefix + JSON.stringify(value).slice(0, PREVIEW_LENGTH);
     return value !== null && h("small.clipped.code", { title: text }, text);
@@ -148,27 +180,12 @@ function nameCell({ name, payload, features, active }, label, { pinned_arm }, { 
       "div.title",
       {},
       h("bdi.name", { title: name }, label),
-      name === winner && h("span.badge.winner", {}, "Winner"),
-      name === pinned_arm && h("span.badge.pinned", {}, "Pinned"),
-      !active && h("span.badge", {}, "Inactive"),
+      name === winnerOf(report) && h("span.badge.winner", {}, "Winner"),
+      name === experiment.pinned_arm && h("span.badge.pinned", {}, "Pinned"),
+      stopped_by !== null && h("span.badge.problem", {}, `Stopped over ${quoted(stopped_by)}`),
+      !active && stopped_by === null && h("span.badge", {}, "Inactive"),
     ),
     preview("", payload),
     preview("Features ", features),
   );
-}
-
-/** Return a function that maps a value to 0..1, on one scale for all the intervals. */
-function scaleOf(intervals) {
-  const lowest = Math.min(...intervals.map((interval) => interval.low));
-  const highest = Math.max(...intervals.map((interval) => interval.high));
-  return (value) => (highest > lowest ? (value - lowest) / (highest - lowest) : 0.5);
-}
-
-function intervalCell(interval, scale, format) {
-  if (!interval) return h("span.muted", { title: "There are too few results for an interval." }, UNKNOWN);
-  const { low, value, high } = interval;
-  return [
-    h("div.interval", { style: `--low: ${scale(low)}; --value: ${scale(value)}; --high: ${scale(high)}` }),
-    h("small", {}, `${format(low)} to ${format(high)}`),
-  ];
 }

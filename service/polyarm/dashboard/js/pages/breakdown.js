@@ -39,10 +39,10 @@ export function breakdownCard(id) {
 
   function show(latest) {
     view = latest;
-    const { fields: useful = [], unused = [] } = view.report.context ?? {};
+    const { known = [], unused = [] } = view.report.context ?? {};
     const metrics = Object.keys(view.experiment.metrics);
     const option = (value, text) => h("option", { value, "data-key": value }, text);
-    update(fields, [...useful, ...unused].map(({ name }) => option(name)));
+    update(fields, [...new Set([...known, ...unused].map(({ name }) => name))].map((name) => option(name)));
     update(metric, option("", "The reward"), metrics.map((name) => option(name, name)));
     measure.hidden = !metrics.length;
   }

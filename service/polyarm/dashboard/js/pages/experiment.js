@@ -1,28 +1,28 @@
-// An experiment's page: the verdict, then the arms, their history, and code to call it with.
+// An experiment's page: what to do, then the arms, their history, and code to call it with.
 
 import { address } from "../address.js";
 import { api } from "../api.js";
 import { historyCards } from "../charts/history.js";
 import { button, cardHead, h, update } from "../dom.js";
-import { count, rewardFormat, share, sum } from "../format.js";
 import { controlsFor } from "../forms/controls.js";
 import { openExportDialog } from "../forms/export.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
 import { settingBadges } from "../settings.js";
 import { armsCard } from "./arms.js";
+import { breakdownCard } from "./breakdown.js";
 import { contextCard } from "./context.js";
-import { figure } from "./figures.js";
 import { Revisions, revisionsCard } from "./revisions.js";
 import { snippetBox, usageSnippets } from "./snippets.js";
 import { verdictCard } from "./verdict.js";
 
 const LABEL_ROOM = 40;
+const MARKED_NOTICES = 200;
 
 export function experimentPage(id, { canEdit, refreshNow }) {
   const palette = new Palette();
   const revisions = new Revisions(id);
-  const [head, figures] = [h("div.heading"), h("dl.totals")];
+  const head = h("div.heading");
   const snippets = snippetBox();
   const [arms, history] = [armsCard(), historyCards()];
   const cards = [
@@ -30,6 +30,7 @@ export function experimentPage(id, { canEdit, refreshNow }) {
     arms,
     contextCard(id),
     history,
+    breakdownCard(id),
     revisionsCard(revisions, refreshNow),
   ];
 
@@ -40,10 +41,11 @@ export function experimentPage(id, { canEdit, refreshNow }) {
 
   async function refresh() {
     const experimentRequest = api.experiment(id);
-    const [experiment, report, { periods }] = await Promise.all([
+    const [experiment, report, { periods }, { notices }] = await Promise.all([
       experimentRequest,
       readReport(id, experimentRequest),
       api.timeline(id),
+      api.notices({ experiment: id, limit: MARKED_NOTICES }),
       revisions.refresh(),
     ]);
     const controls = canEdit ? controlsFor(experiment, changed) : null;
@@ -53,14 +55,12 @@ export function experimentPage(id, { canEdit, refreshNow }) {
     );
     palette.assign(experiment);
     update(head, heading(experiment, controls));
-    update(figures, totals(experiment, report));
-    for (const card of cards) card.show({ experiment, report, periods, revisions, controls, palette, label });
+    for (const card of cards) card.show({ experiment, report, periods, notices, revisions, controls, palette, label });
     snippets.show(usageSnippets(experiment));
   }
 
-  const [verdict, ...others] = cards.map((card) => card.element);
   const usage = h("section.card", {}, cardHead("Use it from your code"), snippets.element);
-  const element = h("div.stack", {}, head, verdict, figures, others, usage);
+  const element = h("div.stack", {}, head, cards.map((card) => card.element), usage);
   return { title: id, element, refresh, close: history.close };
 }
 
@@ -83,6 +83,7 @@ function heading(experiment, controls) {
       h(
         "ul.facts",
         {},
+        experiment.ranked && h("li.badge.busy", { title: "Each visitor gets several arms in order, as in a carousel." }, "Ranked lists"),
         settingBadges(experiment).map((text) => h("li.badge", {}, text)),
       ),
     ),
@@ -94,17 +95,5 @@ function heading(experiment, controls) {
       button("Export", () => openExportDialog(id)),
       controls?.deleteExperiment(),
     ),
-  ];
-}
-
-function totals({ arms, reward, expected_reward }, { context }) {
-  const decisions = sum(arms, (arm) => arm.selections);
-  const pending = sum(arms, (arm) => arm.pending);
-  const active = arms.filter((arm) => arm.active).length;
-  return [
-    figure("Decisions", count(decisions)),
-    figure("Pending", count(pending), pending > 0 && share(pending / decisions)),
-    figure("Expected reward now", rewardFormat(reward).value(expected_reward), context && "without context"),
-    figure("Active arms", count(active), active < arms.length && `of ${count(arms.length)}`),
   ];
 }
