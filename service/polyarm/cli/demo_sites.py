@@ -30,7 +30,8 @@ class Site:
     def create(self, client: Client) -> None:
         rates = ", ".join(f"{arm} {rate:.0%}" for arm, rate in self.rates.items())
         description = " ".join(filter(None, [self.story, f"True rates of the simulated visitors: {rates}."]))
-        client.create_experiment(self.id, list(self.rates), description=description, **self.settings())
+        settings: NewSettings = {**self.settings(), "description": description}
+        client.create_experiment(self.id, list(self.rates), **settings)
 
     def settings(self) -> NewSettings:
         return {"policy": DEFAULT_GOAL, "reward": {"window_seconds": WINDOW_SECONDS}}

@@ -3,7 +3,7 @@
 from polyarm.counting.state import ExperimentState
 from polyarm.schemas.replies import Status
 
-NEED_ATTENTION: set[Status] = {"over_limit", "no_rewards", "arm_stopped", "winner", "late_rewards"}
+PROBLEMS: set[Status] = {"over_limit", "no_rewards", "arm_stopped", "late_rewards"}
 
 
 def status_of(state: ExperimentState) -> Status:
@@ -23,6 +23,12 @@ def status_of(state: ExperimentState) -> Status:
         "no_traffic": state.row.decisions == 0,
     }
     return next((status for status, is_so in applies.items() if is_so), "learning")
+
+
+def needs_attention(state: ExperimentState) -> bool:
+    """Whether there is a problem, or a winner to pin. Ranked lists go on needing all their arms."""
+    status = status_of(state)
+    return status in PROBLEMS or (status == "winner" and not state.row.ranked)
 
 
 def _is_over_limit(state: ExperimentState) -> bool:

@@ -14,7 +14,7 @@ from polyarm.counting.events import UNNAMED, Events, as_text, with_metric
 from polyarm.counting.metrics import Series
 from polyarm.counting.offer import Offer, Reason
 from polyarm.counting.state import ChangePoint, ExperimentState, RebuildProgress
-from polyarm.counting.status import NEED_ATTENTION, status_of
+from polyarm.counting.status import needs_attention
 from polyarm.schemas.replies import NoticeKind
 from polyarm.stats.analysis import LEAST_GAP
 from polyarm.stats.contribution import Contribution
@@ -285,7 +285,7 @@ class UnitOfWork:
 
     def note_status(self) -> None:
         """Store what lists are filtered by, after an edit or an incident may have changed the status."""
-        self.update_definition(needs_attention=status_of(self.state) in NEED_ATTENTION)
+        self.update_definition(needs_attention=needs_attention(self.state))
 
     def update_definition(self, **columns: Any) -> None:
         """Write to the experiment's row of `definitions`."""

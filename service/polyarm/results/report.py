@@ -85,7 +85,7 @@ class Assessment:
 
     def _count_lists(self) -> int:
         is_first = for_each(self._table.offer, lambda offer: offer.position == 1, bool)
-        return round(self._table.sums.selections[is_first].sum())
+        return round(float(self._table.sums.selections[is_first].sum()))
 
     def _verdict(self, *, with_metrics: bool) -> Report:
         state = self._state

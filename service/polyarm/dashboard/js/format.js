@@ -23,7 +23,7 @@ export const signedPercent = formatter({ ...ROUGH, style: "percent", signDisplay
 const rate = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const smallRate = formatter({ style: "percent", maximumSignificantDigits: 2 });
 const percentTick = formatter({ style: "percent", maximumSignificantDigits: 6 });
-const amountTick = formatter({ maximumSignificantDigits: 12 });
+const amountTick = compactIfLarge({ maximumSignificantDigits: 12 });
 const rough = formatter(ROUGH);
 
 export const UNKNOWN = "–";

@@ -1,6 +1,6 @@
 // The service's sentences, for a page. They are written for callers of the API, and give names in full.
 
-import { percent, quoted } from "./format.js";
+import { dateTime, percent, quoted } from "./format.js";
 import { labeller } from "./labels.js";
 import { GOALS } from "./wording.js";
 
@@ -14,6 +14,7 @@ const REWORDINGS = [
   ],
   [/The policy race, or an even split,/g, () => `The goal ${quoted(GOALS.race.label)}, or an even split,`],
   [/one that does, such as med/g, () => `a goal that does, such as ${quoted(GOALS.prove.label)}`],
+  [/(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/g, (_, day, time) => dateTime(`${day}T${time}Z`)],
   [/Set reward\.cap/g, () => "Set a cap"],
   [/Lower reward\.cap/g, () => "Lower the cap"],
   [/Send traffic to select, and report its rewards/g, () => "The code at the foot of this page sends some"],

@@ -60,7 +60,7 @@ export function historyCards() {
       return MEANS[mean.value].line(byPeriod, arm, restarts);
     });
     update(trafficNote, periods.length > 0 && experiment.ranked && "It counts every place in the lists.");
-    update(rewardNote, periods.length > 0 && rewardCaveats(experiment, periods.at(-1)));
+    update(rewardNote, periods.length > 0 && rewardCaveats(view, periods.at(-1)));
     reward.show({
       spans,
       marks,
@@ -92,10 +92,11 @@ function marksOf(view) {
 }
 
 /** Why the lines can differ from the arms' figures, and why they may dip at the end. */
-function rewardCaveats({ ranked, reward }, latest) {
+function rewardCaveats({ experiment: { ranked, reward }, report }, latest) {
+  const audience = report.context?.segments.length ? " among each arm's own visitors" : "";
   const isWaiting = reward.default !== null && latest.arms.some((arm) => arm.pending > 0);
   return [
-    `These are plain averages${ranked ? " over every place in the lists" : ""}, so judge by the table of arms.`,
+    `These are plain averages${ranked ? " over every place in the lists" : audience}, so judge by the table of arms.`,
     isWaiting && " The newest part may still move, as rewards come in.",
   ];
 }

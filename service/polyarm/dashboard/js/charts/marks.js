@@ -30,7 +30,7 @@ export function chartMarks() {
       [tapped, pointed] = [isOpen ? null : time, null];
       draw();
     };
-    const sign = hasNotice ? "!" : "✎";
+    const sign = hasNotice ? "i" : "✎";
     return button(h("span", {}, group.length > 1 ? group.length : sign), toggle, {
       class: "flag",
       style: position(time),

@@ -16,8 +16,9 @@ export const MEANS = {
 function recentMean(byPeriod, arm, restarts) {
   const decisionsPerReward = sum(byPeriod, (entry) => entry.count) / (arm.rewards || Infinity);
   const line = pooledMean(byPeriod, Math.max(ENOUGH_DECISIONS, ENOUGH_REWARDS * decisionsPerReward), restarts);
-  const lastShown = byPeriod.findLastIndex((entry) => entry.selections > 0);
-  return line.map((value, index) => (index > lastShown ? null : value));
+  // The line goes on through one period without the arm, but not through a time when it was switched off.
+  const isShown = (index) => byPeriod[index]?.selections > 0;
+  return line.map((value, index) => (isShown(index) || isShown(index - 1) ? value : null));
 }
 
 /** For each period, the mean of the fewest periods up to it that have `enough` decisions. */

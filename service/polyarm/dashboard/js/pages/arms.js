@@ -14,6 +14,7 @@ const MORE = 50;
 const NAME_ROOM = 80;
 const PREVIEW_LENGTH = 300;
 
+const LAST = -Number.MAX_VALUE; // the score of an arm that has no figure
 const ORDERS = { decisions: "Most decisions", best: "Best first", added: "As added" };
 const WHY_THEY_DIFFER = `The first figure is the one to judge by: it compares the arms over the same times and \
 visitors. The working estimate is what traffic is steered by, and reacts sooner. The plain average corrects \
@@ -98,14 +99,16 @@ function arranged({ experiment, report }, text, order) {
   const byRisingPriority = [report.winner, experiment.pinned_arm, address.text("arm")];
   const priority = (arm) => byRisingPriority.lastIndexOf(arm.name);
   const readings = new Readings(report.arms, experiment.reward, report.winner);
-  const score = {
-    decisions: (arm) => arm.selections,
-    best: (arm) => readings.value(arm.name) ?? -Number.MAX_VALUE,
+  const value = (arm) => readings.value(arm.name) ?? LAST;
+  const estimate = (arm) => (isTried(arm, experiment.reward) ? arm.estimate : LAST);
+  const compare = {
+    decisions: (a, b) => b.selections - a.selections,
+    best: (a, b) => value(b) - value(a) || estimate(b) - estimate(a),
     added: () => 0,
   }[order];
   return experiment.arms
     .filter((arm) => matches(arm.name, text))
-    .sort((a, b) => priority(b) - priority(a) || score(b) - score(a));
+    .sort((a, b) => priority(b) - priority(a) || compare(a, b));
 }
 
 function columns(view, shown, hasDetails) {
@@ -127,14 +130,14 @@ function columns(view, shown, hasDetails) {
   return [
     { title: "Arm", cell: (arm) => nameCell(arm, label(arm.name), view) },
     {
-      title: `${isRate(experiment.reward) ? "Success rate" : "Average reward"}${experiment.ranked ? " in first place" : ""}`,
+      title: worthTitle(experiment, report),
       hint: "With its 95% interval, which holds however often you look. All rows share one scale.",
       kind: "reading worth",
       cell: (arm) => [readings.cell(arm.name, roughly(arm)), interval(arm.name)],
     },
     {
-      title: "Rewards",
-      hint: "How many of the arm's decisions have got a reward.",
+      title: "Rewards reported",
+      hint: "How many of the arm's decisions have had a reward reported, be it 0.",
       kind: "tally",
       cell: (arm) => [count(arm.rewards), h("small", {}, `from ${plural(arm.selections, "decision")}`)],
     },
@@ -142,6 +145,14 @@ function columns(view, shown, hasDetails) {
     ...(hasDetails ? details : []),
     controls && { title: "Actions", kind: "controls", cell: controls.forArm },
   ].filter(Boolean);
+}
+
+/** Say what the report's value is. It can be far from an arm's rewards divided by its decisions. */
+function worthTitle({ reward, ranked }, report) {
+  const amount = reward.default === null ? "Average reward" : "Reward per decision";
+  const title = isRate(reward) ? "Success rate" : amount;
+  if (ranked) return `${title} in first place`;
+  return report.context?.segments.length ? `${title} if shown to all` : title;
 }
 
 function trafficColumn({ experiment, report, periods }) {
@@ -153,7 +164,7 @@ function trafficColumn({ experiment, report, periods }) {
     return [
       h("span", {}, formatProbability(part)),
       bar(part),
-      report.lists > 0 && h("small", {}, `in ${formatProbability(Math.min(selections / report.lists, 1))} of lists so far`),
+      report.lists > 0 && h("small", {}, `in ${formatProbability(Math.min(selections / report.lists, 1))} of lists`),
       max_share !== null && h("small", {}, `limited to ${percent(max_share)}`),
     ];
   };
@@ -182,7 +193,7 @@ function nameCell({ name, payload, features, active, stopped_by }, label, { expe
       h("bdi.name", { title: name }, label),
       name === winnerOf(report) && h("span.badge.winner", {}, "Winner"),
       name === experiment.pinned_arm && h("span.badge.pinned", {}, "Pinned"),
-      stopped_by !== null && h("span.badge.problem", {}, `Stopped over ${quoted(stopped_by)}`),
+      stopped_by !== null && h("span.badge.alarm", {}, `Stopped over ${quoted(stopped_by)}`),
       !active && stopped_by === null && h("span.badge", {}, "Inactive"),
     ),
     preview("", payload),

@@ -28,7 +28,7 @@ function unitOf(range) {
 }
 
 /** Show a gain with its unit and interval. One that may as well be a loss gets words, and no figure. */
-export function gainFigure(title, gain, range, { remark, whyUnknown = "It takes more rewards." }) {
+export function gainFigure(title, gain, range, { remark, whyUnknown }) {
   if (gain?.total == null) return figure(title, inWords("Not known yet"), null, whyUnknown);
   const { total, low, high, relative } = gain;
   const note = (words) => [words, remark].filter(Boolean).join(" ");

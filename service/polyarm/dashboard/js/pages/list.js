@@ -125,7 +125,8 @@ function nameCell({ id, description, ranked }) {
 }
 
 function trafficCell(experiment) {
-  const { arms, ranked } = experiment;
+  const { arms, ranked, status } = experiment;
+  if (status === "personalised") return h("small", {}, "Depends on the visitor");
   const palette = new Palette().assign(experiment);
   const label = labeller(
     arms.map((arm) => arm.name),

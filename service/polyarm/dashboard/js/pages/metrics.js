@@ -25,7 +25,7 @@ function column(name, settings, { arms, beats_winner }) {
     kind: "reading",
     cell: (arm) => [
       readings.cell(arm.name),
-      arm.stopped_by === name && h("span.badge.problem", {}, "Crossed the limit"),
+      arm.stopped_by === name && h("span.badge.alarm", {}, "Crossed the limit"),
       arm.name === beats_winner && h("span.badge.pinned", {}, "Better than the winner"),
     ],
   };

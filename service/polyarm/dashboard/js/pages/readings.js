@@ -15,8 +15,10 @@ export class Readings {
   #winner;
 
   constructor(entries, measure, winner = null) {
-    const { min, max } = measure;
-    const largest = Math.max(...entries.map(({ value }) => (value === null ? 0 : Math.abs(value - (min ?? 0)))));
+    const { min, max, guardrail } = measure;
+    // An interval that is wide beside a rare event's rate may still tell much beside its limit.
+    const values = [...entries.map(({ value }) => value), guardrail?.max ?? null].filter((value) => value !== null);
+    const largest = Math.max(0, ...values.map((value) => Math.abs(value - (min ?? 0))));
     const range = (max ?? Infinity) - (min ?? -Infinity);
     this.#byName = new Map(entries.map((entry) => [entry.name, entry]));
     this.#format = rewardFormat(measure).value;

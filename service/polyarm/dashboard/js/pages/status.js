@@ -4,19 +4,19 @@ import { h } from "../dom.js";
 
 /** By the status's name in the API. `tone` is the badge's class. */
 const STATUSES = {
-  over_limit: { words: "Over a limit", tone: "problem", hint: "An arm that cannot be stopped is past a guardrail." },
-  no_rewards: { words: "No rewards", tone: "problem", hint: "Visitors come, but no rewards are reported." },
-  arm_stopped: { words: "Arm stopped", tone: "problem", hint: "A guardrail has switched an arm off." },
-  late_rewards: { words: "Late rewards", tone: "problem", hint: "Many rewards come after the window." },
+  over_limit: { words: "Over a limit", tone: "alarm", hint: "An arm that cannot be stopped is past a guardrail." },
+  no_rewards: { words: "No rewards", tone: "alarm", hint: "Visitors come, but no rewards are reported." },
+  arm_stopped: { words: "Arm stopped", tone: "alarm", hint: "A guardrail has switched an arm off." },
+  late_rewards: { words: "Late rewards", tone: "alarm", hint: "Many rewards come after the window." },
   winner: { words: "Has a winner", tone: "winner", hint: "One arm is proved to be the best." },
   ended: { words: "Ended", hint: "It has ended by itself, and one arm is pinned." },
   pinned: { words: "Pinned", hint: "Someone has chosen the arm." },
   personalised: { words: "Personalising", tone: "busy", hint: "The best arm depends on the visitor." },
   learning: { words: "Learning", tone: "busy", hint: "There is no winner yet." },
-  no_traffic: { words: "No traffic yet", hint: "Nothing has asked it for an arm." },
+  no_traffic: { words: "No traffic", hint: "Nothing has asked it for an arm." },
 };
 
 export function statusBadge({ status }) {
   const { words, tone, hint } = STATUSES[status] ?? { words: status };
-  return h("span", { class: `badge status ${tone ?? ""}`, title: hint }, words);
+  return h("span", { class: `badge ${tone ?? ""}`, title: hint }, words);
 }

@@ -57,11 +57,14 @@ export function totalsCard(filterNow, signal) {
 
 function kindName(range) {
   if (isRate(range)) return "Clicks and conversions";
-  return isScore(range) ? `Scores of ${rewardRange(range)}` : `Amounts such as revenue, ${rewardRange(range)}`;
+  return `${isScore(range) ? "Scores" : "Amounts, such as revenue"} (${rewardRange(range)})`;
 }
 
 function kindFigure({ gain, ...range }) {
-  const title = `${kindName(range)} · ${plural(gain.experiments, "experiment")}`;
-  const omission = gain.left_out > 0 && `It leaves out ${count(gain.left_out)} whose gain cannot be told.`;
-  return gainFigure(title, gain, range, { remark: omission });
+  const omission = gain.left_out ? `, leaving out ${count(gain.left_out)} whose gain cannot be told` : "";
+  const experiments = plural(gain.experiments, "experiment");
+  return gainFigure(kindName(range), gain, range, {
+    remark: `From ${experiments}${omission}.`,
+    whyUnknown: `${experiments}, with too little to go by.`,
+  });
 }

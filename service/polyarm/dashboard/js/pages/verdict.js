@@ -23,6 +23,7 @@ export function verdictCard(refreshNow) {
   function show(view) {
     const { title, tone = "calm", action } = advice(view);
     element.dataset.tone = tone;
+    element.toggleAttribute("data-pinned", view.experiment.pinned_arm !== null);
     update(
       element,
       h(
@@ -70,7 +71,7 @@ function advice({ experiment, report, controls, label }) {
   if (winner !== null) return { title: `Keep it running: ${named(winner)} does best in first place`, tone: "winner" };
   if (differsBySegment(report)) return { title: "Keep it running: the best arm depends on the visitor" };
   if (arms.filter((arm) => arm.active).length === 1) return { title: "Give it a second arm to compare" };
-  return { title: status === "no_traffic" ? "Send it some traffic" : "Keep it running: there is no winner yet" };
+  return { title: status === "no_traffic" ? "Send it some traffic" : "Keep it running" };
 }
 
 function waitFigure(view) {
@@ -104,12 +105,12 @@ function earnings({ experiment, report: { gain }, label }, onchange) {
   const need = triesEveryArm ? "" : `, and a goal that keeps trying every arm, such as ${quoted(GOALS.prove.label)}`;
   return gainFigure(["Gain against ", versus], gain, experiment.reward, {
     remark: remarks.filter(Boolean).join(" "),
-    whyUnknown: `It takes enough rewards${need}.`,
+    whyUnknown: `It takes more rewards${need}.`,
   });
 }
 
 function trafficFigure({ experiment: { arms }, report: { lists } }) {
   const [decisions, rewards, pending] = ["selections", "rewards", "pending"].map((field) => sum(arms, (arm) => arm[field]));
-  const waiting = pending ? `, and ${count(pending)} may still get one` : "";
-  return figure("Decisions", count(decisions), lists !== null && `in ${plural(lists, "list")}`, `${count(rewards)} got a reward${waiting}.`);
+  const waiting = pending ? `, and ${plural(pending, "decision")} still waiting` : "";
+  return figure("Decisions", count(decisions), lists !== null && `in ${plural(lists, "list")}`, `${plural(rewards, "reward")} reported${waiting}.`);
 }
