@@ -89,7 +89,7 @@ def guardrails(runs=400):
         looks = range(LOOK_EVERY, 2000, LOOK_EVERY)
         waits.append(next(wait for wait in looks if is_beyond(values[: good + wait], RATE, 0.02, True)))
     print(
-        f"\nFrom 1% to 20%, with a limit of 2%: stopped after {median(waits):.0f} decisions, at most {max(waits)}"
+        f"\nFrom 1% to 20%: stopped after {median(waits):.0f} decisions, at most {max(waits)}"
     )
 
 

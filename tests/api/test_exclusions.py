@@ -20,8 +20,14 @@ def sweeping(request, monkeypatch):
         monkeypatch.setattr(sweep, "DECISIONS_PER_STEP", 70)
 
 
-def comparable_figures(experiment):
-    """Twins' decisions are microseconds apart."""
+def comparable_figures(service, experiment):
+    """Twins' decisions are microseconds apart, and their last analyses may have come at different points."""
+
+    def call_for_analysis(transaction):
+        transaction.lock_one(experiment.id).analyse_soon()
+
+    service.on_loop(lambda: service.engine.writer.run(call_for_analysis))
+    service.wait()
     found = figures(experiment)
     for period in found["timeline"]["periods"]:
         period["start"], period["end"] = period["start"][:19], period["end"][:19]
@@ -78,11 +84,11 @@ def test_every_figure_equals_that_of_an_experiment_that_never_had_those_visitors
     clocked.wait()
 
     assert excluding.column("n") != whole.column("n")
-    assert_same(comparable_figures(without), comparable_figures(excluding))
+    assert_same(comparable_figures(clocked, without), comparable_figures(clocked, excluding))
     for exclusion in made:
         excluding.undo_exclusion(exclusion)
     clocked.wait()
-    assert_same(comparable_figures(whole), comparable_figures(excluding))
+    assert_same(comparable_figures(clocked, whole), comparable_figures(clocked, excluding))
 
 
 def test_test_orders_no_longer_choose_the_winner(api, clocked, create, sweeping, fresh_id):
@@ -108,7 +114,7 @@ def test_test_orders_no_longer_choose_the_winner(api, clocked, create, sweeping,
     assert mirror.poll() == 120
     assert mirror.log == assert_recount(api, experiment.id)
     with polyarm.Client(clocked.url) as client:
-        assert polyarm.evaluate(client.decisions(experiment.id), "b").decisions == 220
+        assert polyarm.evaluate(client.decisions(experiment.id), lambda _: "b").decisions == 220
 
     assert experiment.undo_exclusion(exclusion)["decisions"] == 120
     clocked.wait()

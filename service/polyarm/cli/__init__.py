@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from polyarm import __version__
-from polyarm.cli import arms, assign, decisions, demo, evaluate, experiments, rewards, serve
+from polyarm.cli import apply, exclusions, arms, assign, decisions, demo, evaluate, experiments, rewards, serve
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 
@@ -31,10 +31,13 @@ app.command()(decisions.reward)
 app.command()(assign.assign)
 app.command()(decisions.alias)
 app.command()(decisions.forget)
+app.command()(apply.apply)
+app.command()(experiments.notices)
 app.command()(experiments.gain)
 app.command()(evaluate.evaluate)
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(arms.app, name="arms")
+app.add_typer(exclusions.app, name="exclusions")
 app.add_typer(rewards.app, name="rewards")
 
 

@@ -74,6 +74,7 @@ def reward(
     arm: Annotated[str | None, typer.Option(help="With --key, the item of a ranked list")] = None,
     decision_id: Annotated[str | None, typer.Option(help="Or the decision")] = None,
     event: Annotated[str | None, typer.Option(help="A name, such as an order's id, that counts once")] = None,
+    metric: Annotated[str | None, typer.Option(help="Record this metric, and not the reward")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Correct an earlier value")] = False,
     url: Url = None,
     as_json: AsJson = False,
@@ -81,7 +82,7 @@ def reward(
     """Report or correct one reward, as in: reward cta 20 --key user-42 --event order-7"""
     with connect(url) as client:
         receipt = client.reward(
-            id, value, decision_id=decision_id or ..., key=key, arm=arm, event=event, replace=replace
+            id, value, decision_id=decision_id or ..., key=key, arm=arm, event=event, metric=metric, replace=replace
         )
     if as_json:
         print_json(receipt)

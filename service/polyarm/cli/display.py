@@ -15,6 +15,13 @@ from rich.text import Text
 from polyarm.cli.settings import show_settings
 from polyarm.schemas.replies import (
     Arm,
+    Breakdown,
+    Difference,
+    Differences,
+    Exclusion,
+    Exclusions,
+    NoticePage,
+    ReportArm,
     ContextFindings,
     Decision,
     Experiment,
@@ -33,7 +40,7 @@ if TYPE_CHECKING:
 JSON_WIDTH = 40
 UNWRAPPED_WIDTH = 10_000
 NUMBER_COLUMNS = {"Arms", "Selections", "Pending", "n", "Estimate", "Share", "Value", "Low", "High"}
-NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From decision"}
+NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From decision", "Decisions", "At most"}
 
 
 def experiments(found: Sequence[Experiment]) -> None:
@@ -58,6 +65,7 @@ def experiment(shown: Experiment) -> None:
     facts = {
         "Experiment": shown.id,
         **show_settings(shown),
+        "Revision": str(shown.revision),
         "Created": _time(shown.created_at),
         "Ended": _time(shown.ended_at),
     }
@@ -65,17 +73,11 @@ def experiment(shown: Experiment) -> None:
 
 
 def report(shown: Report) -> None:
-    rows = (
-        {
-            "Arm": arm.name,
-            "Value": _number(arm.value),
-            "Low": _number(arm.low),
-            "High": _number(arm.high),
-            "Verdict": _verdict(arm.name, shown),
-        }
-        for arm in shown.arms
-    )
+    rows = ({**_value_row(arm), "Verdict": _verdict(arm.name, shown)} for arm in shown.arms)
     _print(_escaped(shown.summary), "", _table(rows))
+    if shown.metrics:
+        rows = ({"Metric": name, **_value_row(arm)} for name, each in shown.metrics.items() for arm in each.arms)
+        _print("", _table(rows))
     facts = {
         "Risk": "" if shown.risk is None else _risk(shown.risk),
         "Gain": _gain(shown.gain) if shown.gain else "",
@@ -84,6 +86,62 @@ def report(shown: Report) -> None:
         _print("", _facts(facts))
     if shown.context:
         _context_findings(shown.context)
+
+
+def breakdown(shown: Breakdown) -> None:
+    rows = [
+        {
+            "Group": _group_name(group.value) if len(shown.groups) > 1 or group.value is not None else "",
+            "Decisions": f"{group.decisions:,}",
+            **_value_row(arm),
+            "Verdict": "winner" if arm.name == group.winner else "",
+        }
+        for group in shown.groups
+        for arm in group.arms
+    ]
+    _print(_table(rows) if rows else "There are no such decisions.", *_note(shown.note))
+
+
+def notices(shown: NoticePage) -> None:
+    rows = [{"At": _time(each.at), "Kind": each.kind, "Notice": each.text} for each in shown.notices]
+    _print(_table(rows) if rows else "There are no notices.")
+
+
+def exclusion(shown: Exclusion) -> None:
+    covers = f"{shown.decisions:,} {'decision' if shown.decisions == 1 else 'decisions'}"
+    if shown.id is None:
+        sentence = f"It would cover {covers}."
+    elif shown.recounting:
+        sentence = f"Exclusion {shown.id} is being applied. `polyarm exclusions list` shows how far it has come."
+    else:
+        sentence = f"Exclusion {shown.id} covers {covers}."
+    _print(_escaped(sentence), *_note(shown.note))
+
+
+def undone_exclusion(shown: Exclusion) -> None:
+    state = "is being undone" if shown.recounting else "is undone"
+    _print(_escaped(f"Exclusion {shown.id} {state}."), *_note(shown.note))
+
+
+def exclusions(shown: Exclusions) -> None:
+    rows = [
+        {
+            "Id": str(each.id),
+            "Reason": each.reason,
+            "Keys": _json(each.keys),
+            "Context": _json(each.context),
+            "Since": _time(each.since),
+            "Until": _time(each.until),
+            "Decisions": f"{each.decisions:,}" + (" so far" if each.recounting else ""),
+        }
+        for each in shown.exclusions
+    ]
+    _print(_table(rows) if rows else "It has no exclusions.")
+
+
+def differences(id: str, shown: Differences) -> None:
+    lines = [id, *(f"  {_difference(change)}" for change in shown.changes)]
+    print(_escaped("\n".join(lines)).plain)  # rich is too slow for thousands of experiments
 
 
 def total_gain(shown: TotalGain) -> None:
@@ -142,12 +200,36 @@ def refusal(row: Refusal) -> None:
     print(_escaped(f"line {row.line}: {row.detail}").plain)  # rich is too slow for thousands of rows
 
 
+def _difference(change: Difference) -> str:
+    if change.setting == "id":
+        return "+ a new experiment"
+    arm = "" if change.arm is None else f"arm {_json(change.arm, UNWRAPPED_WIDTH)}"
+    if change.setting is None:
+        return f"+ {arm}"
+    before, after = (_json(value, 4 * JSON_WIDTH) or "null" for value in (change.before, change.after))
+    setting = f"{arm} {change.setting}" if arm else change.setting
+    return f"~ {setting}: {before} -> {after}"
+
+
+def _value_row(arm: ReportArm) -> dict[str, str]:
+    return {"Arm": arm.name, "Value": _number(arm.value), "Low": _number(arm.low), "High": _number(arm.high)}
+
+
+def _group_name(value: object) -> str:
+    return value if isinstance(value, str) else _json(value) or "(not sent)"
+
+
+def _note(note: str | None) -> list[Text]:
+    return [_escaped(note)] if note else []
+
+
 def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
     return {
         "Arm": arm.name,
         "State": _state(arm, pinned_arm),
         "Estimate": _number(arm.estimate),
         "Share": f"{arm.probability:.1%}",
+        "At most": "" if arm.max_share is None else f"{arm.max_share:.1%}",
         "Selections": f"{arm.selections:,}",
         "Pending": f"{arm.pending:,}",
         "n": f"{arm.n:,}",
@@ -159,6 +241,8 @@ def _arm_row(arm: Arm, pinned_arm: str | None) -> dict[str, str]:
 def _state(arm: Arm, pinned_arm: str | None) -> str:
     if arm.name == pinned_arm:
         return "pinned"
+    if arm.stopped_by:
+        return f"stopped by {arm.stopped_by}"
     return "" if arm.active else "inactive"
 
 

@@ -1,4 +1,4 @@
-"""The `polyarm experiments` commands, and `polyarm gain`."""
+"""The `polyarm experiments` commands, `polyarm gain` and `polyarm notices`."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,10 +10,11 @@ import typer
 from polyarm import limits
 from polyarm.cli.export import changes, export
 from polyarm.cli.parsing import Columns
-from polyarm.cli.remote import ArmName, AsJson, Id, Url, connect, print_experiment, print_json
+from polyarm.cli.remote import ArmName, AsJson, Id, IfRevision, Since, Until, Url, connect, print_experiment, print_json, print_reply
 from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
 from polyarm.errors import PolyarmError
 lazy from polyarm.cli import display
+lazy from polyarm.cli.definitions_file import as_yaml
 lazy from polyarm.cli.past_results import read_past_results
 lazy from polyarm.schemas.replies import ExperimentPage, RevisionPage
 
@@ -45,10 +46,19 @@ def list_experiments(
 
 
 @app.command()
-def show(id: Id, url: Url = None, as_json: AsJson = False) -> None:
+def show(
+    id: Id,
+    definition: Annotated[bool, typer.Option("--definition", help="Print the YAML that `apply` takes")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Show an experiment's settings and its arms' statistics."""
     with connect(url) as client:
-        print_experiment(client.get_experiment(id), as_json)
+        experiment = client.get_experiment(id)
+    if definition:
+        typer.echo(as_yaml(experiment).encode(), nl=False)
+    else:
+        print_experiment(experiment, as_json)
 
 
 @app.command()
@@ -83,31 +93,32 @@ def create(
 
 @app.command()
 @with_options_for(CHANGEABLE_SETTINGS)
-def update(id: Id, *, url: Url = None, as_json: AsJson = False, **options: object) -> None:
+def update(id: Id, *, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False, **options: object) -> None:
     """Change the settings that are given."""
     if not (settings := parse_settings(options)):
         raise PolyarmError("say what to change, such as --policy, --reward or --end; --help lists them all")
     with connect(url) as client:
-        print_experiment(client.update_experiment(id, **settings), as_json)
+        print_experiment(client.update_experiment(id, if_revision=if_revision, **settings), as_json)
 
 
 @app.command()
-def pin(id: Id, arm: ArmName, url: Url = None, as_json: AsJson = False) -> None:
+def pin(id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False) -> None:
     """Serve one arm to everyone."""
     with connect(url) as client:
-        print_experiment(client.update_experiment(id, pinned_arm=arm), as_json)
+        print_experiment(client.update_experiment(id, pinned_arm=arm, if_revision=if_revision), as_json)
 
 
 @app.command()
 def unpin(
     id: Id,
     arm: Annotated[str | None, typer.Argument(help="Refuse unless this is the pinned arm")] = None,
+    if_revision: IfRevision = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Let the policy choose again."""
     with connect(url) as client:
-        print_experiment(client.update_experiment(id, pinned_arm=None, if_pinned=arm or ...), as_json)
+        print_experiment(client.update_experiment(id, pinned_arm=None, if_pinned=arm or ..., if_revision=if_revision), as_json)
 
 
 @app.command()
@@ -119,6 +130,34 @@ def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = Fal
         print_json(found)
     else:
         display.report(found)
+
+
+@app.command()
+def breakdown(
+    id: Id,
+    by: Annotated[str | None, typer.Option(metavar="FIELD", help="A field of the context")] = None,
+    metric: Annotated[str | None, typer.Option(help="Compare this, and not the reward")] = None,
+    since: Since = None,
+    until: Until = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the arms within each group of visitors, or within a stretch of time."""
+    with connect(url) as client:
+        found = client.breakdown(id, by=by, metric=metric, since=since, until=until)
+    print_reply(found, display.breakdown, as_json)
+
+
+def notices(
+    experiment: Annotated[str | None, typer.Option(metavar="ID", help="Only this experiment's")] = None,
+    limit: Annotated[int, typer.Option(help="How many")] = 50,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what a person should hear about, newest first."""
+    with connect(url) as client:
+        page = client.notices(experiment=experiment, limit=limit)
+    print_reply(page, display.notices, as_json)
 
 
 def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
@@ -150,6 +189,7 @@ app.command()(changes)
 def delete(
     id: Id,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first")] = False,
+    if_revision: IfRevision = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -160,7 +200,7 @@ def delete(
             typer.confirm(
                 f"Delete {id} and its {decisions:,} decisions? (--yes skips this)", abort=True, err=True
             )
-        client.delete_experiment(id)
+        client.delete_experiment(id, if_revision=if_revision)
     if as_json:
         print_json({"deleted": id})
     else:

@@ -1,6 +1,6 @@
 """What the commands that call a running service have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
@@ -21,6 +21,12 @@ Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="http://127.0.0.1:8000 by default [POLYARM_URL]")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API gives it")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be done")]
+IfRevision = Annotated[
+    int | None, typer.Option(metavar="NUMBER", help="Refuse if the experiment has had another edit since")
+]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31, or 2030-01-31T09:00+01:00")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only decisions that were made before this")]
 
 
 @contextmanager
@@ -42,5 +48,9 @@ def print_json(value: object) -> None:
     typer.echo(to_json(value, indent=2, ensure_ascii=True))
 
 
+def print_reply[T](reply: T, for_people: Callable[[T], None], as_json: bool) -> None:
+    (print_json if as_json else for_people)(reply)
+
+
 def print_experiment(experiment: Experiment, as_json: bool) -> None:
-    (print_json if as_json else display.experiment)(experiment)
+    print_reply(experiment, display.experiment, as_json)
