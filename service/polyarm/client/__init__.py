@@ -1,8 +1,7 @@
 """The Python client.
 
-`calls` describes each endpoint once, and `exchange` holds the deadline and the retries. Neither does any
-I/O. They are generators, which yield each request and are sent its result, so that `Client` and
-`AsyncClient` share them and differ only in how they send.
+`calls` describes each endpoint once. It and the rules beneath it do no I/O: they are generators of `steps`,
+so `Client` and `AsyncClient` share them and differ only in the runtime that carries the steps out.
 """
 
 from polyarm.client.asynchronous import AsyncClient

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 from polyarm import limits
-from polyarm.client.exchange import Service, Steps
+from polyarm.client.exchange import Service
+from polyarm.client.steps import Steps
 from polyarm.client.wire import decode, encode
 from polyarm.errors import PolyarmError
 
@@ -51,7 +52,7 @@ def send_batch[T](
     items = list(items)
     encoded = [encode(item) for item in items]  # first, so that one bad item means nothing is sent
     results: list[T] = []
-    for part in _request_slices(encoded, list(map(_decisions_of, items))):
+    for part in request_slices(encoded, list(map(decisions_of, items))):
         body = ENVELOPE % b",".join(encoded[part])
         try:
             response = yield from service.request(
@@ -65,13 +66,13 @@ def send_batch[T](
     return results
 
 
-def _decisions_of(item: object) -> int:
+def decisions_of(item: object) -> int:
     """A rank makes a decision for each position, and each of them may bring a payload."""
     count = item.get("count") if isinstance(item, Mapping) else None
     return count if isinstance(count, int) and count > 1 else 1
 
 
-def _request_slices(encoded: list[bytes], decisions: list[int]) -> Iterator[slice]:
+def request_slices(encoded: list[bytes], decisions: list[int]) -> Iterator[slice]:
     """Split the items into runs that each fit in one request, by count and by size."""
     start = size = count = 0
     for index, item in enumerate(encoded):

@@ -1,27 +1,47 @@
 """The client for ordinary, blocking code."""
 
+import atexit
 import os
-import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial, wraps
-from typing import Concatenate, Self
+from functools import cache, wraps
+from typing import Any, Concatenate, Self
 
 import httpx
 
+from polyarm.client.address import Address
 from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
-from polyarm.client.exchange import POOL_LIMITS, Attempt, AttemptResult, Service, Steps
-from polyarm.client.helper_threads import HelperThreads
+from polyarm.client.exchange import Service
+from polyarm.client.per_process import PerProcess
+from polyarm.client.reward_queue import QUEUE_SIZE
+from polyarm.client.steps import Steps
+from polyarm.client.thread_runtime import ThreadRuntime
 from polyarm.client.wire import LineDecoder
 from polyarm.schemas.replies import ChangedDecision, LoggedDecision
 
 
-def _blocking[**P, T](call: Callable[Concatenate[Calls, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
+def _blocking[**P, T](
+    call: Callable[Concatenate[Calls[Any], P], Steps[T]],
+) -> Callable[Concatenate[Client, P], T]:
     """Turn a method of `Calls` into a method of `Client` with the same signature."""
 
     @wraps(call)
     def method(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._run(call(self._calls, *args, **kwargs))
+        calls = self._calls.get()
+        return calls.runtime.run(call(calls, *args, **kwargs))
+
+    return method
+
+
+def _immediate[**P](
+    call: Callable[Concatenate[Calls[Any], P], None],
+) -> Callable[Concatenate[Client, P], None]:
+    """Likewise for a method that has no steps."""
+
+    @wraps(call)
+    def method(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        call(self._calls.get(), *args, **kwargs)
 
     return method
 
@@ -31,6 +51,7 @@ class Client:
 
     `url` and `api_key` default to POLYARM_URL and POLYARM_API_KEY. A timeout is in seconds and covers a
     whole call, retries included. A `transport` replaces the network, or sets a proxy or certificates.
+    `queue_size` is how many rewards of `reward_later` may wait.
     """
 
     def __init__(
@@ -40,17 +61,23 @@ class Client:
         *,
         timeout: float = TIMEOUT_SECONDS,
         select_timeout: float = SELECT_TIMEOUT_SECONDS,
+        queue_size: int = QUEUE_SIZE,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        self._service = Service(url, api_key, timeout)
-        self._calls = Calls(self._service, select_timeout)
-        self._given_transport = transport
-        self._open()
+        address = Address(url, api_key)
+        service = self._service = Service(address.url, timeout)
+        self._calls = PerProcess(
+            lambda: _finishing_at_exit(
+                Calls(service, ThreadRuntime(address, transport), select_timeout, queue_size)
+            )
+        )
 
     select = _blocking(Calls.select)
     rank = _blocking(Calls.rank)
     preview = _blocking(Calls.preview)
     reward = _blocking(Calls.reward)
+    reward_later = _immediate(Calls.reward_later)
+    flush = _blocking(Calls.flush)
     select_batch = _blocking(Calls.select_batch)
     rank_batch = _blocking(Calls.rank_batch)
     reward_batch = _blocking(Calls.reward_batch)
@@ -74,6 +101,11 @@ class Client:
     check_ready = _blocking(Calls.check_ready)
     metrics = _blocking(Calls.metrics)
 
+    @property
+    def dropped_rewards(self) -> int:
+        """How many rewards of `reward_later` have been dropped. The log says why."""
+        return self._calls.get().rewards.dropped
+
     def export(
         self,
         experiment: str,
@@ -83,21 +115,23 @@ class Client:
         key: str | int | None = None,
     ) -> Iterator[bytes]:
         """The log as chunks of a file. The timeout applies to each chunk."""
-        return self._chunks(self._calls.open_log(experiment, format, after, key))
+        return self._chunks(self._calls.get().open_log(experiment, format, after, key))
 
     def decisions(
         self, experiment: str, *, after: str | None = None, key: str | int | None = None
     ) -> Iterator[LoggedDecision]:
         """The logged decisions, oldest first: all, those after a decision's id, or one visitor's."""
-        return self._rows(LoggedDecision, self._calls.open_log(experiment, "jsonl", after, key))
+        return self._rows(LoggedDecision, self._calls.get().open_log(experiment, "jsonl", after, key))
 
     def changes(self, experiment: str, *, cursor: str | None = None) -> Iterator[ChangedDecision]:
         """The decisions that are new or changed since an earlier row's `cursor`; without one, all."""
-        return self._rows(ChangedDecision, self._calls.open_changes(experiment, cursor))
+        return self._rows(ChangedDecision, self._calls.get().open_changes(experiment, cursor))
 
     def close(self) -> None:
-        self._transport.close()
-        self._threads.close()
+        """Wait for the queued rewards, and close the connections."""
+        calls = self._calls.get()
+        with closing(calls.runtime):
+            calls.runtime.run(calls.finish())
 
     def __enter__(self) -> Self:
         return self
@@ -105,13 +139,8 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> None:
-        self._transport = self._given_transport or httpx.HTTPTransport(limits=POOL_LIMITS)
-        self._threads = HelperThreads()
-        self._process = os.getpid()
-
     def _chunks(self, open_stream: Steps[httpx.Response]) -> Iterator[bytes]:
-        with closing(self._run(open_stream)) as response, self._service.reading_stream():
+        with closing(self._calls.get().runtime.run(open_stream)) as response, self._service.reading_stream():
             yield from response.iter_bytes()
 
     def _rows[T](self, reply_type: type[T], open_stream: Steps[httpx.Response]) -> Iterator[T]:
@@ -119,32 +148,22 @@ class Client:
         for chunk in self._chunks(open_stream):
             yield from decoder.feed(chunk)
 
-    def _run[T](self, steps: Steps[T]) -> T:
-        """Drive a call to its end: send each attempt that it yields, and return its result."""
-        if self._process != os.getpid():
-            self._open()  # Forked workers that shared a connection would read each other's replies.
-        try:
-            attempt = next(steps)
-            while True:
-                attempt = steps.send(self._try(attempt))
-        except StopIteration as finished:
-            result: T = finished.value
-            return result
 
-    def _try(self, attempt: Attempt) -> AttemptResult:
-        """Send one attempt. A network error or a timeout is returned, for the call to decide on a retry."""
-        if attempt.pause:
-            time.sleep(attempt.pause)
-        try:
-            # A thread enforces the deadline, as httpx times each read apart and a name lookup not at all.
-            return self._threads.run(partial(_send, self._transport, attempt), attempt.timeout)
-        except (httpx.RequestError, TimeoutError) as error:
-            return error
+def _finishing_at_exit(calls: Calls[ThreadRuntime]) -> Calls[ThreadRuntime]:
+    """Have the program wait for these calls' queued rewards as it exits, even if the client is not closed."""
+    _to_finish_at_exit(os.getpid()).add(calls)
+    return calls
 
 
-def _send(transport: httpx.BaseTransport, attempt: Attempt) -> httpx.Response:
-    response = transport.handle_request(attempt.request)
-    if not (attempt.stream and response.is_success):
-        with closing(response):
-            response.read()
-    return response
+@cache
+def _to_finish_at_exit(process: int) -> weakref.WeakSet[Calls[ThreadRuntime]]:
+    """Each process registers its own handler, as multiprocessing clears those that a child inherits."""
+    unfinished = weakref.WeakSet[Calls[ThreadRuntime]]()
+
+    @atexit.register
+    def finish() -> None:
+        if process == os.getpid():
+            for calls in list(unfinished):
+                calls.runtime.run(calls.finish())
+
+    return unfinished

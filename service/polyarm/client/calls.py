@@ -2,14 +2,21 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsFloat, Unpack
+from typing import Any, Literal, SupportsFloat, Unpack, cast
 
 import httpx
 
 from polyarm.client.batches import BatchReply, send_batch
-from polyarm.client.exchange import Service, Steps
+from polyarm.client.exchange import Service
+from polyarm.client.items import Action, Item
+from polyarm.client.outage import Outage
+from polyarm.client.remembered import RememberedArms
+from polyarm.client.reward_queue import RewardQueue
+from polyarm.client.sharing import Line
+from polyarm.client.steps import Reply, Runtime, Steps, Wait
 from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, sendable
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
 from polyarm.fields import is_placeholder
@@ -47,12 +54,17 @@ type LogFormat = Literal["jsonl", "csv"]
 logger = logging.getLogger("polyarm.client")
 
 
-class Calls:
-    """The API's calls as generators of requests. `Client` and `AsyncClient` wrap each public method."""
+class Calls[R: Runtime]:
+    """The API's calls as generators of steps. `Client` and `AsyncClient` wrap each public method."""
 
-    def __init__(self, service: Service, select_timeout: float) -> None:
+    def __init__(self, service: Service, runtime: R, select_timeout: float, queue_size: int) -> None:
+        self.runtime = runtime
+        self.rewards = RewardQueue(runtime, service.timeout, queue_size)
         self._service = service
         self._select_timeout = select_timeout
+        self._lines = {action: Line(runtime) for action in ("select", "rank", "reward")}
+        self._outage = Outage(runtime, select_timeout)
+        self._remembered = RememberedArms()
 
     def select(
         self,
@@ -68,21 +80,25 @@ class Calls:
         """Choose an arm. The same `key`, such as a user's id, gets the same decision back.
 
         `context` is what you know of the visitor, such as `{"device": "ios", "cart": 83.5}`.
-        If the service gives no answer in time, a `fallback` arm is returned with `decision_id=None`.
-        With `no_arm_ok`, it is also returned if `eligible` leaves no arm to choose.
+        Given a `fallback`, an arm is returned with `decision_id=None` if the service gives no answer in time:
+        the one that this key last had, or else the pinned one, or else the fallback.
+        With `no_arm_ok`, the fallback is also returned if `eligible` leaves no arm to choose.
         """
         body = _visit_body(key, eligible, context)
         try:
-            decision = yield from self._choose(
-                Decision, f"{experiment_path(experiment)}/select", body, timeout
-            )
+            reply = yield from self._choose("select", experiment, body, timeout, fallback is not None)
         except PolyarmError as error:
             if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
-            logger.warning("Experiment %r falls back to arm %r: %s", experiment, fallback, error)
-            return Decision(decision_id=None, arm=fallback, payload=None, probability=None, repeated=False)
+            is_away = isinstance(error, UnreachableError)
+            remembered = self._remembered.recall(experiment, key, eligible) if is_away else None
+            decision = remembered or Decision(None, fallback, payload=None, probability=None, repeated=False)
+            logger.warning("Experiment %r falls back to arm %r: %s", experiment, decision.arm, error)
+            return decision
+        decision = decode(Decision, reply.content)
         if key is None:
             decision.repeated = False  # a retry under a made-up key is not a repeat to the caller
+        self._remembered.note_decision(experiment, key, eligible, decision)
         return decision
 
     def rank(
@@ -105,7 +121,7 @@ class Calls:
             raise PolyarmError(f"a ranking's fallback is a list of arms, such as [{fallback!r}]")
         body = _visit_body(key, eligible, context) | {"count": count}
         try:
-            ranking = yield from self._choose(Ranking, f"{experiment_path(experiment)}/rank", body, timeout)
+            reply = yield from self._choose("rank", experiment, body, timeout, fallback is not None)
         except PolyarmError as error:
             if fallback is None or not _should_fall_back(error, no_arm_ok):
                 raise
@@ -115,6 +131,7 @@ class Calls:
                 RankedDecision(None, arm, payload=None, probability=None, repeated=False, position=position)
                 for position, arm in enumerate(arms, start=1)
             ]
+        ranking = decode(Ranking, reply.content)
         if key is None:
             for decision in ranking.decisions:
                 decision.repeated = False
@@ -141,6 +158,7 @@ class Calls:
         key: str | int | None = None,
         arm: str | None = None,
         event: str | int | None = None,
+        metric: str | None = None,
         replace: bool = False,
         missing_ok: bool = False,
         timeout: float | None = None,
@@ -149,26 +167,54 @@ class Calls:
 
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
         A decision's reward is the sum of its events, and each `event`, such as an order's id, counts once.
+        With `metric`, the value is recorded as that metric of the decision, and not as its reward.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
         With `missing_ok`, a decision that is not found also returns None, as for a visitor who never had one.
         With a public key the reward counts, but None is returned in place of a receipt.
         """
-        target = _without_omitted(**_without_none(decision_id=decision_id, key=key, arm=arm))
-        if not target:
-            if decision_id is None:
-                return None
-            raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
-        body = {"reward": float(value), **target, **_without_none(event=event), "replace": replace}
-        path = f"{experiment_path(experiment)}/reward"
+        if not (body := _reward_body(value, decision_id, key, arm, event, metric, replace)):
+            return None
+        item = Item.of("reward", experiment, body)
         try:
-            response = yield from self._service.request(
-                "POST", path, body, idempotent=_is_idempotent_reward(body), timeout=timeout
+            reply = yield from self._service.send(
+                item, self._lines["reward"].send_once, _is_idempotent_reward(body), timeout
             )
         except ApiError as error:
             if missing_ok and error.code == "decision_not_found":
                 return None
             raise
-        return decode_receipt(response.content)
+        self._outage.note_answer()
+        return decode_receipt(reply.content)
+
+    def reward_later(
+        self,
+        experiment: str,
+        value: SupportsFloat,
+        *,
+        decision_id: str | EllipsisType | None = ...,
+        key: str | int | None = None,
+        arm: str | None = None,
+        event: str | int | None = None,
+        metric: str | None = None,
+        replace: bool = False,
+        missing_ok: bool = False,
+    ) -> None:
+        """Queue a `reward` and return at once. It is sent in the background, and waits out an outage.
+
+        One that has to be dropped is logged, and counted in `dropped_rewards`.
+        """
+        if body := _reward_body(value, decision_id, key, arm, event, metric, replace):
+            item = Item.of("reward", experiment, body)
+            self.rewards.add(item, idempotent=_is_idempotent_reward(body), missing_ok=missing_ok)
+
+    def flush(self, timeout: float | None = None) -> Steps[bool]:
+        """Wait for the rewards that `reward_later` has queued. Return False if some still wait at the end."""
+        return self.rewards.flush(timeout)
+
+    def finish(self) -> Steps[None]:
+        """End the background work, once the queued rewards have had their chance."""
+        self._outage.close()
+        return self.rewards.close()
 
     def select_batch(self, items: Iterable[Fields]) -> Steps[list[Decision | Failure]]:
         """Many selects at once, each like `{"experiment": "cta", "key": "user-42"}`."""
@@ -304,6 +350,7 @@ class Calls:
 
     def forget(self, key: str | int) -> Steps[int]:
         """Erase a visitor's keys from every experiment's log, and return how many decisions lost one."""
+        self._remembered.forget(key)
         forgotten = yield from self._send(Forgotten, "POST", "/forget", {"key": key}, idempotent=True)
         return forgotten.decisions
 
@@ -348,20 +395,31 @@ class Calls:
 
     def metrics(self) -> Steps[str]:
         """The service's metrics, in Prometheus's text format."""
-        return (yield from self._service.request("GET", "/metrics", idempotent=True)).text
+        return (yield from self._service.request("GET", "/metrics", idempotent=True)).content.decode()
 
-    def _choose[T](self, reply_type: type[T], path: str, body: Fields, timeout: float | None) -> Steps[T]:
+    def _choose(
+        self, action: Action, experiment: str, body: Fields, timeout: float | None, has_fallback: bool
+    ) -> Steps[Reply]:
         """Send a select or a rank."""
-        # Without a key a retry would make a second decision, so make one up unless the caller gave one.
-        body = {"key": f"request-{secrets.token_urlsafe(12)}", **body}
-        response = yield from self._service.request(
-            "POST",
-            path,
-            body,
-            idempotent=not is_placeholder(body["key"]),
-            timeout=self._select_timeout if timeout is None else timeout,
-        )
-        return decode(reply_type, response.content)
+        timeout = self._select_timeout if timeout is None else timeout
+        if "key" not in body:  # without one, a retry would make a second decision
+            body = {"key": _request_key(), **body}
+        item = Item.of(action, experiment, body)
+        if has_fallback and self._outage.would_fail(timeout):
+            yield Wait(0)  # or a loop of such calls would keep the probes from running
+            raise self._service.unreachable("it has stopped answering, so this call was not sent")
+        try:
+            reply = yield from self._service.send(
+                item, self._lines[action].send_once, not is_placeholder(body["key"]), timeout
+            )
+        except UnreachableError:
+            self._outage.note_failure(timeout)
+            raise
+        except ApiError:
+            self._outage.note_answer()
+            raise
+        self._outage.note_answer()
+        return reply
 
     def _choose_batch[T](
         self, reply_type: type[BatchReply[T]], path: str, items: Iterable[Fields]
@@ -370,7 +428,8 @@ class Calls:
         return send_batch(self._service, reply_type, path, items, idempotent=_has_key)
 
     def _open(self, path: str, **query: str | int | None) -> Steps[httpx.Response]:
-        return self._service.request("GET", path, query=query, idempotent=True, stream=True)
+        reply = yield from self._service.request("GET", path, query=query, idempotent=True, stream=True)
+        return cast(httpx.Response, reply.unread)
 
     def _probe(self, path: str, timeout: float | None) -> Steps[None]:
         response = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
@@ -378,13 +437,42 @@ class Calls:
 
     def _get[T](self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
         response = yield from self._service.request("GET", path, query=query, idempotent=True)
-        return decode(reply_type, response.content)
+        return self._read(reply_type, response)
 
     def _send[T](
         self, reply_type: type[T], method: str, path: str, body: Fields | None, *, idempotent: bool
     ) -> Steps[T]:
         response = yield from self._service.request(method, path, body, idempotent=idempotent)
-        return decode(reply_type, response.content)
+        return self._read(reply_type, response)
+
+    def _read[T](self, reply_type: type[T], reply: Reply) -> T:
+        value = decode(reply_type, reply.content)
+        if isinstance(value, Experiment):
+            self._remembered.note_experiment(value)
+        return value
+
+
+def _request_key() -> str:
+    """A key that nobody can guess. It starts with the time, so new keys share a page of the index."""
+    return f"request-{time.time_ns() // 1_000_000:012x}{secrets.token_hex(12)}"
+
+
+def _reward_body(
+    value: SupportsFloat,
+    decision_id: str | EllipsisType | None,
+    key: str | int | None,
+    arm: str | None,
+    event: str | int | None,
+    metric: str | None,
+    replace: bool,
+) -> dict[str, object] | None:
+    """A reward's body, or None if it is for a fallback."""
+    target = _without_none(decision_id=None if decision_id is ... else decision_id, key=key, arm=arm)
+    if not target:
+        if decision_id is None:
+            return None
+        raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
+    return {"reward": float(value), **target, **_without_none(event=event, metric=metric), "replace": replace}
 
 
 def _visit_body(key: object, eligible: object, context: Fields | None) -> dict[str, object]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -12,14 +12,21 @@ import httpx
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
+from polyarm.client.steps import Reply
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN, well_formed
 from polyarm.schemas.replies import Problem, Receipt
 
+UNEXPECTED_REPLY = "unexpected_reply"
+
+_is_id = re.compile(ID_PATTERN).fullmatch
+# Parsing a URL takes a twentieth of a whole call, and most calls go to a few of them.
+_parsed_url = lru_cache(maxsize=1024)(httpx.URL)
+
 
 def experiment_path(experiment: str) -> str:
     # Escaping is not enough: the service decodes %2F before it routes, so "a/report" would reach a report.
-    if not re.fullmatch(ID_PATTERN, str(experiment)):
+    if not _is_id(str(experiment)):
         raise ApiError(
             "experiment_not_found",
             f"{experiment!r} is not an experiment's id, which has only letters, digits, '.', '_' and '-'",
@@ -37,7 +44,7 @@ def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
     """Add the query parameters that are not None to a URL."""
     params = {name: value for name, value in query.items() if value is not None}
     try:
-        return httpx.URL(url, params=params) if params else httpx.URL(url)
+        return httpx.URL(url, params=params) if params else _parsed_url(url)
     except (httpx.InvalidURL, UnicodeError) as error:
         raise PolyarmError(f"the request cannot be sent: {error}") from error
 
@@ -95,13 +102,13 @@ def decode_receipt(content: bytes) -> Receipt | None:
         return None
 
 
-def api_error(response: httpx.Response) -> ApiError:
-    """Turn a response with an error status into an ApiError."""
+def api_error(reply: Reply) -> ApiError:
+    """Turn a reply with an error status into an ApiError."""
     try:
-        problem = decode(Problem, response.content)
+        problem = decode(Problem, reply.content)
     except PolyarmError as error:
-        return ApiError("unexpected_reply", str(error), response.status_code)
-    return ApiError(problem.code, problem.detail, response.status_code)
+        return ApiError(UNEXPECTED_REPLY, str(error), reply.status)
+    return ApiError(problem.code, problem.detail, reply.status)
 
 
 class LineDecoder[T]:
