@@ -55,7 +55,7 @@ def earlier_package(folder):
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / name)
     for file in (folder / name).rglob("*.py"):
-        file.write_text(re.sub(r"\bfrom polyarm\b", f"from {name}", file.read_text()))
+        file.write_text(re.sub(r"\bpolyarm(?=\.| import)", name, file.read_text()))
     sys.path.append(str(folder))
     return importlib.import_module(name)
 

@@ -10,7 +10,7 @@ from typing import cast
 import httpx
 
 from polyarm.client.address import POOL_LIMITS, Address
-from polyarm.client.steps import Attempt, Outcome, Reply, Steps, Wait
+from polyarm.client.steps import Attempt, Outcome, Reply, Steps
 
 # A lane is an httpx connection pool that serves one request at a time. One shared pool would slow down as
 # tasks are added, since it scans all its connections and waiting requests several times in each call.
@@ -18,12 +18,24 @@ from polyarm.client.steps import Attempt, Outcome, Reply, Steps, Wait
 LANES = 64
 
 
-class _Signal(asyncio.Future[None]):
-    """An `asyncio.Event` under `asyncio.timeout` would cost as much as all the rest of a shared call."""
+class _Signal:
+    """A bare future and a timer cost a fraction of an `asyncio.Event` under `asyncio.timeout`."""
+
+    __slots__ = ("_future",)
+
+    def __init__(self) -> None:
+        self._future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def set(self) -> None:
-        if not self.done():
-            self.set_result(None)
+        if not self._future.done():
+            self._future.set_result(None)
+
+    async def wait(self, seconds: float) -> None:
+        timer = self._future.get_loop().call_later(seconds, self.set)
+        try:
+            await self._future
+        finally:
+            timer.cancel()
 
 
 class AsyncioRuntime:
@@ -42,11 +54,13 @@ class AsyncioRuntime:
         try:
             while True:
                 step = steps.send(outcome)
+                outcome = None
                 if isinstance(step, Attempt):
                     outcome = await self._try(step, lane)
+                elif step.signal:
+                    await cast(_Signal, step.signal).wait(step.seconds)
                 else:
-                    await _wait(step)
-                    outcome = None
+                    await asyncio.sleep(step.seconds)
         except StopIteration as finished:
             result: T = finished.value
             return result
@@ -109,18 +123,6 @@ class AsyncioRuntime:
             return Reply(response.status_code, unread=response)
         async with aclosing(response):
             return Reply(response.status_code, await response.aread())
-
-
-async def _wait(wait: Wait) -> None:
-    if wait.signal is None:
-        await asyncio.sleep(wait.seconds)
-        return
-    signal = cast(_Signal, wait.signal)
-    timer = signal.get_loop().call_later(wait.seconds, signal.set)
-    try:
-        await signal
-    finally:
-        timer.cancel()
 
 
 def _lane_maker(given: httpx.AsyncBaseTransport | None) -> Callable[[], httpx.AsyncBaseTransport]:

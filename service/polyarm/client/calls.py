@@ -15,7 +15,7 @@ from polyarm.client.items import Action, Item
 from polyarm.client.outage import Outage
 from polyarm.client.remembered import RememberedArms
 from polyarm.client.reward_queue import RewardQueue
-from polyarm.client.sharing import Line
+from polyarm.client.sharing import Sharing
 from polyarm.client.steps import Reply, Runtime, Steps, Wait
 from polyarm.client.wire import arm_path, decode, decode_receipt, experiment_path, sendable
 from polyarm.errors import ApiError, PolyarmError, UnreachableError
@@ -62,7 +62,7 @@ class Calls[R: Runtime]:
         self.rewards = RewardQueue(runtime, service.timeout, queue_size)
         self._service = service
         self._select_timeout = select_timeout
-        self._lines = {action: Line(runtime) for action in ("select", "rank", "reward")}
+        self._sharing = Sharing(runtime)
         self._outage = Outage(runtime, select_timeout)
         self._remembered = RememberedArms()
 
@@ -177,7 +177,7 @@ class Calls[R: Runtime]:
         item = Item.of("reward", experiment, body)
         try:
             reply = yield from self._service.send(
-                item, self._lines["reward"].send_once, _is_idempotent_reward(body), timeout
+                item, self._sharing.send_once, _is_idempotent_reward(body), timeout
             )
         except ApiError as error:
             if missing_ok and error.code == "decision_not_found":
@@ -410,7 +410,7 @@ class Calls[R: Runtime]:
             raise self._service.unreachable("it has stopped answering, so this call was not sent")
         try:
             reply = yield from self._service.send(
-                item, self._lines[action].send_once, not is_placeholder(body["key"]), timeout
+                item, self._sharing.send_once, not is_placeholder(body["key"]), timeout
             )
         except UnreachableError:
             self._outage.note_failure(timeout)

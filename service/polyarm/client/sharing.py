@@ -1,8 +1,8 @@
 """Calls that are in flight at the same time share a batch request.
 
-A call that finds its line idle goes at once, by itself. The others wait until there is room for a request,
-and then all go in it, so batches grow by themselves under load. Only one attempt is shared: each call keeps
-its own deadline and retries.
+A lone call goes at once, by itself. Others wait in their action's line until there is room for a request, and
+then all go in it, so batches grow by themselves under load. Only one attempt is shared: each call keeps its
+own deadline and retries.
 """
 
 import math
@@ -37,46 +37,61 @@ class _Caller:
     must_go_alone: bool = False
 
 
-class Line:
-    """The calls of one action that are waiting or in flight."""
+class Sharing:
+    """Sends a client's selects, ranks and rewards."""
 
     def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._lines = {action: _Line(runtime) for action in ("select", "rank", "reward")}
+        # Those of every action count: when a batch of selects is answered, as many rewards may follow.
+        self._callers: set[_Caller] = set()
+
+    def send_once(self, item: Item, deadline: float) -> Steps[Outcome]:
+        """Make one attempt, in a request that others may share."""
+        caller = _Caller(item, deadline, self._runtime.new_signal())
+        self._callers.add(caller)
+        try:
+            if len(self._callers) == 1:
+                yield Wait(0)  # tasks that were started together with this one have yet to call
+            now, line = time.monotonic(), self._lines[item.action]
+            if len(self._callers) > 1 and now >= line.closed_until:
+                try:
+                    line.join(caller)
+                    yield Wait(deadline - now, caller.signal)
+                finally:
+                    was_never_sent = line.leave(caller)
+                if not caller.must_go_alone:
+                    return out_of_time() if was_never_sent else caller.outcome or TimeoutError()
+            return (yield from attempt(item, deadline))
+        finally:
+            self._callers.remove(caller)
+
+
+class _Line:
+    """The calls of one action that wait for a request, and the requests in flight."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.closed_until = -math.inf
         self._runtime = runtime
         self._lock = threading.Lock()
         self._waiting: OrderedDict[_Caller, None] = OrderedDict()
         self._in_flight = 0
         self._has_sender = False  # whether a `_send_next` is yet to take the waiting calls
         self._room: Signal | None = None
-        self._no_batches_until = -math.inf
 
-    def send_once(self, item: Item, deadline: float) -> Steps[Outcome]:
-        """Make one attempt, in a request that others may share."""
-        now = time.monotonic()
+    def join(self, caller: _Caller) -> None:
         with self._lock:
-            if (self._in_flight or self._waiting) and now >= self._no_batches_until:
-                caller = _Caller(item, deadline, self._runtime.new_signal())
-                self._waiting[caller] = None
-            else:
-                caller = None
-                self._in_flight += 1
-        if caller is None:
-            try:
-                return (yield from attempt(item, deadline))
-            finally:
-                self._end_request()
+            self._waiting[caller] = None
+            if self._has_sender:
+                return
+        self._ensure_sender()
 
-        try:
-            self._ensure_sender()
-            yield Wait(deadline - now, caller.signal)
-        finally:
-            with self._lock:
-                if was_never_sent := caller in self._waiting:
-                    del self._waiting[caller]
-        if was_never_sent:
-            return out_of_time()
-        if caller.must_go_alone:
-            return (yield from attempt(item, deadline))
-        return caller.outcome or TimeoutError()
+    def leave(self, caller: _Caller) -> bool:
+        """Return whether the caller was still waiting. If so, its item will not be sent."""
+        with self._lock:
+            if was_waiting := caller in self._waiting:
+                del self._waiting[caller]
+            return was_waiting
 
     def _ensure_sender(self) -> None:
         with self._lock:
@@ -133,7 +148,7 @@ class Line:
     def _answer(self, callers: list[_Caller], outcomes: list[Outcome] | Reply) -> None:
         if isinstance(outcomes, Reply):
             if outcomes.status in CLOSED_TO_BATCHES:
-                self._no_batches_until = time.monotonic() + ASK_AGAIN_SECONDS
+                self.closed_until = time.monotonic() + ASK_AGAIN_SECONDS
             _send_alone(callers)
             return
         for caller, outcome in zip(callers, outcomes, strict=True):

@@ -47,7 +47,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class Wait:
-    """Wait for `seconds`, or until the signal is set."""
+    """Wait for `seconds`, or until the signal is set. `Wait(0)` gives an event loop one turn."""
 
     seconds: float
     signal: Signal | None = None

@@ -10,7 +10,7 @@ import httpx
 
 from polyarm.client.address import POOL_LIMITS, Address
 from polyarm.client.helper_threads import HelperThreads
-from polyarm.client.steps import Attempt, Outcome, Reply, Steps, Wait
+from polyarm.client.steps import Attempt, Outcome, Reply, Steps
 
 
 class ThreadRuntime:
@@ -25,11 +25,13 @@ class ThreadRuntime:
         try:
             while True:
                 step = steps.send(outcome)
+                outcome = None
                 if isinstance(step, Attempt):
                     outcome = self._try(step)
-                else:
-                    _wait(step)
-                    outcome = None
+                elif step.signal:
+                    cast(threading.Event, step.signal).wait(min(step.seconds, threading.TIMEOUT_MAX))
+                elif step.seconds:
+                    time.sleep(step.seconds)
         except StopIteration as finished:
             result: T = finished.value
             return result
@@ -59,10 +61,3 @@ class ThreadRuntime:
             return Reply(response.status_code, unread=response)
         with closing(response):
             return Reply(response.status_code, response.read())
-
-
-def _wait(wait: Wait) -> None:
-    if wait.signal is None:
-        time.sleep(wait.seconds)
-    else:
-        cast(threading.Event, wait.signal).wait(min(wait.seconds, threading.TIMEOUT_MAX))
