@@ -174,7 +174,7 @@ class Calls[R: Runtime]:
         """
         if not (body := _reward_body(value, decision_id, key, arm, event, metric, replace)):
             return None
-        item = Item.of("reward", experiment, body)
+        item = Item("reward", experiment, body)
         try:
             reply = yield from self._service.send(
                 item, self._sharing.send_once, _is_idempotent_reward(body), timeout
@@ -204,7 +204,7 @@ class Calls[R: Runtime]:
         One that has to be dropped is logged, and counted in `dropped_rewards`.
         """
         if body := _reward_body(value, decision_id, key, arm, event, metric, replace):
-            item = Item.of("reward", experiment, body)
+            item = Item("reward", experiment, body)
             self.rewards.add(item, idempotent=_is_idempotent_reward(body), missing_ok=missing_ok)
 
     def flush(self, timeout: float | None = None) -> Steps[bool]:
@@ -404,7 +404,7 @@ class Calls[R: Runtime]:
         timeout = self._select_timeout if timeout is None else timeout
         if "key" not in body:  # without one, a retry would make a second decision
             body = {"key": _request_key(), **body}
-        item = Item.of(action, experiment, body)
+        item = Item(action, experiment, body)
         if has_fallback and self._outage.would_fail(timeout):
             yield Wait(0)  # or a loop of such calls would keep the probes from running
             raise self._service.unreachable("it has stopped answering, so this call was not sent")
@@ -454,7 +454,7 @@ class Calls[R: Runtime]:
 
 def _request_key() -> str:
     """A key that nobody can guess. It starts with the time, so new keys share a page of the index."""
-    return f"request-{time.time_ns() // 1_000_000:012x}{secrets.token_hex(12)}"
+    return f"request-{time.time_ns() // 1_000_000:012x}{secrets.token_urlsafe(12)}"
 
 
 def _reward_body(
@@ -467,12 +467,20 @@ def _reward_body(
     replace: bool,
 ) -> dict[str, object] | None:
     """A reward's body, or None if it is for a fallback."""
-    target = _without_none(decision_id=None if decision_id is ... else decision_id, key=key, arm=arm)
-    if not target:
+    if key is None and arm is None:
         if decision_id is None:
             return None
-        raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
-    return {"reward": float(value), **target, **_without_none(event=event, metric=metric), "replace": replace}
+        if decision_id is ...:
+            raise PolyarmError("a reward needs one of decision_id, key and arm, to say what it is for")
+    return _without_none(
+        reward=float(value),
+        decision_id=None if decision_id is ... else decision_id,
+        key=key,
+        arm=arm,
+        event=event,
+        metric=metric,
+        replace=replace or None,
+    )
 
 
 def _visit_body(key: object, eligible: object, context: Fields | None) -> dict[str, object]:

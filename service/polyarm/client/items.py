@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import lru_cache
+from typing import Any, Literal
 
 import httpx
 
@@ -14,20 +15,24 @@ from polyarm.errors import PolyarmError
 type Action = Literal["select", "rank", "reward"]
 
 
-@dataclass(slots=True, kw_only=True)
 class Item(Request):
     """A request that also has a form as an item of its action's batch."""
 
-    action: Action
-    in_batch: bytes
-    decisions: int
+    __slots__ = ("action", "decisions", "in_batch")
 
-    @classmethod
-    def of(cls, action: Action, experiment: str, body: Mapping[str, Any]) -> Self:
-        path, content = f"{experiment_path(experiment)}/{action}", encode(body)
-        # Spliced, since a context can be large. `experiment_path` has checked that the id needs no escapes.
-        in_batch = b'{"experiment":"%b",%b' % (str(experiment).encode(), content[1:])
-        return cls("POST", path, content, action=action, in_batch=in_batch, decisions=decisions_of(body))
+    def __init__(self, action: Action, experiment: str, body: Mapping[str, Any]) -> None:
+        path, opening = _place(action, str(experiment))
+        content = encode(body)
+        super().__init__("POST", path, content)
+        self.action = action
+        self.in_batch = opening + content[1:]  # spliced, since a context can be large
+        self.decisions = decisions_of(body) if action == "rank" else 1
+
+
+@lru_cache(maxsize=4096)
+def _place(action: Action, experiment: str) -> tuple[str, bytes]:
+    """An item's own path, and how its JSON starts in a batch."""
+    return f"{experiment_path(experiment)}/{action}", b'{"experiment":%b,' % encode(experiment)
 
 
 @dataclass(slots=True)

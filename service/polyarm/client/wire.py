@@ -1,7 +1,7 @@
 """Encoding Python values as paths and bodies, and decoding replies."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -19,14 +19,13 @@ from polyarm.schemas.replies import Problem, Receipt
 
 UNEXPECTED_REPLY = "unexpected_reply"
 
-_is_id = re.compile(ID_PATTERN).fullmatch
 # Parsing a URL takes a twentieth of a whole call, and most calls go to a few of them.
 _parsed_url = lru_cache(maxsize=1024)(httpx.URL)
 
 
 def experiment_path(experiment: str) -> str:
     # Escaping is not enough: the service decodes %2F before it routes, so "a/report" would reach a report.
-    if not _is_id(str(experiment)):
+    if not re.fullmatch(ID_PATTERN, str(experiment)):
         raise ApiError(
             "experiment_not_found",
             f"{experiment!r} is not an experiment's id, which has only letters, digits, '.', '_' and '-'",
@@ -72,14 +71,14 @@ def encode(body: object) -> bytes:
 
 
 @cache
-def _adapter(reply_type: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(reply_type)
+def _parser(reply_type: Any) -> Callable[[bytes], Any]:
+    return TypeAdapter(reply_type).validator.validate_json
 
 
 def decode[T](reply_type: type[T], content: bytes) -> T:
     """Parse a reply as `reply_type`. Unknown fields are ignored, so a later service can add some."""
     try:
-        value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
+        value: T = _parser(reply_type)(content)  # type: ignore[arg-type]
     except ValidationError as error:
         raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
     return value
