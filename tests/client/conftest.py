@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from polyarm import AsyncClient, Client
+from tests.client.crowd import gateway_to
+from tests.support.service import Service
 
 
 class Awaited:
@@ -13,11 +15,18 @@ class Awaited:
     def __init__(self, client, runner):
         self._client, self._runner = client, runner
 
+    def close(self):
+        self.aclose()
+
     def __getattr__(self, name):
         async def call(*args, **kwargs):
             result = getattr(self._client, name)(*args, **kwargs)
-            return [item async for item in result] if inspect.isasyncgen(result) else await result
+            if inspect.isasyncgen(result):
+                return [item async for item in result]
+            return await result if inspect.isawaitable(result) else result
 
+        if not callable(value := getattr(self._client, name)):
+            return value
         return lambda *args, **kwargs: self._runner.run(call(*args, **kwargs))
 
 
@@ -26,7 +35,7 @@ def awaited_client(*args, **options):
     with asyncio.Runner() as runner:
         client = Awaited(AsyncClient(*args, **options), runner)
         yield client
-        client.aclose()
+        client.close()
 
 
 @pytest.fixture(params=[Client, awaited_client], ids=["blocking", "async"])
@@ -42,6 +51,18 @@ def connect(request, monkeypatch):
 @pytest.fixture
 def client(connect, service):
     return connect(service.url)
+
+
+@pytest.fixture
+def gateway(service):
+    with gateway_to(service) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="session")
+def public_service(new_database):
+    with Service(new_database("sqlite"), admin_keys="secret", public_keys="seen") as service:
+        yield service
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
 """Every call, from both clients, against a real service."""
 
+import json
+import re
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import httpx
 import numpy as np
 import pytest
 
@@ -99,6 +103,34 @@ def test_select_and_reward_in_each_form(client, id):
 
 def test_selects_without_a_key_are_separate_decisions(client, id):
     assert len({client.select(id).decision_id for _ in range(5)}) == 5
+
+
+def test_a_made_up_key_is_the_time_and_then_random(client, id):
+    began = time.time_ns() // 10**6
+    for _ in range(5):
+        client.select(id)
+    parts = [re.fullmatch(r"request-(.{12})(.{16})", row.key).groups() for row in client.decisions(id)]
+    times = [began, *(int(milliseconds, 16) for milliseconds, _ in parts), time.time_ns() // 10**6]
+    assert times == sorted(times)
+    assert len({random[:8] for _, random in parts}) == 5
+
+
+def test_a_metric_is_sent_only_when_given(connect):
+    bodies = []
+
+    def answer(request):
+        bodies.append(json.loads(request.content))
+        return httpx.Response(200, json={"decision_id": "1-0", "duplicate": False, "results": []})
+
+    client = connect(transport=httpx.MockTransport(answer))
+    for metric in "errors", None:
+        client.reward("cta", 1, key="ann", metric=metric)
+        client.reward_later("cta", 1, key="ann", metric=metric)
+        assert client.flush()
+    plain = {"reward": 1, "key": "ann"}
+    assert bodies == [plain | {"metric": "errors"}] * 2 + [plain] * 2
+    client.reward_batch([item := plain | {"experiment": "cta", "metric": "errors"}])
+    assert bodies[-1] == {"items": [item]}
 
 
 @pytest.mark.parametrize("target", [{}, {"key": None}, {"arm": None}])
@@ -227,12 +259,11 @@ def test_the_log_by_key_and_the_change_feed(client, id):
     assert (changed.decision_id, changed.reward) == (first.decision_id, 1)
 
 
-def test_a_public_key_rewards_without_a_receipt(connect, start_service):
-    url = start_service(admin_keys="secret", public_keys="seen").url
-    admin, public = connect(url, "secret"), connect(url, "seen")
-    admin.create_experiment("cta", ["red"], public=True)
-    assert public.reward("cta", 1, decision_id=public.select("cta").decision_id) is None
-    assert admin.get_experiment("cta").arms[0].n == 1
+def test_a_public_key_rewards_without_a_receipt(connect, public_service, fresh_id):
+    admin, public = connect(public_service.url, "secret"), connect(public_service.url, "seen")
+    admin.create_experiment(fresh_id, ["red"], public=True)
+    assert public.reward(fresh_id, 1, decision_id=public.select(fresh_id).decision_id) is None
+    assert admin.get_experiment(fresh_id).arms[0].n == 1
 
 
 def test_operations(client):

@@ -121,4 +121,4 @@ def test_the_manuals_examples_run(start_service):
     printed = run_python(code)
     assert "Show " in printed
     assert "experiment_not_found" in printed
-    assert printed.endswith(" 59.9\n")
+    assert printed.endswith(" 59.9\n0 rewards were dropped\n")
