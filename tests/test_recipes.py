@@ -2,6 +2,7 @@
 
 import csv
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -69,27 +70,46 @@ def web(keyed, site, tab):  # noqa: F811
 
 def test_a_shop(recipe):
     shop, gifts = recipe("def gift_for"), ["mug", "socks", "tote"]
-    first = shop.gift_for("laptop", gifts)
+    first, offer = shop.gift_for("laptop", gifts)
     shop.gift_for("phone", gifts)
     for cookie in "laptop", "phone":
         shop.on_login(cookie, 42)
-    assert {shop.gift_for(visitor, gifts) for visitor in ("laptop", "phone", 42)} == {first}
+    assert {shop.gift_for(visitor, gifts) for visitor in ("laptop", "phone", 42)} == {(first, offer)}
     for payment in ("order-1", 20), ("order-2", 20), ("order-2", 20), ("refund-1", -5):
-        shop.on_payment(42, *payment)
+        shop.on_payment(offer, *payment)
     assert next(shop.client.decisions("gift")).reward == 35
 
-    assert shop.gift_for(42, [gift for gift in gifts if gift != first]) not in (first, None)
-    shop.on_payment(42, "order-2", 20)
-    shop.on_payment(42, "order-3", 0.3)
-    assert shop.gift_for(42, gifts) == first
-    for payment in ("refund-2", -35), ("refund-3", -0.1), ("refund-4", -0.2):
-        shop.on_payment(42, *payment)
-    shop.on_payment("a stranger", "order-4", 10)
+    substitute, later_offer = shop.gift_for(42, [gift for gift in gifts if gift != first])
+    assert substitute not in (first, None)
+    shop.on_payment(offer, "order-2", 20)
+    shop.on_payment(later_offer, "order-3", 0.3)
+    assert shop.gift_for(42, gifts) == (first, offer)
+    shop.on_payment(offer, "refund-2", -35)
+    for payment in ("refund-3", -0.1), ("refund-4", -0.2):
+        shop.on_payment(later_offer, *payment)
+    shop.on_payment(None, "order-4", 10)
     assert {decision.reward or 0 for decision in shop.client.decisions("gift")} == {0}
 
-    assert shop.gift_for(42, []) is None
+    assert shop.gift_for(42, []) == (None, None)
     shop.client.update_experiment("gift", pinned_arm="mug")
-    assert (shop.gift_for(42, gifts), shop.gift_for(42, ["socks"])) == ("mug", "socks")
+    assert (shop.gift_for(42, gifts)[0], shop.gift_for(42, ["socks"])[0]) == ("mug", "socks")
+    shop.client.delete_experiment("gift")
+
+
+def test_a_shop_credits_no_gift_that_was_not_shown(recipe, keyed):  # noqa: F811
+    shop = recipe("def gift_for")
+    experiment = Experiment(keyed.http, "gift")
+    experiment.change(pinned_arm="tote")
+    shop.client.select = partial(shop.client.select, timeout=0.3)
+    keyed.process.send_signal(signal.SIGSTOP)
+    try:
+        gift, offer = shop.gift_for("ann", ["mug", "tote"])
+    finally:
+        keyed.process.send_signal(signal.SIGCONT)
+    wait_until(experiment.log, "the late select")
+    shop.on_payment(offer, "order-1", 20)
+    assert (gift, experiment.log("arm"), experiment.log("reward")) == ("mug", ["tote"], [None])
+    shop.client.delete_experiment("gift")
 
 
 def test_a_static_page(shell, web):

@@ -7,6 +7,7 @@ const { PORT = "3000", POLYARM_URL = "http://127.0.0.1:8000", POLYARM_API_KEY = 
 const BANNERS = ["Free shipping on every mug", "Our mugs are blue"];
 // A visitor who has not bought within the window counts as lost. A real shop would wait an hour or a day.
 const EXPERIMENT = { id: "banner", arms: BANNERS, policy: { name: "race" }, reward: { window_seconds: 10 } };
+const COOKIE = "Max-Age=2592000; HttpOnly; SameSite=Lax";
 const PAGE = readFileSync(new URL("page.html", import.meta.url), "utf8");
 
 const polyarm = new Client(POLYARM_URL, { apiKey: POLYARM_API_KEY });
@@ -16,15 +17,20 @@ const polyarm = new Client(POLYARM_URL, { apiKey: POLYARM_API_KEY });
  * @param {import("node:http").ServerResponse} response
  */
 async function serve(request, response) {
-  const known = request.headers.cookie?.match(/(?:^|; )visitor=([\w-]{36})/)?.[1];
-  const key = known && request.url !== "/?new-visitor" ? known : randomUUID();
+  const cookies = request.url === "/?new-visitor" ? "" : (request.headers.cookie ?? "");
+  const key = cookies.match(/(?:^|; )visitor=([\w-]{36})/)?.[1] ?? randomUUID();
+  // An order goes to the decision that the visitor saw, and not to their key: a select that timed out may
+  // still have given the key a banner, while the visitor was shown the fallback.
+  let seen = cookies.match(/(?:^|; )seen=([\w-]{1,50})/)?.[1] ?? null;
   let headline;
   if (request.method === "POST" && request.url === "/orders") {
     // The customer does not wait for this, and an order does not fail with it.
-    polyarm.reward("banner", 1, { key, event: "ordered" }).catch(console.warn);
+    polyarm.rewardLater("banner", 1, { decision_id: seen, event: "ordered" });
     headline = "Thank you for your order";
   } else if (request.url?.split("?")[0] === "/") {
-    headline = (await polyarm.select("banner", { key, fallback: BANNERS[0] })).arm;
+    const decision = await polyarm.select("banner", { key, fallback: BANNERS[0] });
+    headline = decision.arm;
+    seen = decision.decision_id ?? seen;
   } else {
     response.writeHead(404).end();
     return;
@@ -32,7 +38,7 @@ async function serve(request, response) {
   response.writeHead(200, {
     "content-type": "text/html; charset=utf-8",
     "cache-control": "no-store",
-    "set-cookie": `visitor=${key}; Max-Age=2592000; HttpOnly; SameSite=Lax`,
+    "set-cookie": [`visitor=${key}; ${COOKIE}`, `seen=${seen ?? ""}; ${COOKIE}`],
   });
   response.end(PAGE.replace("{headline}", () => headline.replaceAll("&", "&amp;").replaceAll("<", "&lt;")));
 }
