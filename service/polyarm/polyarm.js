@@ -16,7 +16,7 @@ recall(e,r)||k(a);return L(e,l.arm,s),l}}async rank(e,n,{fallback:i,noArmOk:r,..
 return(await this.#l(e,"rank",a,"decisions",i)).decisions.map(l=>F(s,l))}catch(a){const o=U({fallback:i,noArmOk:r},
 a).slice(0,n);return L(e,o,a),o.map((l,u)=>({...k(l),position:u+1}))}}async reward(e,n,{timeout:i,...r}){const s=A(
 e,n,r);return s?this.#a(s,i).catch(a=>{if($(s,a))return null;throw a}):null}rewardLater(e,n,i){const r=A(e,n,i);
-r&&this.#t.add(r)}get droppedRewards(){return this.#t.dropped}flush({timeout:e}={}){return this.#t.flush(e)}close(){
+r&&this.#t.add(r)}droppedRewards(){return this.#t.dropped}flush({timeout:e}={}){return this.#t.flush(e)}close(){
 return this.#t.close()}async alias(e,n,{timeout:i}={}){const r={path:"/alias",body:{key:e,as:n},expectedField:"\
 decisions",idempotent:!0};return(await this.#a(r,i)).decisions}async#l(e,n,i,r,s){const{timeout:a=this.#i,...o}=i,
 l=`${M(e)}/${n}`;if(s!==void 0){if(globalThis.document&&H.test(navigator.userAgent))throw new c("a crawler get\

@@ -176,11 +176,13 @@ def test_flush_does_not_wait_for_rewards_that_come_after_it(service, id):
         second_may_pass.set()
 
 
-@pytest.mark.parametrize("turns", [0, 1, 5])
-def test_the_queue_outlives_a_shutdown_that_cancels_every_task(service, id, turns):
+@pytest.mark.filterwarnings("ignore:coroutine 'connect_tcp")  # anyio's own task is among those cancelled
+@pytest.mark.parametrize(("turns", "event"), [(0, None), (2, "click"), (5, "click")])
+def test_the_queue_outlives_a_shutdown_that_cancels_every_task(service, id, turns, event):
     async def main():
         async with AsyncClient(service.url, timeout=60, select_timeout=60) as client:
-            client.reward_later(id, 1, decision_id=(await client.select(id)).decision_id)
+            await client.select(id, key="ann")
+            client.reward_later(id, 1, key="ann", event=event)
             for _ in range(turns):
                 await asyncio.sleep(0)
             for task in asyncio.all_tasks() - {asyncio.current_task()}:

@@ -210,6 +210,7 @@ def test_a_cancelled_task_ends_only_its_own_call(crowd, gateway, id):
     assert [[item["key"] for item in items] for _, items in gateway.requests] == [[1, 2, 3]]
 
 
+@pytest.mark.filterwarnings("ignore:coroutine 'connect_tcp")  # anyio's own task is among those cancelled
 @pytest.mark.parametrize("turns", range(8))
 def test_the_client_works_after_every_task_was_cancelled(service, id, turns):
     async def main():

@@ -275,7 +275,7 @@ def test_queued_rewards_wait_out_an_outage_and_only_refused_ones_are_dropped(nod
         polyarm.rewardLater(id, 1, { key: "\\ud800" });
         polyarm.rewardLater(id, 1, { key: "x".repeat(5000) });
         await fetch(`${url}/back`);
-        return [[...flushed, await polyarm.flush()], polyarm.droppedRewards, warnings];"""
+        return [[...flushed, await polyarm.flush()], polyarm.droppedRewards(), warnings];"""
     flushed, dropped, warnings = node(
         PATIENT + WITH_WARNINGS + code, url=gateway.url, id=experiment.id, ids=ids
     )
@@ -298,7 +298,7 @@ def test_a_queued_reward_is_repeated_only_if_that_is_safe(node, keyed, gateway):
             polyarm.rewardLater(id, 1, target);
             await polyarm.flush();
         }
-        return [polyarm.droppedRewards, warnings];"""
+        return [polyarm.droppedRewards(), warnings];"""
     dropped, [warning] = node(PATIENT + WITH_WARNINGS + code, url=gateway.url, id=experiment.id, first=first)
     assert (dropped, experiment.log("reward")) == (1, [1, None, 1])
     assert "may have been applied" in warning
@@ -308,9 +308,9 @@ def test_the_queue_is_bounded_and_node_exits_without_a_service(node):
     code = """
         const polyarm = new Client(url, { timeout: 100, queueSize: 3 });
         for (const key of Array(10).keys()) polyarm.rewardLater("cta", 1, { key, event: "click" });
-        const whenFull = polyarm.droppedRewards;
+        const whenFull = polyarm.droppedRewards();
         await new Promise((resume) => process.once("beforeExit", () => setTimeout(resume, 500)));
-        return [whenFull, polyarm.droppedRewards, warnings];"""
+        return [whenFull, polyarm.droppedRewards(), warnings];"""
     assert node(WITH_WARNINGS + code, url=f"http://127.0.0.1:{free_port()}") == [
         7,
         10,

@@ -259,7 +259,7 @@ export class Client {
   }
 
   /** How many rewards of `rewardLater` have been dropped. The console says why. */
-  get droppedRewards(): number {
+  droppedRewards(): number {
     return this.#rewards.dropped;
   }
 

@@ -136,6 +136,7 @@ class RewardQueue:
 
         failures = singly = 0
         try:
+            yield Wait(0)  # a task that is cancelled as it starts must leave the rewards as unsent
             while self._queue and time.monotonic() < give_up_at:
                 if failures:
                     yield Wait(pause_after(failures))
