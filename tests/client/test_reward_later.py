@@ -225,12 +225,14 @@ with Client(url, timeout=60) as client:
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_each_process_sends_its_own_rewards_before_it_exits(service, id, program):
     run_python(OPENING + program, service.url, id)
     assert rewards(service, id) == [None, 1, 1]
 
 
+@pytest.mark.thorough
 def test_an_async_client_that_is_never_closed_logs_what_it_loses():
     code = f"""
 import asyncio
