@@ -1,10 +1,10 @@
 """Encoding Python values as paths and bodies, and decoding replies."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -12,9 +12,15 @@ import httpx
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
+from polyarm.client.steps import Reply
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.fields import ID_PATTERN, well_formed
 from polyarm.schemas.replies import Problem, Receipt
+
+UNEXPECTED_REPLY = "unexpected_reply"
+
+# Parsing a URL takes a twentieth of a whole call, and most calls go to a few of them.
+_parsed_url = lru_cache(maxsize=1024)(httpx.URL)
 
 
 def experiment_path(experiment: str) -> str:
@@ -37,7 +43,7 @@ def build_url(url: str, query: Mapping[str, str | int | None]) -> httpx.URL:
     """Add the query parameters that are not None to a URL."""
     params = {name: value for name, value in query.items() if value is not None}
     try:
-        return httpx.URL(url, params=params) if params else httpx.URL(url)
+        return httpx.URL(url, params=params) if params else _parsed_url(url)
     except (httpx.InvalidURL, UnicodeError) as error:
         raise PolyarmError(f"the request cannot be sent: {error}") from error
 
@@ -65,14 +71,14 @@ def encode(body: object) -> bytes:
 
 
 @cache
-def _adapter(reply_type: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(reply_type)
+def _parser(reply_type: Any) -> Callable[[bytes], Any]:
+    return TypeAdapter(reply_type).validator.validate_json
 
 
 def decode[T](reply_type: type[T], content: bytes) -> T:
     """Parse a reply as `reply_type`. Unknown fields are ignored, so a later service can add some."""
     try:
-        value: T = _adapter(reply_type).validate_json(content)  # type: ignore[arg-type]
+        value: T = _parser(reply_type)(content)  # type: ignore[arg-type]
     except ValidationError as error:
         raise PolyarmError("the reply is not one of Polyarm's: check the service's URL") from error
     return value
@@ -95,13 +101,13 @@ def decode_receipt(content: bytes) -> Receipt | None:
         return None
 
 
-def api_error(response: httpx.Response) -> ApiError:
-    """Turn a response with an error status into an ApiError."""
+def api_error(reply: Reply) -> ApiError:
+    """Turn a reply with an error status into an ApiError."""
     try:
-        problem = decode(Problem, response.content)
+        problem = decode(Problem, reply.content)
     except PolyarmError as error:
-        return ApiError("unexpected_reply", str(error), response.status_code)
-    return ApiError(problem.code, problem.detail, response.status_code)
+        return ApiError(UNEXPECTED_REPLY, str(error), reply.status)
+    return ApiError(problem.code, problem.detail, reply.status)
 
 
 class LineDecoder[T]:
