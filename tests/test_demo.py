@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+from functools import partial
 
 import httpx
 import psutil
@@ -50,6 +51,22 @@ def test_it_finds_which_arm_is_best_for_whom(demo):
         return {"device", "returning"} <= fields and len({each["best"] for each in found["segments"]}) == 3
 
     wait_until(has_learned, "each arm to have its visitors", seconds=180)
+
+
+@pytest.mark.thorough
+def test_an_arm_breaks_and_recovers_and_a_guardrail_acts_beside_a_carousel(demo):
+    _, http = demo
+
+    def told(experiment, kind, words):
+        notices = http.get("/notices", params={"experiment": experiment}).json()["notices"]
+        return any(notice["kind"] == kind and words in notice["text"] for notice in notices)
+
+    wait_until(lambda: told("checkout", "arm_stopped", '"One page"'), "the guardrail to act", seconds=300)
+    for words in '"Video" fell', '"Video" rose':
+        wait_until(partial(told, "hero-image", "arm_changed", words), words, seconds=300)
+    experiments = http.get("/experiments").json()["experiments"]
+    assert [each["id"] for each in experiments if each["ranked"]] == ["product-shelf"]
+    assert {(each["policy"]["name"], each["policy"]["prove"]) for each in experiments} == {("med", True)}
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -1,11 +1,13 @@
 """Headless Chromium, on a page that fails its test if it logs an error or calls another host."""
 
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.steps import KEYS, PATIENCE_MS
+from tests.support.clocked import ClockedService
 from tests.support.programs import require
 from tests.support.service import Service
 
@@ -28,6 +30,19 @@ def guarded(new_database):
         yield running
 
 
+@pytest.fixture(scope="module")
+def clocked_service(new_database):
+    with ClockedService(new_database("sqlite")) as running:
+        yield running
+
+
+@pytest.fixture
+def clocked(clocked_service):
+    """A service on a clock of the test's own, at the start of a year of its own."""
+    clocked_service.now = datetime(clocked_service.now.year + 1, 1, 1, tzinfo=UTC)
+    return clocked_service
+
+
 @pytest.fixture
 def expected_failures():
     """Chromium logs every failed request. A test that causes one adds a part of its message here."""
@@ -45,9 +60,7 @@ def page(browser, device, expected_failures):
     errors, hosts = [], set()
 
     def note(message):
-        # Other tests leave experiments of every kind on the shared service, and their gains cannot be added.
-        is_mixed = "status of 409" in message.text and urlsplit(message.location["url"]).path == "/gain"
-        if message.type in ("error", "warning") and not is_mixed:
+        if message.type in ("error", "warning"):
             errors.append(message.text)
 
     with browser.new_context(locale="en-US", timezone_id="UTC", reduced_motion="reduce", **device) as context:

@@ -101,7 +101,7 @@ def begin_creating(page, service, experiment, arms="a\nb"):
 
 def rows(page):
     """The arms, or the experiments."""
-    return page.locator("table:not([aria-label=Changes]) tbody tr")
+    return page.locator("table:is([aria-label=Arms], [aria-label=Experiments]) tbody tr")
 
 
 def figure(page, title):

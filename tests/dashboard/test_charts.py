@@ -1,12 +1,9 @@
 """The charts, over traffic that is sent on a clock of the test's own, and read from their pixels."""
 
-from datetime import UTC, datetime
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import DASH, RATINGS, button, change, create, send_traffic, visit
-from tests.support.clocked import ClockedService
 
 HOUR, DAY = 3600, 86_400
 TRAFFIC, REWARD = 0, 1
@@ -28,19 +25,6 @@ NOTE_LABELS = """
         fillText.call(this, text, ...rest);
     };
 """
-
-
-@pytest.fixture(scope="module")
-def clocked_service(new_database):
-    with ClockedService(new_database("sqlite")) as running:
-        yield running
-
-
-@pytest.fixture
-def clocked(clocked_service):
-    """At the start of a year of its own."""
-    clocked_service.now = datetime(clocked_service.now.year + 1, 1, 1, tzinfo=UTC)
-    return clocked_service
 
 
 def chart(page, which):
@@ -71,8 +55,19 @@ def test_the_running_mean_weighs_a_period_by_its_ratings(page, clocked, fresh_id
     ratings = iter([1])
     send_traffic(clocked, fresh_id, 20, lambda _: next(ratings, None))
     clocked.wait(2 * HOUR)
-    visit(page, clocked, fresh_id)
+    page.goto(f"{clocked.url}/#/experiments/{fresh_id}?mean=running")
+    hover(page, REWARD, 0.999)
     expect(chart(page, REWARD).locator(".legend")).to_have_text("a4.81")
+
+
+def test_an_arm_that_breaks_shows_however_long_its_past(page, clocked, fresh_id):
+    create(clocked, fresh_id, ["a"])
+    for clicked in [1] * 12 + [0]:
+        send_traffic(clocked, fresh_id, 500, lambda _, clicked=clicked: clicked)
+        clocked.wait(HOUR)
+    visit(page, clocked, fresh_id)
+    hover(page, REWARD, 0.999)
+    expect(chart(page, REWARD).locator(".legend")).to_have_text("a0%")
 
 
 @pytest.mark.parametrize("burst", [3, 50], ids=["one period", "several"])
@@ -130,7 +125,7 @@ def test_revisions_are_listed_and_marked(page, clocked, fresh_id):
     when = f"Jan 1, {clocked.now.year}, 01:00"
     expect(changes.first.locator("> *")).to_have_text(["Pinned “a”", when, "local", "2"])
     for which in TRAFFIC, REWARD:
-        hover(page, which, 0.25)
+        chart(page, which).locator(".flag").hover()
         expect(chart(page, which).locator(".notes")).to_have_text(f"{when}: Pinned “a”")
         area, mark = (chart(page, which).locator(part).bounding_box() for part in (".u-over", ".mark"))
         assert mark["x"] == pytest.approx(area["x"] + area["width"] / 4, abs=1)

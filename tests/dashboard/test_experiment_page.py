@@ -14,7 +14,6 @@ from tests.dashboard.steps import (
     create,
     decisions_shown,
     dialog,
-    figure,
     fill,
     fits_the_screen,
     rows,
@@ -41,15 +40,18 @@ PHONES = [{"viewport": {"width": width, "height": 640}, "is_mobile": True} for w
 @pytest.mark.parametrize(
     ("reward", "value"), [(RATINGS, 4.5), ({"max": None, "default": 0}, 3.13)], ids=["ratings", "revenue"]
 )
-def test_an_untried_arm_shows_a_dash_and_does_not_count(page, service, fresh_id, reward, value):
+def test_an_untried_arm_has_no_figure(page, service, fresh_id, reward, value):
     create(service, fresh_id, ["old"], reward=reward, policy={"name": "race"})
     send_traffic(service, fresh_id, 10, lambda _: value)
     visit(page, service, fresh_id)
     button(page, "Add arm").click()
     fill(page, {"Name": "new"})
     confirm(page, "Add arm")
+    expect(rows(page).locator(".worth")).to_have_text(
+        [f"Not compared yetroughly {value} so far", "Not compared yet"]
+    )
+    button(page, "Details").click()
     expect(rows(page).locator(".estimate")).to_have_text([str(value), DASH])
-    expect(figure(page, "Expected reward now").locator(".value")).to_have_text(str(value))
 
 
 def test_watch_it_learn_and_pin_the_winner(page, service, fresh_id):
@@ -60,10 +62,10 @@ def test_watch_it_learn_and_pin_the_winner(page, service, fresh_id):
 
     for _ in range(4):
         send_traffic(service, fresh_id, 50, lambda arm: arm == "blue")
-    expect(verdict).to_contain_text('"blue" wins')
-    expect(rows(page).locator(".estimate")).to_have_text(["0%", "100.0%"])
+    expect(verdict).to_contain_text("“blue” wins")
+    expect(rows(page).locator(".headline")).to_have_text(["0%", "100.0%"])
     expect(page.locator("canvas")).to_have_count(2)
-    expect(page.locator(".legend").last.locator("li")).to_have_text(["red0%", "blue100.0%"])
+    expect(page.locator(".legend").last.locator("li")).to_have_text(["red", "blue"])
 
     button(page, "Pin the winner").click()
     confirm(page, "Pin")
@@ -81,11 +83,12 @@ def test_hostile_names_stay_text(page, service, fresh_id, tmp_path):
     send_traffic(service, fresh_id, 500, lambda arm: arm == markup)
     visit(page, service, fresh_id)
     expect(rows(page).locator(".name")).to_have_text(HOSTILE_NAMES)
-    expect(page.locator(".verdict")).to_contain_text(f'"{markup}" wins')
+    expect(page.locator(".verdict")).to_contain_text(f"“{markup}” wins")
 
-    for language in ("curl", "Python"):
+    for language in ("curl", "curl", "Python"):
         run_snippet(page, language, tmp_path)
-    expect(decisions_shown(page)).to_have_text("502")
+    expect(decisions_shown(page)).to_have_text("503")
+    expect(page.locator("pre")).to_contain_text("pip install ./clients/python")
     assert not list(tmp_path.iterdir())
 
     for name in HOSTILE_NAMES[1:]:
@@ -100,7 +103,7 @@ def test_hostile_names_stay_text(page, service, fresh_id, tmp_path):
 
     page.set_viewport_size({"width": 360, "height": 740})
     assert fits_the_screen(page)
-    assert page.locator("td.estimate").first.bounding_box()["width"] > 80
+    assert page.locator("td.worth").first.bounding_box()["width"] > 80
     page.goto(f"{service.url}/#/?q={fresh_id}")
     expect(page.get_by_role("table", name="Experiments")).to_contain_text(markup)
     assert fits_the_screen(page)
@@ -113,7 +116,7 @@ def test_the_snippet_reports_a_modest_reward_and_says_that_it_counts(page, servi
         create(service, id, ["a"], reward={"min": low, "max": high, "default": None})
         visit(page, service, id)
         expect(page.locator("h1")).to_have_text(id)
-        expect(page.locator(".snippets")).to_contain_text("count as real traffic")
+        expect(page.locator(".snippets")).to_contain_text("counts as real traffic")
         run_snippet(page, "curl", tmp_path)
         assert stored(service, id)["arms"][0]["q"] == modest
 

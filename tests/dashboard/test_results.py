@@ -5,10 +5,8 @@ import re
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import (
-    DASH,
     EVEN,
     KEYS,
-    RATINGS,
     button,
     confirm,
     create,
@@ -30,34 +28,26 @@ def earn(service, id, epsilon=0.4, arms=("good", "bad")):
 
 def expect_gain(shown, gain):
     expect(shown.locator(".value span")).to_have_text(f"{gain['total']:+,.0f}")
-    expect(shown.locator(".note")).to_contain_text(f"Between {gain['low']:+,.0f} and {gain['high']:+,.0f}.")
+    expect(shown.locator(".note")).to_contain_text(f"between {gain['low']:+,.0f} and {gain['high']:+,.0f}.")
 
 
-def test_the_gain_the_leader_and_the_risk_stand_beside_the_verdict(page, service, fresh_id):
+def test_the_gain_stands_beside_the_verdict(page, service, fresh_id):
     earn(service, fresh_id)
     page.goto(f"{service.url}/#/experiments/{fresh_id}?versus=gone")
     report = f"/experiments/{fresh_id}/report"
     expect_gain(figure(page, "Gain"), service.http.get(report).json()["gain"])
-    expect(figure(page, "Leader").locator(".value")).to_have_text("good")
-    expect(figure(page, "Risk").locator(".value")).to_have_text("0 points")
     page.get_by_label("Gain against").select_option("bad")
     expect_gain(figure(page, "Gain"), service.http.get(report, params={"versus": "bad"}).json()["gain"])
 
 
 def test_the_list_adds_up_the_gains_that_can_be_added(page, service, fresh_id):
-    create(service, f"{fresh_id}-ratings", ["a"], reward=RATINGS)
     known_best = {"name": "good", "history": {"n": 10, "q": 1}}
     earn(service, f"{fresh_id}-clicks-starved", epsilon=1e-6, arms=[known_best, "bad"])
     for number in range(2):
         earn(service, f"{fresh_id}-clicks-{number}")
     page.goto(f"{service.url}/#/?q={fresh_id}")
-    total, search = figure(page, "Total gain"), page.get_by_label("Search experiments")
-    expect(total).to_contain_text("Different kinds of reward cannot be added")
-    search.fill(f"{fresh_id}-ratings")
-    expect(total).to_contain_text(f"{DASH}It is not known yet.")
-    search.fill(f"{fresh_id}-clicks")
-    expect(total).to_contain_text("3 experiments")
-    expect(total).to_contain_text("It leaves out 1 whose gain cannot be told.")
+    total = figure(page, "Clicks and conversions")
+    expect(total).to_contain_text("From 3 experiments, leaving out 1 whose gain cannot be told.")
     expect_gain(total, service.http.get("/gain", params={"q": f"{fresh_id}-clicks"}).json())
 
 
@@ -89,7 +79,7 @@ def test_a_reader_sees_who_gets_what_and_tries_a_context(page, guarded, fresh_id
     sign_in(page, KEYS["read_keys"])
     expect(page.get_by_role("list", name="Fields that matter").locator("bdi")).to_have_text(["device"])
     expect(page.get_by_role("list", name="Best arm").locator(".arm")).to_have_count(2)
-    expect(page.locator(".verdict h2")).to_have_text("The best arm depends on the visitor")
+    expect(page.locator(".verdict h2")).to_have_text("Keep it running: the best arm depends on the visitor")
 
     context, chances = (
         page.get_by_label("Try a visitor"),

@@ -61,3 +61,24 @@ def test_everything_is_kept_and_goes_on(database_url, released_format, start_rel
             assert_kept(old, new, old["id"])
         list(pool.map(list, stories))
     assert "Traceback" not in service.log
+
+
+def test_a_stored_experiment_is_found_without_accents_and_known_to_be_ranked(
+    database_url, released_format, start_released, upgrade
+):
+    service, has_lists = start_released(database_url), released_format != "0001"
+    for id, description in ("shop-100", "Café"), ("other", ""):
+        body = {"id": id, "description": description, "arms": ["a", "b"]}
+        service.http.post("/experiments", json=body).raise_for_status()
+        service.http.post(f"/experiments/{id}/select").raise_for_status()
+    if has_lists:
+        service.http.post("/experiments/shop-100/rank", json={"count": 2}).raise_for_status()
+
+    upgrade(service)
+
+    def found(search):
+        page = service.http.get("/experiments", params={"q": search}).json()
+        return [(experiment["id"], experiment["ranked"]) for experiment in page["experiments"]]
+
+    assert found("cafe") == found("Café") == found("shop 100") == [("shop-100", has_lists)]
+    assert found("other") == [("other", False)]

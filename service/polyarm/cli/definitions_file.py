@@ -125,7 +125,11 @@ def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
 
 
 def _arm(arm: Arm) -> Fields | str:
-    fields = {name: value for name, value in asdict(arm).items() if name in ("name", "payload", "features", "history", "max_share")}
+    fields = {
+        name: value
+        for name, value in asdict(arm).items()
+        if name in ("name", "payload", "features", "history", "max_share")
+    }
     if not (arm.active or arm.stopped_by):
         fields["active"] = False
     _drop_nulls(fields)
@@ -141,4 +145,6 @@ class _Dumper(yaml.SafeDumper):
     """Also puts quotes around text such as 1e3, which is a number in JSON and not in YAML."""
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"({_JSON_VALUE.pattern})$"), list("-0123456789"))
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(f"({_JSON_VALUE.pattern})$"), list("-0123456789")
+)
