@@ -11,6 +11,7 @@ import pytest
 from polyarm import Client, limits
 from polyarm.counting.state import find_state
 from polyarm.learning import sample
+from polyarm.stats.context.describing import Findings
 from polyarm.storage import reading_process
 from polyarm.storage.database import Database
 from tests.api.driver import POLICIES, UNCOUNTED, assert_problem, greedy, ok, refused, with_history
@@ -125,8 +126,29 @@ def test_a_useless_context_gives_much_the_plain_estimates(clocked, create):
     experiment = create(policy=greedy(0.5))
     visit(clocked, experiment, lambda _, arm: {"a": 0.2, "b": 0.4}[arm], more=lambda n: {"session": f"s{n}"})
     unused = [{"name": "session", "reason": "its values hardly ever repeat"}]
-    assert experiment.read("/report")["context"] == {"fields": [], "segments": [], "unused": unused}
+    found = experiment.read("/report")["context"]
+    assert (found["fields"], found["segments"], found["unused"]) == ([], [], unused)
     assert experiment.column("estimate") == pytest.approx(experiment.column("q"), abs=0.03)
+
+
+def test_the_report_lists_the_values_that_five_visitors_share(clocked, create):
+    experiment = create()
+    for n in range(60):
+        context = {"plan": "rare" if n < 4 else "pro" if n < 9 else "free", "cart": n + 0.5}
+        context |= {"likes": ["tea", f"own-{n}"] if n % 2 else ["jam"], "email": f"{n}@x" if n % 2 else None}
+        experiment.reward_many([experiment.select(key=f"visitor-{n}", context=context)], [n % 2])
+    clocked.wait(60)
+    known = experiment.read("/report")["context"]["known"]
+    assert {field["name"]: (field["kind"], field["values"]) for field in known} == {
+        "plan": ("category", ["free", "pro"]),
+        "cart": ("number", []),
+        "likes": ("list", ["jam", "tea"]),
+        "email": ("presence", []),
+    }
+
+
+def test_findings_that_were_stored_without_known_fields_still_load():
+    assert Findings.model_validate_json('{"fields": [["device", 0.1]], "segments": []}').known == []
 
 
 def test_a_reward_moves_the_models_estimate_before_the_next_fit(learned):

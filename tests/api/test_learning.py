@@ -278,6 +278,12 @@ def test_a_name_that_looks_like_another_is_refused(api, create, fresh_id, twin):
     refused(create(["café", "cafe", "Café"]).try_add_arm(twin), "arm_exists", "café")
 
 
+@pytest.mark.parametrize("name", ["\u200b", " ", "\u2060 \ufeff", "\u3164", "\ufe0f"])
+def test_a_name_that_cannot_be_seen_is_refused(api, create, fresh_id, name):
+    refused(api.post("/experiments", json={"id": fresh_id, "arms": ["a", name]}), "invalid_request", "seen")
+    refused(create().try_add_arm(name), "invalid_request", "seen")
+
+
 def test_prices_must_be_quoted(api, fresh_id):
     refused(
         api.post("/experiments", json={"id": fresh_id, "arms": [9.99, 14.99]}), "invalid_request", "quotes"

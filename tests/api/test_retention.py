@@ -36,6 +36,8 @@ class TestRetention:
         assert experiment.log("decision_id") == [decision["decision_id"] for decision in recent]
         assert on_disk(clocked, experiment, "decisions") == 50
         assert results_of(experiment) == before
+        checkpoint = experiment.read("/checkpoint")
+        assert (checkpoint["decisions"], checkpoint["in_log"], checkpoint["excluded"]) == (2500, 50, 0)
         assert_recount(api, experiment.id)
 
     def test_a_key_whose_decision_has_gone_is_a_new_visitor(self, clocked, create):

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from polyarm import ApiError, ContextField, ContextFindings, PolyarmError, Report, ReportArm, Segment, limits
-from polyarm.cli import display
+from polyarm.cli import app, display
 from tests.support.manual import example, examples
 from tests.support.programs import free_port
 from tests.support.recount import read_log
@@ -176,6 +177,14 @@ def test_delete_asks_first(polyarm, service, id):
     assert service.http.get(f"/experiments/{id}").status_code == 200
     polyarm("experiments", "delete", id, answer="y\n")
     assert service.http.get(f"/experiments/{id}").status_code == 404
+
+
+def test_delete_counts_the_decisions_of_a_removed_arm_too(service, id):
+    service.http.post("/batch/select", json={"items": [{"experiment": id, "eligible": ["red"]}] * 3})
+    service.http.patch(f"/experiments/{id}/arms/red", json={"active": False})
+    service.http.delete(f"/experiments/{id}/arms/red").raise_for_status()
+    asked = CliRunner().invoke(app, ["experiments", "delete", id, "--url", service.url], input="n\n")
+    assert "and its 3 decisions?" in asked.stderr
 
 
 def test_users_text_stays_text(polyarm, fresh_id):

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.dashboard.steps import KEYS, PATIENCE_MS
+from tests.dashboard.steps import KEYS, PATIENCE_MS, Network
 from tests.support.programs import require
 from tests.support.service import Service
 
@@ -38,6 +38,12 @@ def expected_failures():
 def device():
     """Options for the browser's context, which a test can override."""
     return {}
+
+
+@pytest.fixture
+def network(page, expected_failures):
+    expected_failures += ["net::ERR_", "status of 404", "status of 409"]
+    return Network(page)
 
 
 @pytest.fixture

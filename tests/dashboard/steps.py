@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.programs import require, wait_until
@@ -19,12 +20,45 @@ RATINGS = {"min": 1, "max": 5, "default": None}
 DASH = "\N{EN DASH}"
 
 
+# Runs a test at both widths, by overriding the `device` fixture.
+at_both_widths = pytest.mark.parametrize(
+    "device",
+    [{}, {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}],
+    ids=["desktop", "phone"],
+)
+
+
+class Network:
+    """Stands between the page and the service. It holds each write, and fails each read while `is_down`."""
+
+    def __init__(self, page):
+        self.is_down = False
+        self._page, self._held = page, []
+        page.route(lambda url: "/static/" not in url, self._carry)
+
+    def next_write(self):
+        wait_in(self._page, lambda: self._held, "a write")
+        return self._held.pop(0)
+
+    def _carry(self, route):
+        if route.request.method != "GET" and "dry_run" not in route.request.url:
+            self._held.append(route)
+        elif self.is_down:
+            route.abort()
+        else:
+            route.continue_()
+
+
 def create(service, experiment, arms, **settings):
     service.http.post("/experiments", json={"id": experiment, "arms": arms, **settings}).raise_for_status()
 
 
 def change(service, experiment, **settings):
     service.http.patch(f"/experiments/{experiment}", json=settings).raise_for_status()
+
+
+def change_arm(service, experiment, arm, **fields):
+    service.http.patch(f"/experiments/{experiment}/arms/{arm}", json=fields).raise_for_status()
 
 
 def stored(service, experiment):
@@ -77,9 +111,9 @@ def fill(page, values):
     for label, value in values.items():
         control = field(page, label)
         if not control.is_visible():
-            dialog(page).locator("details", has=page.get_by_label(label, exact=True)).locator(
-                "summary"
-            ).click()
+            for section in dialog(page).locator("details", has=page.get_by_label(label, exact=True)).all():
+                if section.get_attribute("open") is None:
+                    section.locator("summary").first.click()
         if isinstance(value, bool):
             control.set_checked(value)
         elif control.evaluate("control => control.tagName") == "SELECT":
@@ -91,6 +125,27 @@ def fill(page, values):
 def confirm(page, action):
     button(dialog(page), action).click()
     expect(dialog(page)).to_have_count(0)
+
+
+def objection(page):
+    """The conflict or the warning that a dialog shows."""
+    return dialog(page).locator(".objection")
+
+
+def expect_objection(page, action, words):
+    button(dialog(page), action).click()
+    expect(objection(page)).to_contain_text(words)
+    expect(objection(page)).to_be_in_viewport(ratio=0.99)
+
+
+def expect_refusal(page, action, label, words):
+    button(dialog(page), action).click()
+    problem = (
+        dialog(page).locator(".field", has=page.get_by_label(label, exact=True)).last.locator(".problem")
+    )
+    expect(problem).to_have_text(words)
+    expect(problem).to_be_in_viewport()
+    expect(field(page, label)).to_be_focused()
 
 
 def begin_creating(page, service, experiment, arms="a\nb"):

@@ -1,19 +1,29 @@
 """What is typed in a form is what is stored, and a mistake is named beside its field."""
 
+from datetime import UTC, datetime, timedelta
+
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import (
+    EVEN,
+    at_both_widths,
     begin_creating,
     button,
     change,
+    change_arm,
     confirm,
     create,
     dialog,
+    expect_objection,
+    expect_refusal,
     field,
     fill,
+    objection,
     rows,
+    send_traffic,
     stored,
     visit,
+    wait_in,
 )
 
 WAIT, UNIT = "Wait for a reward", "Unit of “Wait for a reward”"
@@ -25,16 +35,6 @@ def choose_goal(page, goal):
 
 def facts(page):
     return page.locator(".facts li")
-
-
-def expect_refusal(page, action, label, words):
-    button(dialog(page), action).click()
-    problem = (
-        dialog(page).locator(".field", has=page.get_by_label(label, exact=True)).last.locator(".problem")
-    )
-    expect(problem).to_have_text(words)
-    expect(problem).to_be_in_viewport()
-    expect(field(page, label)).to_be_focused()
 
 
 def test_each_goal_and_each_kind_of_reward_is_stored_as_shown(page, service, fresh_id):
@@ -101,6 +101,12 @@ def test_arms_are_shown_as_they_will_be_stored(page, service, fresh_id):
         "red,blue, green,": ["red", "blue", "green"],
         "red\tblue": ["red", "blue"],
         "$1,000, $2,500": ["$1,000", "$2,500"],
+        "$1,000,$2,500": ["$1,000", "$2,500"],
+        "99,149,199": ["99", "149", "199"],
+        "free,9,99,149": ["free", "9", "99", "149"],
+        "1,000,5,000": ["1,000", "5,000"],
+        "red; blue": ["red", "blue"],
+        "Yes, please; No, thanks": ["Yes, please", "No, thanks"],
         "Yes, please\nNo, thanks": ["Yes, please", "No, thanks"],
     }
     for typed, names in cases.items():
@@ -120,6 +126,7 @@ def test_a_mistake_is_named_in_plain_words_beside_its_field(page, service, fresh
         (WAIT, "soon", "Type a number, such as 2.5.", "2"),
         ("Id", "my test", "Use no spaces, accents or other signs.", fresh_id),
         ("Arms", "a\na", "Arms must have names that look different, but 'a' is given 2 times.", "a\nb"),
+        ("Arms", "a\n\u200b", "A name needs at least one character that can be seen.", "a\nb"),
         ("Highest reward", "-1", "This must be above the lowest reward.", ""),
         ("Keep the log for", "1", "This must be at least the wait for a reward, 2 days.", ""),
         ("End after this many decisions", "1.5", "Type a whole number, 1 or more.", ""),
@@ -159,7 +166,8 @@ def test_every_setting_can_be_changed_and_taken_off(page, service, fresh_id):
             "Open to public keys": True,
         },
     )
-    confirm(page, "Save")
+    expect_objection(page, "Save", "range will widen from “0 to 100” to “0 to 500”. That cannot be undone.")
+    confirm(page, "Save anyway")
     kept = ["Find the winner fastest", "Reward 0 to 500"]
     expect(facts(page)).to_have_text(
         [*kept, "Cap 200", "Window 1.5 days", "Ends after 14 days", "Log kept 60 days", "Public"]
@@ -183,7 +191,7 @@ def test_settings_are_rounded_for_people_and_kept_unless_changed(page, service, 
     fill(page, {"Description": "Mine"})
     change(service, fresh_id, public=True)
     confirm(page, "Save")
-    assert stored(service, fresh_id) == before | {"description": "Mine", "public": True}
+    assert stored(service, fresh_id) == before | {"description": "Mine", "public": True, "revision": 3}
 
     expect(facts(page).last).to_have_text("Public")
     button(page, "Settings").click()
@@ -236,3 +244,93 @@ def test_an_arm_and_then_the_experiment_are_deleted(page, service, fresh_id, exp
     expect(button(page, "Cancel")).to_be_focused()
     confirm(page, "Delete")
     expect(page.get_by_text(f"No experiment matches “{fresh_id}”.")).to_be_visible()
+
+
+@at_both_widths
+def test_a_new_experiment_starts_at_its_id_and_keeps_a_typed_cap(page, service, fresh_id):
+    page.goto(f"{service.url}/#/?q={fresh_id}")
+    button(page, "New experiment").click()
+    expect(field(page, "Id")).to_be_focused()
+    fill(page, {"Id": fresh_id, "Arms": "a\nb", "Reward": "Another number", "Cap": "250"})
+    for kind in "Clicks or conversions", "Revenue":
+        fill(page, {"Reward": kind})
+    confirm(page, "Create")
+    reward = stored(service, fresh_id)["reward"]
+    assert (reward["min"], reward["max"], reward["default"], reward["cap"]) == (0, None, 0, 250)
+
+
+def test_a_change_to_the_policy_leaves_its_other_numbers_exact(page, service, fresh_id, expected_failures):
+    policy = {"name": "epsilon_greedy", "epsilon": 1 / 3, "min_probability": 1 / 26, "initial_value": 0.5}
+    create(service, fresh_id, ["a"], policy=policy)
+    before = stored(service, fresh_id)["policy"]
+    visit(page, service, fresh_id)
+    button(page, "Settings").click()
+    fill(page, {"Policy": "Thompson"})
+    expected_failures.append("status of 422")
+    button(dialog(page), "Save").click()
+    expect(dialog(page)).to_contain_text("Initial value is fixed at creation")
+    fill(
+        page, {"Policy": "Epsilon-greedy", "Keep trying each arm until it is beaten": True, "Half-life": "3"}
+    )
+    confirm(page, "Save")
+    assert stored(service, fresh_id)["policy"] == before | {"prove": True, "half_life_seconds": 3 * 86_400}
+
+
+@at_both_widths
+def test_an_ending_that_is_past_is_pointed_out_first(page, service, fresh_id):
+    create(service, fresh_id, ["a", "b"], policy=EVEN)
+    send_traffic(service, fresh_id, 30, lambda _: 1)
+    visit(page, service, fresh_id)
+    button(page, "Settings").click()
+    fill(page, {"End after this many decisions": "20"})
+    button(dialog(page), "Save").dblclick(delay=100)
+    expect(objection(page)).to_contain_text("It has made 30 decisions already, so it will end at once")
+    fill(page, {"End after this many decisions": "", "End after this long": "1"})
+    fill(page, {"Unit of “End after this long”": "seconds"})
+    created = datetime.fromisoformat(stored(service, fresh_id)["created_at"])
+    wait_in(page, lambda: datetime.now(UTC) - created > timedelta(seconds=1), "its first second to pass")
+    expect_objection(page, "Save", "It is more than 1 second old")
+    assert stored(service, fresh_id)["end"] is None
+    confirm(page, "Save anyway")
+
+    expect(page.locator(".revisions")).to_contain_text("Ended as its time was up")
+    expect(button(rows(page), f"Unpin {stored(service, fresh_id)['pinned_arm']}")).to_be_visible()
+    button(page, "Settings").click()
+    fill(page, {"Unit of “End after this long”": "days"})
+    expect_objection(page, "Save", "A new ending unpins")
+    confirm(page, "Save anyway")
+    after = stored(service, fresh_id)
+    assert (after["pinned_arm"], after["ended_at"], after["end"]["after_seconds"]) == (None, None, 86_400)
+
+
+def test_an_arm_with_line_separators_in_its_features_can_be_edited(page, service, fresh_id):
+    features = {"title": "one\u2028two", "note": "\u2029", "other": "a\rb"}
+    create(service, fresh_id, [{"name": "a", "features": features}])
+    visit(page, service, fresh_id)
+    button(page, "Edit a").click()
+    fill(page, {"Features": field(page, "Features").input_value() + "\nprice: 2"})
+    confirm(page, "Save")
+    assert stored(service, fresh_id)["arms"][0]["features"] == features | {"price": 2}
+
+
+@at_both_widths
+def test_pinning_in_a_carousel_speaks_of_lists(page, service, fresh_id):
+    create(service, fresh_id, ["a", "b", "c"])
+    service.http.post(f"/experiments/{fresh_id}/rank", json={"count": 2}).raise_for_status()
+    visit(page, service, fresh_id)
+    button(page, "Pin a").click()
+    expect(dialog(page)).to_contain_text("It will come first in every list")
+    expect(dialog(page)).not_to_contain_text("all the traffic")
+
+
+@at_both_widths
+def test_export_and_delete_count_the_log(page, service, fresh_id):
+    create(service, fresh_id, ["a", "b"], policy=EVEN)
+    send_traffic(service, fresh_id, 60, lambda _: 1)
+    change_arm(service, fresh_id, "b", active=False)
+    service.http.delete(f"/experiments/{fresh_id}/arms/b").raise_for_status()
+    visit(page, service, fresh_id)
+    for action in "Export", "Delete":
+        button(page, action).click()
+        expect(dialog(page)).to_contain_text(" 60 decisions")
+        confirm(page, "Cancel")

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.steps import (
     KEYS,
+    at_both_widths,
     begin_creating,
     button,
     change,
@@ -25,35 +26,6 @@ from tests.dashboard.steps import (
     wait_in,
 )
 from tests.support.stub import break_off, stub_server
-
-CHANGED = "Things have changed"
-
-
-class Network:
-    """Stands between the page and the service. It holds each write, and fails each read while `is_down`."""
-
-    def __init__(self, page):
-        self.is_down = False
-        self._page, self._held = page, []
-        page.route(lambda url: "/static/" not in url, self._carry)
-
-    def next_write(self):
-        wait_in(self._page, lambda: self._held, "a write")
-        return self._held.pop(0)
-
-    def _carry(self, route):
-        if route.request.method != "GET":
-            self._held.append(route)
-        elif self.is_down:
-            route.abort()
-        else:
-            route.continue_()
-
-
-@pytest.fixture
-def network(page, expected_failures):
-    expected_failures += ["net::ERR_", "status of 404", "status of 409"]
-    return Network(page)
 
 
 def test_a_change_that_has_been_sent_cannot_be_cancelled(page, service, fresh_id, network):
@@ -121,9 +93,8 @@ def test_a_create_whose_answer_is_lost_is_found_to_be_done(page, service, fresh_
     write.abort("timedout")
     expect(dialog(page).get_by_role("status")).to_contain_text("may or may not have been done")
     expect(dialog(page).locator(".outage")).to_contain_text("cannot be reached")
-    button(page, "Create").click()
     expect(button(page, "Close")).to_be_visible()
-    expect(dialog(page).get_by_role("status")).to_contain_text("may or may not have been done")
+    assert field(page, "Id").evaluate("input => Boolean(input.closest('[inert]'))")
     network.is_down = False
     expect(page.locator("h1")).to_have_text(fresh_id)
     expect(dialog(page)).to_have_count(0)
@@ -144,6 +115,83 @@ def test_a_create_that_has_not_arrived_says_so(page, service, fresh_id, network,
     if then != "it arrives late":
         repeat.continue_()
     expect(page.locator("h1")).to_have_text(fresh_id)
+
+
+def test_an_older_experiment_does_not_pass_for_a_new_one(page, service, fresh_id, network):
+    def create_and_lose_the_refusal(meanwhile):
+        button(page, "Create").click()
+        write = network.next_write()
+        meanwhile()
+        assert write.fetch().status == 409
+        write.abort("timedout")
+
+    begin_creating(page, service, fresh_id)
+    create_and_lose_the_refusal(lambda: create(service, fresh_id, ["a", "b", "c"]))
+    expect(dialog(page).get_by_role("status")).to_contain_text("has not been done")
+    button(page, "Create").click()
+    expect(dialog(page)).to_contain_text("An experiment with this id exists.")
+
+
+@at_both_widths
+def test_a_change_that_went_through_is_done_though_it_has_been_undone(page, service, fresh_id, network):
+    create(service, fresh_id, ["a", "b"])
+    visit(page, service, fresh_id)
+    button(page, "Pin a").click()
+    button(dialog(page), "Pin").click()
+    write = network.next_write()
+    assert write.request.url.endswith("?if_revision=1")
+    write.fetch()
+    change(service, fresh_id, pinned_arm=None)
+    write.abort("timedout")
+    expect(dialog(page)).to_have_count(0)
+    assert stored(service, fresh_id)["pinned_arm"] is None
+
+
+def test_each_kind_of_edit_is_found_among_the_revisions(page, service, fresh_id, network):
+    create(service, fresh_id, ["a", "b"], metrics={"old": {}})
+    visit(page, service, fresh_id)
+
+    def lose_the_reply(action):
+        button(dialog(page), action).click()
+        write = network.next_write()
+        assert write.fetch().ok
+        write.abort("timedout")
+
+    edits = [
+        ("Settings", {"Cap": "0.5", "Half-life": "2", "Which is better?": "Lower"}, "Save"),
+        ("Add arm", {"Name": "c"}, "Add arm"),
+        ("Edit c", {"Payload": '{"price": 1.0}', "Traffic limit": "5"}, "Save"),
+        ("Deactivate c", {}, "Deactivate"),
+        ("Delete c", {}, "Delete"),
+    ]
+    for opener, typed, action in edits:
+        button(page, opener).click()
+        fill(page, typed)
+        lose_the_reply(action)
+        expect(dialog(page)).to_have_count(0)
+    assert stored(service, fresh_id)["revision"] == 1 + len(edits)
+    button(page, "Delete").click()
+    lose_the_reply("Delete")
+    expect(page.locator("h1")).to_have_text("Experiments")
+
+
+def test_what_is_typed_after_a_lost_request_outlasts_its_late_arrival(page, service, fresh_id, network):
+    create(service, fresh_id, ["a"])
+    visit(page, service, fresh_id)
+    button(page, "Settings").click()
+    fill(page, {"Description": "First"})
+    button(dialog(page), "Save").click()
+    lost = network.next_write()
+    lost.abort("timedout")
+    expect(dialog(page).get_by_role("status")).to_contain_text("has not been done")
+    fill(page, {"Description": "Second"})
+    service.http.patch(lost.request.url, json=lost.request.post_data_json).raise_for_status()
+    expect(dialog(page).get_by_role("status")).to_contain_text("typed since has not been saved")
+    button(dialog(page), "Save").click()
+    button(dialog(page), "Save anyway").click()
+    network.next_write().continue_()
+    expect(dialog(page)).to_have_count(0)
+    assert stored(service, fresh_id)["description"] == "Second"
 
 
 def test_a_dialog_shows_an_outage_only_while_it_lasts(page, service, fresh_id, network):
@@ -230,51 +278,6 @@ def test_signing_out_during_an_outage_clears_the_screen_at_once(
     network.is_down = False
     sign_in(page)
     expect(page.get_by_label("Search experiments")).to_have_value("")
-
-
-@pytest.mark.parametrize("when", ["before it is confirmed", "while it is on its way"])
-def test_an_old_unpin_leaves_a_newer_pin_alone(page, service, fresh_id, network, when):
-    create(service, fresh_id, ["a", "b"], pinned_arm="a")
-    visit(page, service, fresh_id)
-    button(rows(page), "Unpin a").click()
-    if when == "before it is confirmed":
-        change(service, fresh_id, pinned_arm="b")
-        expect(rows(page).last).to_contain_text("Pinned")
-        button(dialog(page), "Unpin").click()
-    else:
-        button(dialog(page), "Unpin").click()
-        write = network.next_write()
-        change(service, fresh_id, pinned_arm="b")
-        write.continue_()
-    expect(dialog(page)).to_contain_text(CHANGED)
-    assert stored(service, fresh_id)["pinned_arm"] == "b"
-
-
-def test_other_old_dialogs_undo_nothing_either(page, service, fresh_id, expected_failures):
-    create(service, fresh_id, ["a"])
-    visit(page, service, fresh_id)
-
-    def expect_refusal(action):
-        button(dialog(page), action).click()
-        expect(dialog(page)).to_contain_text(CHANGED)
-        button(page, "Cancel").click()
-
-    button(page, "Settings").click()
-    fill(page, {"Description": "Mine"})
-    change(service, fresh_id, description="Theirs")
-    expect_refusal("Save")
-
-    button(page, "Edit a").click()
-    fill(page, {"Payload": '"mine"'})
-    service.http.patch(f"/experiments/{fresh_id}/arms/a", json={"payload": "theirs"})
-    expect_refusal("Save")
-
-    expected_failures.append("status of 404")
-    button(page, "Delete").click()
-    service.http.delete(f"/experiments/{fresh_id}")
-    create(service, fresh_id, ["another"])
-    expect_refusal("Delete")
-    assert stored(service, fresh_id)["arms"][0]["name"] == "another"
 
 
 def test_keys_decide_what_is_shown(page, guarded, fresh_id, expected_failures):

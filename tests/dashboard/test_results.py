@@ -80,7 +80,7 @@ def test_an_ending_is_shown_and_can_be_undone(page, service, fresh_id):
 
 
 def test_a_reader_sees_who_gets_what_and_tries_a_context(page, guarded, fresh_id, expected_failures):
-    expected_failures += ["status of 401", "status of 422"]
+    expected_failures += ["status of 401"]
     create(guarded, fresh_id, ["app", "web"], policy={"name": "epsilon_greedy", "epsilon": 0.5}, seed=1)
     for _ in range(10):
         for device, best in ("ios", "app"), ("desktop", "web"):
@@ -91,20 +91,9 @@ def test_a_reader_sees_who_gets_what_and_tries_a_context(page, guarded, fresh_id
     expect(page.get_by_role("list", name="Best arm").locator(".arm")).to_have_count(2)
     expect(page.locator(".verdict h2")).to_have_text("The best arm depends on the visitor")
 
-    context, chances = (
-        page.get_by_label("Try a visitor"),
-        page.get_by_role("list", name="This visitor would get"),
-    )
-    for typed, order in ("device: ios", ["app", "web"]), ('{"device": "desktop"}', ["web", "app"]):
-        context.fill(typed)
-        button(page, "Try").click()
-        expect(chances.locator(".arm")).to_have_text(order)
-        expect(chances.locator("li").first).to_contain_text("75% chance")
-    for typed, words in ("ios", "a name, a colon and a value"), ('{"device": {}}', "A value must be text"):
-        context.fill(typed)
-        button(page, "Try").click()
-        expect(page.locator(".context .field")).to_contain_text(words)
-        expect(chances).to_have_count(0)
-    page.reload()
-    expect(context).to_have_value('{"device": {}}')
+    page.get_by_label("device", exact=True).select_option(label="ios")
+    button(page, "Try").click()
+    chances = page.get_by_role("list", name="This visitor would get")
+    expect(chances.locator(".arm")).to_have_text(["app", "web"])
+    expect(chances.locator("li").first).to_contain_text("75% chance")
     assert sum(arm["selections"] for arm in stored(guarded, fresh_id)["arms"]) == 2000

@@ -22,7 +22,9 @@ const ARM_CHANGES = {
   removed: (_, arm) => `Deleted ${arm}`,
   active: (isActive, arm) => `${isActive ? "Activated" : "Deactivated"} ${arm}`,
   max_share: (limit, arm) =>
-    limit === null ? `Removed the traffic limit of ${arm}` : `Limited ${arm} to ${percent(limit)} of the traffic`,
+    limit === null
+      ? `Removed the traffic limit of ${arm}`
+      : `Limited ${arm} to ${percent(limit)} of the traffic`,
   payload: (_, arm) => `Changed the payload of ${arm}`,
   features: (_, arm) => `Changed the features of ${arm}`,
 };

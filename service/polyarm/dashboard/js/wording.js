@@ -93,7 +93,7 @@ export function metricChanges(metrics) {
 /** Name who made a revision. */
 export function author(by) {
   if (by === "polyarm") return "Polyarm itself";
-  return by === "local" ? "A user" : by;
+  return by === "local" ? "Someone" : by;
 }
 
 /** Cut a user's text to fit in a sentence. */

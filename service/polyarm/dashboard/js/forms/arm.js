@@ -1,7 +1,7 @@
 // The forms that add and edit an arm.
 
 import { h } from "../dom.js";
-import { duration, quoted } from "../format.js";
+import { duration } from "../format.js";
 import { differences } from "../json.js";
 import { addingArm, changingArm } from "./edits.js";
 import { checkField, checkName, codeArea, elementsOf, field, percentField, readAll } from "./fields.js";
@@ -58,6 +58,6 @@ export function armForm(experiment, arm) {
 function keepOffField({ metrics }, { stopped_by }) {
   const wait = stopped_by && metrics[stopped_by]?.guardrail?.retry_after_seconds;
   if (!wait) return null;
-  const hint = `Otherwise the guardrail on ${quoted(stopped_by)} tries it again ${duration(wait)} after stopping it.`;
+  const hint = `Otherwise its guardrail tries it again ${duration(wait)} after stopping it.`;
   return checkField("active", "Keep it stopped", false, hint);
 }

@@ -110,11 +110,11 @@ const ON_DEACTIVATING = ["It will no longer be chosen.", "Its results are kept."
 function onPinning(experiment, name) {
   const { pinned_arm, metrics, ranked } = experiment;
   const { max_share } = armOf(experiment, name);
-  const effect = ranked ? "come first in every list that may include it" : "get all the traffic";
+  const effect = ranked ? "come first in every list" : "get all the traffic";
   const instead = [null, name].includes(pinned_arm) ? "" : `, in place of ${quoted(excerpt(pinned_arm))},`;
   return [
     `It will ${effect}${instead} until you unpin it.`,
-    ranked && "The other places are still filled by the policy.",
+    ranked && "The policy still fills the other places, and any list that may not include it.",
     max_share !== null && `That overrules its traffic limit of ${percent(max_share)}.`,
     Object.values(metrics).some((metric) => metric.guardrail) && "No guardrail stops a pinned arm.",
   ];
@@ -125,6 +125,7 @@ function onUnpinning({ end, ended_at, ranked }) {
     `The policy will choose ${ranked ? "the first place" : "among the active arms"} again.`,
     ended_at && "The experiment's ending is removed, so it runs until you end it.",
     !ended_at && end && `The experiment will still end ${endConditions(end)}.`,
+    !ended_at && end?.after_seconds && "That time is counted from its creation.",
   ];
 }
 

@@ -56,7 +56,11 @@ export function endPart(end) {
       },
     ),
   };
-  const note = h("p.muted", {}, "At the first of these, the winner is pinned, or else the arm that looks best.");
+  const note = h(
+    "p.muted",
+    {},
+    "At the first of these, the winner is pinned, or else the arm that looks best.",
+  );
   return {
     element: [note, elementsOf(...Object.values(parts))],
     read() {

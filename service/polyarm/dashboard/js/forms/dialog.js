@@ -49,7 +49,11 @@ export function openDialog(options) {
   const objectionBox = h("div.objection", { role: "alert" });
   const problem = h("p.problem", { role: "alert" });
   const cancel = button(plan ? "Cancel" : "Close", close);
-  const confirm = h(isDestructive ? "button.danger" : "button.primary", { onclick: ignoreDoubleClick }, action);
+  const confirm = h(
+    isDestructive ? "button.danger" : "button.primary",
+    { onclick: ignoreDoubleClick },
+    action,
+  );
   const actions = h("div.actions", {}, cancel, confirm);
   const keep = button("Keep editing", () => askToDiscard(false), { class: "primary" });
   const question = h(
@@ -106,8 +110,9 @@ export function openDialog(options) {
     update(objectionBox, objection?.content());
     confirm.textContent = objection ? actionOnceWarned : action;
     confirm.hidden = Boolean(objection) && !objection.canBeOverruled;
-    // A second press of Enter must not overrule what has not been read.
-    if (objection) cancel.focus();
+    // A second press of Enter must neither overrule it unread, nor cancel the form.
+    objectionBox.tabIndex = objection ? 0 : -1;
+    if (objection) objectionBox.focus();
   }
 
   function finish() {

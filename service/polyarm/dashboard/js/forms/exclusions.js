@@ -66,7 +66,11 @@ function summary(exclusion) {
     {},
     h("strong", {}, h("bdi", {}, excerpt(reason, 200))),
     h("small", {}, `Decisions ${conditions(exclusion)}`),
-    h("small", {}, `${plural(decisions, "decision")} left out${recounting ? " so far. Still counting…" : ""}`),
+    h(
+      "small",
+      {},
+      `${plural(decisions, "decision")} left out${recounting ? " so far. Still counting…" : ""}`,
+    ),
   );
 }
 
@@ -88,9 +92,14 @@ function conditions({ keys, context, since, until }) {
 
 function newExclusionForm(experiment) {
   const parts = {
-    reason: field("reason", "Reason", h("input", { placeholder: "Our own test orders", autocomplete: "off" }), {
-      parse: readReason,
-    }),
+    reason: field(
+      "reason",
+      "Reason",
+      h("input", { placeholder: "Our own test orders", autocomplete: "off" }),
+      {
+        parse: readReason,
+      },
+    ),
     keys: namesField("keys", "Visitors", { noun: "visitor", parse: checkKeys, rows: 2, prompt: KEYS_HINT }),
     context: field("context", "Context", codeArea("", "", 2), {
       hint: "A field on each line, exactly as your code sends it, such as “internal: true”.",
@@ -118,10 +127,14 @@ function newExclusionForm(experiment) {
     actionOnceWarned: "Exclude",
     content: [
       parts.reason.element,
-      h("p.muted", {}, "Fill in one or more of these. A decision is left out if it matches all that you fill in."),
+      h(
+        "p.muted",
+        {},
+        "Fill in one or more of these. A decision is left out if it matches all that you fill in.",
+      ),
       parts.keys.element,
       parts.context.element,
-      pair(parts.since, parts.until),
+      h("div", {}, pair(parts.since, parts.until), h("small", {}, "Times are in your time zone.")),
     ],
     plan: editing(experiment, editOf),
   };
@@ -144,12 +157,18 @@ function readConditions(text) {
 }
 
 async function preview(id, exclusion) {
-  const [{ decisions, note }, { in_log }] = await Promise.all([api.tryExcluding(id, exclusion), api.checkpoint(id)]);
+  const [{ decisions, note }, { in_log }] = await Promise.all([
+    api.tryExcluding(id, exclusion),
+    api.checkpoint(id),
+  ]);
   const isOngoing = !exclusion.until || Date.parse(exclusion.until) > Date.now();
+  const share = `${count(decisions)} of the ${plural(in_log, "decision")}`;
   return [
-    `This leaves out ${count(decisions)} of the ${plural(in_log, "decision")} in the log: those ${conditions(exclusion)}.`,
+    `This leaves out ${share} in the log: those ${conditions(exclusion)}.`,
     isOngoing && "Future decisions that match will be left out too.",
-    !decisions && exclusion.context && "If you expected some, check the spelling. 42 and “42” differ.",
+    !decisions &&
+      exclusion.context &&
+      "If you expected some, check the spelling, the capitals and the quotes.",
     note,
   ];
 }

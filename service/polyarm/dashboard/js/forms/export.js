@@ -30,7 +30,10 @@ export function openExportDialog(id) {
     title: "Export the log",
     about: id,
     action: "Download",
-    content: [h("p.muted", {}, size, "Each has its arm, probability and reward, and the oldest comes first."), format.element],
+    content: [
+      h("p.muted", {}, size, "Each has its arm, probability and reward, and the oldest comes first."),
+      format.element,
+    ],
     refresh: async () => update(size, sizeInWords(await api.checkpoint(id))),
     plan: () => ({ send }),
   });

@@ -105,7 +105,11 @@ export function namesField(place, label, { noun, prompt, parse, ...attributes })
  */
 export function numberField(place, label, value, options = {}) {
   const { blank, show = precise, convert = (number) => number, ...extras } = options;
-  const input = h("input", { value: value == null ? "" : show(value), placeholder: blank, autocomplete: "off" });
+  const input = h("input", {
+    value: value == null ? "" : show(value),
+    placeholder: blank,
+    autocomplete: "off",
+  });
   const unit = extras.beside instanceof HTMLSelectElement ? extras.beside : null;
   const typed = () => `${input.value} ${unit?.value}`;
   const typedAtFirst = typed();
@@ -156,7 +160,12 @@ export function durationField(place, label, seconds, { unit, longest = [36_500, 
     insist(typed <= longest[0] * SECONDS_IN.day, `This can be at most ${longest[1]}.`);
     return typed;
   }
-  return numberField(place, label, seconds, { ...options, show: () => precise(number), convert, beside: units });
+  return numberField(place, label, seconds, {
+    ...options,
+    show: () => precise(number),
+    convert,
+    beside: units,
+  });
 }
 
 /** Fold fields away under a title. */

@@ -51,7 +51,7 @@ export function newMeasurePart(subject, label, kinds) {
       if (!typedIn.has(parts[name].input)) parts[name].input.value = value ?? "";
     }
     range.hidden = isRate();
-    update(hint, isRate() && `Each is a ${noun} of 1, and silence counts as 0.`);
+    update(hint, isRate() && "Each counts as 1, and silence as 0.");
   }
 
   draw();
@@ -70,11 +70,19 @@ export function checkMeasure({ place, noun }, measure) {
   const { default: silence, cap } = measure;
   refuseIf(low >= high, `${place}.max`, `This must be above the lowest ${noun}.`);
   if (silence !== null) {
-    refuseIf(silence < low || silence > high, `${place}.default`, `This must lie within the ${noun}s' range.`);
+    refuseIf(
+      silence < low || silence > high,
+      `${place}.default`,
+      `This must lie within the ${noun}s' range.`,
+    );
   }
   if (cap !== null) {
     refuseIf(cap <= low, `${place}.cap`, `This must be above the lowest ${noun}, ${precise(low)}.`);
-    refuseIf(cap < (silence ?? low), `${place}.cap`, `This must be at least ${precise(silence)}, as silence is.`);
+    refuseIf(
+      cap < (silence ?? low),
+      `${place}.cap`,
+      `This must be at least ${precise(silence)}, as silence is.`,
+    );
   }
 }
 
@@ -96,5 +104,6 @@ export function checkWidened({ place }, old, measure) {
 /** Return a warning if the range would widen. `whose` begins it, as in "The reward's range". */
 export function onWidening(whose, old, measure) {
   const isWider = old.min !== measure.min || old.max !== measure.max;
-  return isWider && `${whose} will be ${rewardRange(measure)}. It can never go back to ${rewardRange(old)}.`;
+  const [from, to] = [old, measure].map(rewardRange);
+  return isWider && `${whose} will widen from “${from}” to “${to}”. That cannot be undone.`;
 }

@@ -1,4 +1,4 @@
-// The fields for an experiment's metrics and their guardrails. A stored metric is one line until it is opened.
+// The fields for metrics and their guardrails. A stored metric is one line until it is opened.
 
 import { button, h, select } from "../dom.js";
 import { isRate, precise, withoutFloatError } from "../format.js";
@@ -10,19 +10,13 @@ import {
   durationField,
   elementsOf,
   field,
+  insist,
   numberField,
   pair,
   readAll,
   section,
 } from "./fields.js";
-import {
-  checkMeasure,
-  checkPublic,
-  checkWidened,
-  limitsOf,
-  newMeasurePart,
-  rangeFields,
-} from "./measure.js";
+import { checkMeasure, checkPublic, checkWidened, limitsOf, newMeasurePart, rangeFields } from "./measure.js";
 import { refuseIf } from "./problems.js";
 
 const MOST_METRICS = 10;
@@ -34,13 +28,17 @@ const KINDS = {
   other: "Another number",
 };
 const BETTER = { higher: "Higher", lower: "Lower" };
-const SIDES = { none: "Never stop an arm", max: "Stop an arm that is above…", min: "Stop an arm that is below…" };
+const SIDES = {
+  none: "Never stop an arm",
+  max: "Stop an arm that is above…",
+  min: "Stop an arm that is below…",
+};
 
 let subjects = 0;
 // A metric's name can be any text, and a new one has none yet, so its fields' place is a number.
 const newSubject = () => ({ place: `metrics.${++subjects}`, noun: "value" });
 
-/** Make the part for `metrics`. It reads as a change to them: by name, the changed fields, or null to remove. */
+/** Make the part for `metrics`. It reads as each one's changed fields, or null to remove it. */
 export function metricsPart(metrics = {}) {
   const stored = Object.entries(metrics).map(([name, metric]) => storedMetricPart(name, metric));
   const added = new Set();
@@ -116,7 +114,7 @@ function newMetricPart(onremove) {
     beside: button("Remove", onremove),
   });
   const measure = newMeasurePart(subject, "What it measures", KINDS);
-  const judging = judgingParts(subject, { better: "higher", guardrail: null, public: false }, measure.isRate);
+  const judging = judgingParts(subject, { better: null, guardrail: null, public: false }, measure.isRate);
 
   function read() {
     const [typedName, typed] = [name.read(), { ...measure.read(), ...readAll(judging) }];
@@ -133,8 +131,14 @@ function newMetricPart(onremove) {
 }
 
 function judgingParts({ place }, metric, isInPercent) {
+  // A new metric has no default, since "higher" would be wrong for the commonest, such as errors.
+  const menu = select(metric.better ? BETTER : { "": "Choose…", ...BETTER }, metric.better);
+  function parse(better) {
+    insist(better, "Choose one.");
+    return better;
+  }
   return {
-    better: field(`${place}.better`, "Which is better?", select(BETTER, metric.better)),
+    better: field(`${place}.better`, "Which is better?", menu, { parse }),
     guardrail: guardrailPart(`${place}.guardrail`, metric.guardrail, isInPercent),
     public: checkField(`${place}.public`, "Public keys may send it", metric.public),
   };

@@ -15,7 +15,7 @@ export class Objection extends Error {
 /** Someone else has changed what an edit rests on. With an `obstacle`, it can no longer be made. */
 export class Conflict extends Objection {
   constructor(revisions, obstacle) {
-    super(obstacle || "Nothing has been done yet. Go ahead only if you still want to.");
+    super(obstacle || "Your change has not been made. Going ahead overrules only what it clashes with.");
     this.revisions = revisions;
     this.canBeOverruled = !obstacle;
   }

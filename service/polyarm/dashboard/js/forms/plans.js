@@ -52,7 +52,9 @@ export function editing(opened, editOf, onconflict) {
 export async function creating(experiment) {
   // Were the id taken already, and the refusal lost, the older experiment could pass for this one.
   await api.tryCreating(experiment).catch((error) => {
-    throw error.code === "experiment_changed" ? new ApiError({ status: 409, code: "experiment_exists" }) : error;
+    throw error.code === "experiment_changed"
+      ? new ApiError({ status: 409, code: "experiment_exists" })
+      : error;
   });
   const { id, ...definition } = experiment;
   const isRecordedAs = (change) => contains(change, { created: definition });

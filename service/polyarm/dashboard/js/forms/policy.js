@@ -45,18 +45,12 @@ export const halfLifeField = (seconds) =>
 
 function ownPolicyPart(policy) {
   const name = field("policy.name", "Policy", select(POLICY_NAMES, policy.name, { onchange: draw }));
-  const epsilon = percentField(
-    "policy.epsilon",
-    "Exploring",
-    policy.epsilon ?? USUAL_EPSILON,
-    { hint: "The share of traffic that goes to any arm at random." },
-  );
-  const floor = percentField(
-    "policy.min_probability",
-    "Floor",
-    policy.min_probability,
-    { hint: "The least share for each arm. More than an even share acts as an even share." },
-  );
+  const epsilon = percentField("policy.epsilon", "Exploring", policy.epsilon ?? USUAL_EPSILON, {
+    hint: "The share of traffic that goes to any arm at random.",
+  });
+  const floor = percentField("policy.min_probability", "Floor", policy.min_probability, {
+    hint: "The least share for each arm. More than an even share acts as an even share.",
+  });
   const prove = checkField("policy.prove", "Keep trying each arm until it is beaten", policy.prove);
   const explores = () => name.read() === "epsilon_greedy";
 

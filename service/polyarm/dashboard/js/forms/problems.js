@@ -55,9 +55,9 @@ export function showProblem(fields, fallback, error) {
   if (!error) return;
   const [place, message] = explain(error, fields);
   // The innermost visible field that holds the place: "reward.cap" before "reward".
-  const field = [...fields.querySelectorAll("[data-place]")].findLast(
-    (field) => `${place}.`.startsWith(`${field.dataset.place}.`) && !field.closest("[hidden]"),
-  );
+  const [field] = [...fields.querySelectorAll("[data-place]")]
+    .filter((field) => `${place}.`.startsWith(`${field.dataset.place}.`) && !field.closest("[hidden]"))
+    .sort((a, b) => b.dataset.place.length - a.dataset.place.length);
   (field?.querySelector(":scope > .problem") ?? fallback).textContent = message;
   if (!field) return;
   for (const section of fields.querySelectorAll("details")) section.open ||= section.contains(field);

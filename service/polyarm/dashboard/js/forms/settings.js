@@ -25,7 +25,10 @@ export function settingsForm(experiment) {
   /** Lay what was typed over the experiment as it stands, so that others' changes to the rest stay. */
   function editOf(seen) {
     const { halfLife: _, ...change } = differences(atFirst, readAll(parts));
-    const typed = { reward: differences(rewardAtFirst, readAll(rewardParts)), metrics: metrics.read() };
+    const typed = {
+      reward: differences(rewardAtFirst, readAll(rewardParts)),
+      metrics: changedMetrics(seen.metrics, experiment.metrics, metrics.read()),
+    };
     if (change.policy) change.policy = changedPolicy(seen.policy, atFirst.policy, change.policy);
     if (halfLife.read() !== atFirst.halfLife) {
       change.policy = { ...(change.policy ?? seen.policy), half_life_seconds: halfLife.read() };
@@ -44,7 +47,8 @@ export function settingsForm(experiment) {
     if (body.end && seen.ended_at) body.pinned_arm = null; // or the new ending could never take effect
     return {
       send: () => api.change(seen, body),
-      isRecordedAs: (recorded) => contains(recorded, body),
+      isRecordedAs: (recorded) =>
+        contains(recorded, body) && Object.keys(recorded).every((name) => name in body),
       restsOn: (now) => [
         pick(now, Object.keys(change)),
         Object.entries(typed).map(([name, fields]) => pick(now[name], Object.keys(fields))),
@@ -79,6 +83,15 @@ function changedEnd(present, atFirst, typed) {
   return Object.values(end).some(Boolean) ? end : null;
 }
 
+/** A metric that someone has removed meanwhile would be added afresh, so it needs all of its fields. */
+function changedMetrics(present, atFirst, typed) {
+  const completed = ([name, fields]) =>
+    fields && !Object.hasOwn(present, name) ? [name, { ...atFirst[name], ...fields }] : [name, fields];
+  return Object.fromEntries(Object.entries(typed).map(completed));
+}
+
 /** The fields of `wanted` that would change `actual`. A revision records only those. */
-const notYetIn = (actual, wanted) =>
-  Object.fromEntries(Object.entries(wanted).filter(([name, value]) => !contains(actual[name], value)));
+function notYetIn(actual, wanted) {
+  const isNew = ([name, value]) => !contains(Object.hasOwn(actual, name) ? actual[name] : null, value);
+  return Object.fromEntries(Object.entries(wanted).filter(isNew));
+}

@@ -60,7 +60,7 @@ export class Submission {
   async #send(plan, draft, signal) {
     for (let tries = 1; ; tries++) {
       const attempt = { ...(await plan()), draft };
-      // This must follow the plan's reading: an earlier attempt that arrives later still makes this one stale.
+      // Look only now. Should an earlier attempt arrive later still, the service will refuse this one.
       const earlier = await this.#findApplied();
       if (earlier) return earlier;
       signal.throwIfAborted();

@@ -10,7 +10,9 @@ export async function warningsFor(experiment, change) {
   const { reward, ended_at, pinned_arm } = experiment;
   const age = (Date.now() - Date.parse(experiment.created_at)) / 1_000;
   return [
-    change.end && ended_at && `It has ended. A new ending unpins ${quoted(excerpt(pinned_arm))}, and it runs again.`,
+    change.end &&
+      ended_at &&
+      `It has ended. A new ending unpins ${quoted(excerpt(pinned_arm))}, and it runs again.`,
     change.end && (await onEnding(experiment, change.end, age)),
     onWidening("The reward's range", reward, { ...reward, ...change.reward }),
     ...Object.entries(change.metrics ?? {}).map(([name, fields]) => onMetric(experiment, name, fields)),
@@ -22,14 +24,17 @@ export async function warningsFor(experiment, change) {
 
 async function onEnding({ id }, { on_winner, after_seconds, after_decisions }, age) {
   const atOnce = "so it will end at once, and one arm will be pinned.";
-  if (after_seconds && after_seconds <= age) return `It is more than ${duration(after_seconds)} old, ${atOnce}`;
+  if (after_seconds && after_seconds <= age)
+    return `It is more than ${duration(after_seconds)} old, ${atOnce}`;
   if (after_decisions) {
     const { decisions, in_log, excluded } = await api.checkpoint(id);
     const made = decisions + in_log - excluded;
     if (made >= after_decisions) return `It has made ${plural(made, "decision")} already, ${atOnce}`;
   }
   const winner = on_winner ? (await api.report(id)).winner : null;
-  return winner !== null && `${quoted(excerpt(winner))} has won already, so it may soon end with that arm pinned.`;
+  return (
+    winner !== null && `${quoted(excerpt(winner))} has won already, so it may soon end with that arm pinned.`
+  );
 }
 
 function onMetric({ metrics }, name, fields) {

@@ -15,15 +15,21 @@ export function visitorForm(id) {
   const draft = { text: "", chosen: {}, isTyping: false, ...history.state?.visitor };
   const typing = typingPart(draft.text, () => findings().known);
   const choices = h("div.fields");
+  const submit = h("button", {}, "Try");
   const toggle = button("", switchWay, { class: "quiet" });
   const [problem, result] = [h("p.problem", { role: "alert" }), h("div")];
   const element = h(
     "form.fields.visitor",
     { onsubmit, oninput, "aria-label": "Try a visitor" },
-    h("div", {}, h("h3", {}, "Try a visitor"), h("small", {}, "See what someone would get. Nothing is stored.")),
+    h(
+      "div",
+      {},
+      h("h3", {}, "Try a visitor"),
+      h("small", {}, "See what someone would get. Nothing is stored."),
+    ),
     choices,
     typing.element,
-    h("div.row", {}, h("button", {}, "Try"), toggle),
+    h("div.row", {}, submit, toggle),
     problem,
     result,
   );
@@ -56,6 +62,7 @@ export function visitorForm(id) {
     showAnswer(null);
     try {
       question = { context: (isTyping() ? typing : choosing).read(), isWaiting: false };
+      submit.ariaBusy = "true";
       ask(question);
     } catch (error) {
       showAnswer(null, error);
@@ -77,6 +84,7 @@ export function visitorForm(id) {
   }
 
   function showAnswer(content, error = null) {
+    submit.ariaBusy = null;
     showProblem(element, problem, error);
     update(result, content);
   }
@@ -112,7 +120,12 @@ function answer(arms, context, findings, view) {
       "li",
       { style: view.palette.style(name) },
       h("span", {}, armName(name, view), h("small", {}, `Expected reward ${format(estimate)}`)),
-      h("span", {}, bar(probability), h("small", {}, `${formatProbability(probability)} chance`)),
+      h(
+        "span",
+        {},
+        bar(probability),
+        h("small", {}, `${formatProbability(probability)} chance to be chosen`),
+      ),
     );
   const likeliest = arms.toSorted((a, b) => b.probability - a.probability || b.estimate - a.estimate);
   const fields = Object.entries(context ?? {}).map(([name, value]) => `${name}: ${excerpt(asText(value))}`);
