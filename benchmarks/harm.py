@@ -88,9 +88,7 @@ def guardrails(runs=400):
         values = (random.random(good + 2000) < np.where(np.arange(good + 2000) < good, 0.01, 0.2)) * 1.0
         looks = range(LOOK_EVERY, 2000, LOOK_EVERY)
         waits.append(next(wait for wait in looks if is_beyond(values[: good + wait], RATE, 0.02, True)))
-    print(
-        f"\nFrom 1% to 20%: stopped after {median(waits):.0f} decisions, at most {max(waits)}"
-    )
+    print(f"\nFrom 1% to 20%: stopped after {median(waits):.0f} decisions, at most {max(waits)}")
 
 
 class World:

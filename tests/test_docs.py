@@ -39,7 +39,7 @@ def test_the_readmes_examples_run_one_after_the_other(start_service):
     assert "red" in printed
 
 
-@pytest.mark.parametrize("page", ["context.md", "ranking.md", "life.md"])
+@pytest.mark.parametrize("page", ["context.md", "ranking.md", "life.md", "harm.md"])
 def test_a_pages_examples_run_one_after_the_other(start_service, page):
     commands = re.findall(r"```sh\n(curl .*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     strict_curl = f'curl() {{ "{require("curl")}" -sS --fail-with-body "$@"; }}\n'

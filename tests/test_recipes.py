@@ -1,6 +1,7 @@
 """Each recipe, run as it is printed, has the outcome that it promises."""
 
 import csv
+import json
 import os
 import signal
 import subprocess
@@ -16,11 +17,14 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from polyarm import Client
 from tests.api.driver import Experiment
+from tests.api.test_notices import Chat
 from tests.javascript.conftest import browser, keyed, site, tab  # noqa: F401
 from tests.support.manual import example
 from tests.support.programs import wait_until
 from tests.support.service import clean_environment
+from tests.support.stub import stub_server
 
 PAGE = "docs/recipes.md"
 URL = "http://127.0.0.1:8000"
@@ -110,6 +114,36 @@ def test_a_shop_credits_no_gift_that_was_not_shown(recipe, keyed):  # noqa: F811
     shop.on_payment(offer, "order-1", 20)
     assert (gift, experiment.log("arm"), experiment.log("reward")) == ("mug", ["tote"], [None])
     shop.client.delete_experiment("gift")
+
+
+def test_a_careful_checkout(start_service):
+    chat, names = Chat(), {}
+    with stub_server(chat) as port:
+        service = start_service(webhook_url=f"http://127.0.0.1:{port}/hooks/T000")
+        with Client(service.url, timeout=60, select_timeout=60) as names["client"]:
+            exec(example(PAGE, "python", "def checkout_for"), names)
+            shop = SimpleNamespace(**names)
+            for number in range(50):
+                shop.checkout_for(f"staff-{number}", is_staff=True)
+                shop.on_order(f"staff-{number}", "test", 400)
+                shop.on_error(f"staff-{number}")
+            shown = {}
+            while Counter(shown.values())["new"] < 35:
+                customer = len(shown)
+                shown[customer] = shop.checkout_for(customer, is_staff=False)
+            assert len(shown) > 300
+            shop.on_order(0, "order-1", 30)
+            shop.on_refund(0, "refund-1", 10)
+            for customer, checkout in shown.items():
+                if checkout == "new":
+                    shop.on_error(customer)
+            shop.client.flush()
+            wait_until(lambda: chat.posts, "the chat to hear")
+            arms = shop.client.get_experiment("checkout").arms
+            [row] = shop.client.decisions("checkout", key=0)
+    assert [arm.stopped_by for arm in arms] == [None, "errors"]
+    assert (sum(arm.n * arm.q for arm in arms), row.metrics["refunds"]) == (30, 10)
+    assert json.loads(chat.posts[0].body)["text"].startswith('checkout: "new" was stopped')
 
 
 def test_a_static_page(shell, web):

@@ -218,6 +218,7 @@ def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     (tmp_path / "results.csv").write_text(example("docs/cli.md", "csv", "Variant"))
     (tmp_path / "orders.csv").write_text(example("docs/cli.md", "csv", "Order,Customer"))
     (tmp_path / "people.csv").write_text(example("docs/cli.md", "csv", "Subscriber"))
+    (tmp_path / "experiments.yaml").write_text(example("docs/cli.md", "yaml", "pricing"))
     environment = clean_environment(url=service.url, api_key="secret")
     environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     subprocess.run(
@@ -225,7 +226,8 @@ def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     )
     assert (tmp_path / "cta.csv").read_text("utf-8-sig").startswith("decision_id,")
     assert (tmp_path / "mailing.csv").read_text("utf-8-sig").startswith("Subscriber,Name,Email,arm,")
-    churn, banner, _, shop = service.http.get("/experiments").json()["experiments"]
+    churn, banner, _, shop, pricing = service.http.get("/experiments").json()["experiments"]
+    assert [arm["name"] for arm in pricing["arms"]] == ["9.90", "12.90"]
     assert [arm["q"] for arm in churn["arms"]] == pytest.approx([12 / 12_000, 2 / 1_500])
     assert sum(arm["n"] * arm["q"] for arm in shop["arms"]) == pytest.approx(1254.49)
     assert [arm["n"] for arm in banner["arms"]] == [12_000, 1_500, 0]

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import httpx
@@ -298,3 +298,22 @@ def test_what_json_cannot_hold_is_a_clear_error(client, id, payload):
 def test_what_a_url_cannot_hold_is_a_clear_error(client, search):
     with pytest.raises(PolyarmError, match="cannot be sent"):
         client.list_experiments(search=search)
+
+
+def test_definitions_exclusions_breakdowns_and_notices(client, fresh_id):
+    definition = {"id": fresh_id, "arms": ["red"], "metrics": {"errors": {"guardrail": {"max": 0.5}}}}
+    assert client.compare_definition(definition).revision == 0
+    assert client.apply_definition(definition, if_revision=0).metrics["errors"].guardrail.max == 0.5
+    assert client.add_arm(fresh_id, "blue", max_share=0.1, if_revision=1).arms[1].max_share == 0.1
+    refused("experiment_changed", client.update_arm, fresh_id, "blue", max_share=None, if_revision=1)
+
+    client.select(fresh_id, key=7, context={"device": "ios"})
+    assert client.reward(fresh_id, 1, key=7, metric="errors").total == 1
+    conditions = {"reason": "staff", "keys": {7}, "since": date(2020, 1, 1)}
+    assert client.add_exclusion(fresh_id, **conditions, dry_run=True).decisions == 1
+    exclusion = client.add_exclusion(fresh_id, **conditions)
+    assert client.exclusions(fresh_id).exclusions == [exclusion]
+    assert [(row.excluded, row.metrics) for row in client.decisions(fresh_id)] == [(True, {"errors": 1})]
+    client.remove_exclusion(fresh_id, exclusion.id)
+    [group] = client.breakdown(fresh_id, by="device", metric="errors", since=exclusion.since).groups
+    assert (group.value, group.decisions, client.notices(experiment=fresh_id).notices) == ("ios", 1, [])

@@ -16,8 +16,8 @@ class Load:
     A request that fails is sent again, to the next service, as the contract says is safe.
     """
 
-    def __init__(self, urls, id, threads=8, key=None):
-        self.id = id
+    def __init__(self, urls, id, threads=8, key=None, metric=None):
+        self.id, self._metric = id, {"metric": metric} if metric else {}
         self.decisions = {}  # by key
         self.rewards = {}  # by decision id
         self.refusals = []
@@ -54,7 +54,7 @@ class Load:
         while decision := self._post(urls, "select", key=(key := next(self._keys))):
             self.decisions[key] = decision_id = decision["decision_id"]
             value = key % 5 / 4
-            if self._post(urls, "reward", decision_id=decision_id, reward=value):
+            if self._post(urls, "reward", decision_id=decision_id, reward=value, **self._metric):
                 self.rewards[decision_id] = value
 
     def _post(self, urls, action, **body):

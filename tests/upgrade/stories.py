@@ -309,6 +309,25 @@ def an_end_to_come(experiment):
     wait_until(lambda: experiment.send("GET")["ended_at"], "the end")
 
 
+def harm_to_undo(experiment):
+    experiment.create(policy={"name": "epsilon_greedy", "epsilon": 1})
+    for key in "staff", "customer":
+        experiment.reward(1, experiment.select(key=key))
+    yield
+    experiment.send("PATCH", metrics={"errors": {"guardrail": {"max": 0.02}}})
+    assert experiment.send("POST", "/exclusions", keys=["staff"], reason="a test")["decisions"] == 1
+    made = experiment.batch("select", [{}] * 300)
+    errors = [
+        {"decision_id": each["decision_id"], "reward": 1, "metric": "errors"}
+        for each in made
+        if each["arm"] == "c"
+    ]
+    experiment.batch("reward", errors)
+    wait_until(lambda: experiment.send("GET")["arms"][2]["stopped_by"], "the guardrail")
+    assert sum(arm["n"] for arm in experiment.send("GET")["arms"]) == 1
+    experiment.recount()
+
+
 def stories_of(format):
     """By name, those that the version with this storage format can begin."""
     stories = [
@@ -322,6 +341,7 @@ def stories_of(format):
         visitors_who_came_back,
         stock_lists_and_a_poor_season,
         a_life_of_its_own,
+        harm_to_undo,
     ]
     if format >= "0002":
         stories += [

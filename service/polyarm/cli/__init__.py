@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from polyarm import __version__
-from polyarm.cli import apply, exclusions, arms, assign, decisions, demo, evaluate, experiments, rewards, serve
+from polyarm.cli import (
+    apply,
+    arms,
+    assign,
+    decisions,
+    demo,
+    evaluate,
+    exclusions,
+    experiments,
+    rewards,
+    serve,
+)
 from polyarm.cli.simulate.options import simulate
 from polyarm.errors import PolyarmError
 

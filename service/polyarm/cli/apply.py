@@ -30,7 +30,9 @@ def apply(
     with connect(url) as client:
         # All are checked before any is changed, so that a mistake in the file changes nothing.
         with ThreadPoolExecutor(CHECKS_AT_ONCE) as pool:
-            found = dict(zip(definitions, pool.map(partial(_compare, client), definitions.values()), strict=True))
+            found = dict(
+                zip(definitions, pool.map(partial(_compare, client), definitions.values()), strict=True)
+            )
         different = {id: differences for id, differences in found.items() if differences.changes}
         for id, differences in different.items():
             if not dry_run:

@@ -51,14 +51,18 @@ def add(
 
 
 @app.command()
-def deactivate(id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False) -> None:
+def deactivate(
+    id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False
+) -> None:
     """Stop serving an arm, and keep its statistics."""
     with connect(url) as client:
         print_experiment(client.update_arm(id, arm, active=False, if_revision=if_revision), as_json)
 
 
 @app.command()
-def activate(id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False) -> None:
+def activate(
+    id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False
+) -> None:
     """Serve an inactive arm."""
     with connect(url) as client:
         print_experiment(client.update_arm(id, arm, active=True, if_revision=if_revision), as_json)
@@ -87,7 +91,9 @@ def edit(
 
 
 @app.command()
-def remove(id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False) -> None:
+def remove(
+    id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False
+) -> None:
     """Remove an inactive arm and its statistics. The log keeps its rows."""
     with connect(url) as client:
         print_experiment(client.remove_arm(id, arm, if_revision=if_revision), as_json)

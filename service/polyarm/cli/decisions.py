@@ -82,7 +82,14 @@ def reward(
     """Report or correct one reward, as in: reward cta 20 --key user-42 --event order-7"""
     with connect(url) as client:
         receipt = client.reward(
-            id, value, decision_id=decision_id or ..., key=key, arm=arm, event=event, metric=metric, replace=replace
+            id,
+            value,
+            decision_id=decision_id or ...,
+            key=key,
+            arm=arm,
+            event=event,
+            metric=metric,
+            replace=replace,
         )
     if as_json:
         print_json(receipt)

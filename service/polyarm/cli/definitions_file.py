@@ -4,6 +4,7 @@ YAML would read the arm `no` as false, and `1.10` as 1.1. So what a value is fol
 name is always text, and a payload is read by the rules of JSON.
 """
 
+import io
 import json
 import re
 from collections import Counter
@@ -13,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from polyarm.cli.decoding import open_text
+from polyarm.cli.decoding import as_text
 from polyarm.errors import PolyarmError
 from polyarm.schemas.replies import Arm, Experiment
 from polyarm.schemas.settings_types import NewSettings
@@ -29,9 +30,9 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, wh
 
 
 def read_definitions(path: Path) -> list[Fields]:
-    """The file holds one definition or a list of them, perhaps under `experiments`, in any number of documents."""
+    """Each document of the file holds one definition or a list of them, perhaps under `experiments`."""
     try:
-        with open_text(path) as file:
+        with as_text(io.BytesIO(path.read_bytes())) as file:
             nodes = [node for document in yaml.compose_all(file, _Loader) for node in _listed(document)]
         definitions = [_definition(node) for node in nodes]
     except OSError as error:
@@ -125,7 +126,11 @@ def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
 
 
 def _arm(arm: Arm) -> Fields | str:
-    fields = {name: value for name, value in asdict(arm).items() if name in ("name", "payload", "features", "history", "max_share")}
+    fields = {
+        name: value
+        for name, value in asdict(arm).items()
+        if name in ("name", "payload", "features", "history", "max_share")
+    }
     if not (arm.active or arm.stopped_by):
         fields["active"] = False
     _drop_nulls(fields)
@@ -141,4 +146,6 @@ class _Dumper(yaml.SafeDumper):
     """Also puts quotes around text such as 1e3, which is a number in JSON and not in YAML."""
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"({_JSON_VALUE.pattern})$"), list("-0123456789"))
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(f"({_JSON_VALUE.pattern})$"), list("-0123456789")
+)

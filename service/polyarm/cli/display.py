@@ -16,19 +16,19 @@ from polyarm.cli.settings import show_settings
 from polyarm.schemas.replies import (
     Arm,
     Breakdown,
+    ContextFindings,
+    Decision,
     Difference,
     Differences,
     Exclusion,
     Exclusions,
-    NoticePage,
-    ReportArm,
-    ContextFindings,
-    Decision,
     Experiment,
     Gain,
+    NoticePage,
     Preview,
     RankedDecision,
     Report,
+    ReportArm,
     Revision,
     TotalGain,
 )
@@ -40,7 +40,15 @@ if TYPE_CHECKING:
 JSON_WIDTH = 40
 UNWRAPPED_WIDTH = 10_000
 NUMBER_COLUMNS = {"Arms", "Selections", "Pending", "n", "Estimate", "Share", "Value", "Low", "High"}
-NUMBER_COLUMNS |= {"Position", "Probability", "Importance", "Visitors", "From decision", "Decisions", "At most"}
+NUMBER_COLUMNS |= {
+    "Position",
+    "Probability",
+    "Importance",
+    "Visitors",
+    "From decision",
+    "Decisions",
+    "At most",
+}
 
 
 def experiments(found: Sequence[Experiment]) -> None:
@@ -76,7 +84,9 @@ def report(shown: Report) -> None:
     rows = ({**_value_row(arm), "Verdict": _verdict(arm.name, shown)} for arm in shown.arms)
     _print(_escaped(shown.summary), "", _table(rows))
     if shown.metrics:
-        rows = ({"Metric": name, **_value_row(arm)} for name, each in shown.metrics.items() for arm in each.arms)
+        rows = (
+            {"Metric": name, **_value_row(arm)} for name, each in shown.metrics.items() for arm in each.arms
+        )
         _print("", _table(rows))
     facts = {
         "Risk": "" if shown.risk is None else _risk(shown.risk),
@@ -112,7 +122,9 @@ def exclusion(shown: Exclusion) -> None:
     if shown.id is None:
         sentence = f"It would cover {covers}."
     elif shown.recounting:
-        sentence = f"Exclusion {shown.id} is being applied. `polyarm exclusions list` shows how far it has come."
+        sentence = (
+            f"Exclusion {shown.id} is being applied. `polyarm exclusions list` shows how far it has come."
+        )
     else:
         sentence = f"Exclusion {shown.id} covers {covers}."
     _print(_escaped(sentence), *_note(shown.note))

@@ -8,7 +8,9 @@ from polyarm.cli.parsing import parse_json
 from polyarm.cli.remote import AsJson, DryRun, Id, IfRevision, Since, Until, Url, connect, print_reply
 lazy from polyarm.cli import display
 
-app = typer.Typer(help="Leave decisions out of an experiment's figures, or put them back.", no_args_is_help=True)
+app = typer.Typer(
+    help="Leave decisions out of an experiment's figures, or put them back.", no_args_is_help=True
+)
 
 
 @app.command()

@@ -10,7 +10,19 @@ import typer
 from polyarm import limits
 from polyarm.cli.export import changes, export
 from polyarm.cli.parsing import Columns
-from polyarm.cli.remote import ArmName, AsJson, Id, IfRevision, Since, Until, Url, connect, print_experiment, print_json, print_reply
+from polyarm.cli.remote import (
+    ArmName,
+    AsJson,
+    Id,
+    IfRevision,
+    Since,
+    Until,
+    Url,
+    connect,
+    print_experiment,
+    print_json,
+    print_reply,
+)
 from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
 from polyarm.errors import PolyarmError
 lazy from polyarm.cli import display
@@ -48,7 +60,9 @@ def list_experiments(
 @app.command()
 def show(
     id: Id,
-    definition: Annotated[bool, typer.Option("--definition", help="Print the YAML that `apply` takes")] = False,
+    definition: Annotated[
+        bool, typer.Option("--definition", help="Print the YAML that `apply` takes")
+    ] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -93,7 +107,9 @@ def create(
 
 @app.command()
 @with_options_for(CHANGEABLE_SETTINGS)
-def update(id: Id, *, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False, **options: object) -> None:
+def update(
+    id: Id, *, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False, **options: object
+) -> None:
     """Change the settings that are given."""
     if not (settings := parse_settings(options)):
         raise PolyarmError("say what to change, such as --policy, --reward or --end; --help lists them all")
@@ -102,7 +118,9 @@ def update(id: Id, *, if_revision: IfRevision = None, url: Url = None, as_json: 
 
 
 @app.command()
-def pin(id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False) -> None:
+def pin(
+    id: Id, arm: ArmName, if_revision: IfRevision = None, url: Url = None, as_json: AsJson = False
+) -> None:
     """Serve one arm to everyone."""
     with connect(url) as client:
         print_experiment(client.update_experiment(id, pinned_arm=arm, if_revision=if_revision), as_json)
@@ -118,7 +136,10 @@ def unpin(
 ) -> None:
     """Let the policy choose again."""
     with connect(url) as client:
-        print_experiment(client.update_experiment(id, pinned_arm=None, if_pinned=arm or ..., if_revision=if_revision), as_json)
+        print_experiment(
+            client.update_experiment(id, pinned_arm=None, if_pinned=arm or ..., if_revision=if_revision),
+            as_json,
+        )
 
 
 @app.command()

@@ -4,11 +4,13 @@ import logging
 import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date
 from types import EllipsisType
 from typing import Any, Literal, SupportsFloat, Unpack, cast
 
 import httpx
 
+from polyarm import limits
 from polyarm.client.batches import BatchReply, send_batch
 from polyarm.client.exchange import Service
 from polyarm.client.items import Action, Item
@@ -24,13 +26,18 @@ from polyarm.schemas.replies import (
     Access,
     Aliased,
     Aliases,
+    Breakdown,
     Decision,
     Decisions,
+    Differences,
+    Exclusion,
+    Exclusions,
     Experiment,
     ExperimentPage,
     Failure,
     Forgotten,
     Health,
+    NoticePage,
     Preview,
     RankedDecision,
     Ranking,
@@ -49,6 +56,7 @@ TIMEOUT_SECONDS = 10.0
 SELECT_TIMEOUT_SECONDS = 1.0
 
 type Fields = Mapping[str, Any]
+type Time = date | str  # a datetime too; one without an offset is in UTC
 type LogFormat = Literal["jsonl", "csv"]
 
 logger = logging.getLogger("polyarm.client")
@@ -280,16 +288,29 @@ class Calls[R: Runtime]:
         experiment: str,
         *,
         if_pinned: str | EllipsisType | None = ...,
+        if_revision: int | None = None,
         **settings: Unpack[ChangedSettings],
     ) -> Steps[Experiment]:
         """Change the settings that are given. `pinned_arm=None` unpins.
 
         With `if_pinned`, the change is refused unless that arm, or with None no arm, is pinned now.
+        With `if_revision`, this and any other edit is refused unless that is the experiment's `revision`.
         """
         _check_names(settings, ChangedSettings)
         body = _without_omitted(**settings, if_pinned=if_pinned)
         # With `if_pinned`, a retry could be refused because of the first attempt's change.
-        return self._send(Experiment, "PATCH", experiment_path(experiment), body, idempotent=if_pinned is ...)
+        path = experiment_path(experiment)
+        return self._edit(Experiment, "PATCH", path, body, if_revision, idempotent=if_pinned is ...)
+
+    def apply_definition(self, definition: Fields, *, if_revision: int | None = None) -> Steps[Experiment]:
+        """Create an experiment, or bring it to this definition, which is a creation's body with its `id`."""
+        path = experiment_path(definition.get("id", ""))
+        return self._edit(Experiment, "PUT", path, definition, if_revision, idempotent=True)
+
+    def compare_definition(self, definition: Fields) -> Steps[Differences]:
+        """What `apply_definition` would change. It raises as that would, and changes nothing."""
+        path = experiment_path(definition.get("id", ""))
+        return self._send(Differences, "PUT", path, definition, idempotent=True, dry_run="true")
 
     def revisions(
         self, experiment: str, *, limit: int | None = None, after: str | None = None
@@ -297,10 +318,11 @@ class Calls[R: Runtime]:
         """A page of the changes that were made to an experiment, newest first."""
         return self._get(RevisionPage, f"{experiment_path(experiment)}/revisions", limit=limit, after=after)
 
-    def delete_experiment(self, experiment: str) -> Steps[None]:
+    def delete_experiment(self, experiment: str, *, if_revision: int | None = None) -> Steps[None]:
         """Delete an experiment and its log, for good."""
         # The id is free at once, so a retry could delete a new experiment that has taken it.
-        yield from self._service.request("DELETE", experiment_path(experiment), idempotent=False)
+        query = {"if_revision": if_revision}
+        yield from self._service.request("DELETE", experiment_path(experiment), query=query, idempotent=False)
 
     def add_arm(
         self,
@@ -311,15 +333,25 @@ class Calls[R: Runtime]:
         active: bool = True,
         history: Fields | None = None,
         features: Fields | None = None,
+        max_share: float | None = None,
+        if_revision: int | None = None,
     ) -> Steps[Experiment]:
         """Add an arm. A `history`, such as `{"n": 1000, "q": 0.03}`, starts it from earlier results.
 
         With `features`, such as `{"colour": "red"}`, it starts from what similar arms have earned.
+        `max_share` is the most probability that a select may give it.
         """
         body = _without_none(
-            name=name, payload=payload, active=active, history=history, features=sendable(features)
+            name=name,
+            payload=payload,
+            active=active,
+            history=history,
+            features=sendable(features),
+            max_share=max_share,
         )
-        return self._send(Experiment, "POST", f"{experiment_path(experiment)}/arms", body, idempotent=False)
+        return self._edit(
+            Experiment, "POST", f"{experiment_path(experiment)}/arms", body, if_revision, idempotent=False
+        )
 
     def update_arm(
         self,
@@ -329,14 +361,53 @@ class Calls[R: Runtime]:
         active: bool | EllipsisType = ...,
         payload: Any = ...,
         features: Fields | EllipsisType | None = ...,
+        max_share: float | EllipsisType | None = ...,
+        if_revision: int | None = None,
     ) -> Steps[Experiment]:
-        """Activate or deactivate an arm, or replace its payload or its features."""
-        body = _without_omitted(active=active, payload=payload, features=sendable(features))
-        return self._send(Experiment, "PATCH", arm_path(experiment, name), body, idempotent=True)
+        """Activate or deactivate an arm, or replace its payload, its features or its `max_share`."""
+        body = _without_omitted(
+            active=active, payload=payload, features=sendable(features), max_share=max_share
+        )
+        return self._edit(Experiment, "PATCH", arm_path(experiment, name), body, if_revision, idempotent=True)
 
-    def remove_arm(self, experiment: str, name: str) -> Steps[Experiment]:
+    def remove_arm(self, experiment: str, name: str, *, if_revision: int | None = None) -> Steps[Experiment]:
         """Remove an inactive arm. The log keeps its rows."""
-        return self._send(Experiment, "DELETE", arm_path(experiment, name), None, idempotent=False)
+        return self._edit(
+            Experiment, "DELETE", arm_path(experiment, name), None, if_revision, idempotent=False
+        )
+
+    def add_exclusion(
+        self,
+        experiment: str,
+        *,
+        reason: str,
+        keys: Collection[str | int] | None = None,
+        context: Fields | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        dry_run: bool = False,
+        if_revision: int | None = None,
+    ) -> Steps[Exclusion]:
+        """Leave out of every figure the decisions, past and future, that meet all of these conditions.
+
+        With `dry_run`, they are only counted.
+        """
+        body = _without_none(reason=reason, keys=keys, context=sendable(context), since=since, until=until)
+        path = f"{experiment_path(experiment)}/exclusions"
+        if dry_run:
+            return self._scan(Exclusion, "POST", path, body, dry_run="true", if_revision=if_revision)
+        return self._edit(Exclusion, "POST", path, body, if_revision, idempotent=False)
+
+    def exclusions(self, experiment: str) -> Steps[Exclusions]:
+        """An experiment's exclusions, with how many decisions each covers."""
+        return self._get(Exclusions, f"{experiment_path(experiment)}/exclusions")
+
+    def remove_exclusion(
+        self, experiment: str, exclusion: int, *, if_revision: int | None = None
+    ) -> Steps[Exclusion]:
+        """Undo the exclusion with this id, and return it as it was."""
+        path = f"{experiment_path(experiment)}/exclusions/{int(exclusion)}"
+        return self._edit(Exclusion, "DELETE", path, None, if_revision, idempotent=False)
 
     def alias(self, key: str | int, as_: str | int) -> Steps[int]:
         """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
@@ -360,6 +431,27 @@ class Calls[R: Runtime]:
         Its `gain` is against an even split, or against the arm `versus`.
         """
         return self._get(Report, f"{experiment_path(experiment)}/report", versus=versus)
+
+    def breakdown(
+        self,
+        experiment: str,
+        *,
+        by: str | None = None,
+        metric: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> Steps[Breakdown]:
+        """The arms' values for each value of the context's field `by`, on the reward or on a metric."""
+        times = {name: str(time) for name, time in {"since": since, "until": until}.items() if time}
+        return self._scan(
+            Breakdown, "GET", f"{experiment_path(experiment)}/breakdown", None, by=by, metric=metric, **times
+        )
+
+    def notices(
+        self, *, experiment: str | None = None, limit: int | None = None, after: str | None = None
+    ) -> Steps[NoticePage]:
+        """A page of what a person should hear about, newest first."""
+        return self._get(NoticePage, "/notices", experiment=experiment, limit=limit, after=after)
 
     def gain(self, *, search: str | None = None, versus: str | None = None) -> Steps[TotalGain]:
         """The gains of all the experiments that match `search`, added up."""
@@ -440,10 +532,41 @@ class Calls[R: Runtime]:
         return self._read(reply_type, response)
 
     def _send[T](
-        self, reply_type: type[T], method: str, path: str, body: Fields | None, *, idempotent: bool
+        self,
+        reply_type: type[T],
+        method: str,
+        path: str,
+        body: Fields | None,
+        *,
+        idempotent: bool,
+        **query: str | int | None,
     ) -> Steps[T]:
-        response = yield from self._service.request(method, path, body, idempotent=idempotent)
+        response = yield from self._service.request(method, path, body, query=query, idempotent=idempotent)
         return self._read(reply_type, response)
+
+    def _edit[T](
+        self,
+        reply_type: type[T],
+        method: str,
+        path: str,
+        body: Fields | None,
+        if_revision: int | None,
+        *,
+        idempotent: bool,
+    ) -> Steps[T]:
+        """With `if_revision`, a retry could be refused because of the first attempt's change."""
+        idempotent &= if_revision is None
+        return self._send(reply_type, method, path, body, idempotent=idempotent, if_revision=if_revision)
+
+    def _scan[T](
+        self, reply_type: type[T], method: str, path: str, body: Fields | None, **query: str | int | None
+    ) -> Steps[T]:
+        """A call that reads through the log, which the service may spend longer on than the usual timeout."""
+        timeout = self._service.timeout + limits.SCAN_SECONDS
+        response = yield from self._service.request(
+            method, path, body, query=query, idempotent=True, timeout=timeout
+        )
+        return decode(reply_type, response.content)
 
     def _read[T](self, reply_type: type[T], reply: Reply) -> T:
         value = decode(reply_type, reply.content)
