@@ -158,7 +158,7 @@ def test_each_kind_of_edit_is_found_among_the_revisions(page, service, fresh_id,
         write.abort("timedout")
 
     edits = [
-        ("Settings", {"Cap": "0.5", "Half-life": "2", "Which is better?": "Lower"}, "Save"),
+        ("Settings", {"Wait for a reward": "2", "Half-life": "2", "Which is better?": "Lower"}, "Save"),
         ("Add arm", {"Name": "c"}, "Add arm"),
         ("Edit c", {"Payload": '{"price": 1.0}', "Traffic limit": "5"}, "Save"),
         ("Deactivate c", {}, "Deactivate"),
