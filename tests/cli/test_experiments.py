@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from polyarm import ApiError, ContextField, ContextFindings, PolyarmError, Report, ReportArm, Segment, limits
-from polyarm.cli import display
+from polyarm.cli import app, display
 from tests.support.manual import example, examples
 from tests.support.programs import free_port
 from tests.support.recount import read_log
@@ -178,6 +179,14 @@ def test_delete_asks_first(polyarm, service, id):
     assert service.http.get(f"/experiments/{id}").status_code == 404
 
 
+def test_delete_counts_the_decisions_of_a_removed_arm_too(service, id):
+    service.http.post("/batch/select", json={"items": [{"experiment": id, "eligible": ["red"]}] * 3})
+    service.http.patch(f"/experiments/{id}/arms/red", json={"active": False})
+    service.http.delete(f"/experiments/{id}/arms/red").raise_for_status()
+    asked = CliRunner().invoke(app, ["experiments", "delete", id, "--url", service.url], input="n\n")
+    assert "and its 3 decisions?" in asked.stderr
+
+
 def test_users_text_stays_text(polyarm, fresh_id):
     name = "[/bold] :smile:"
     printed = polyarm("experiments", "create", fresh_id, name, "--description", "\x1b[2J\x9bgone")
@@ -218,6 +227,7 @@ def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     (tmp_path / "results.csv").write_text(example("docs/cli.md", "csv", "Variant"))
     (tmp_path / "orders.csv").write_text(example("docs/cli.md", "csv", "Order,Customer"))
     (tmp_path / "people.csv").write_text(example("docs/cli.md", "csv", "Subscriber"))
+    (tmp_path / "experiments.yaml").write_text(example("docs/cli.md", "yaml", "pricing"))
     environment = clean_environment(url=service.url, api_key="secret")
     environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     subprocess.run(
@@ -225,7 +235,8 @@ def test_the_manuals_examples_run_with_a_key(start_service, tmp_path):
     )
     assert (tmp_path / "cta.csv").read_text("utf-8-sig").startswith("decision_id,")
     assert (tmp_path / "mailing.csv").read_text("utf-8-sig").startswith("Subscriber,Name,Email,arm,")
-    churn, banner, _, shop = service.http.get("/experiments").json()["experiments"]
+    churn, banner, _, shop, pricing = service.http.get("/experiments").json()["experiments"]
+    assert [arm["name"] for arm in pricing["arms"]] == ["9.90", "12.90"]
     assert [arm["q"] for arm in churn["arms"]] == pytest.approx([12 / 12_000, 2 / 1_500])
     assert sum(arm["n"] * arm["q"] for arm in shop["arms"]) == pytest.approx(1254.49)
     assert [arm["n"] for arm in banner["arms"]] == [12_000, 1_500, 0]

@@ -9,12 +9,12 @@ import typer
 from polyarm import __version__
 from polyarm.cli import (
     apply,
-    exclusions,
     arms,
     assign,
     decisions,
     demo,
     evaluate,
+    exclusions,
     experiments,
     rewards,
     serve,
