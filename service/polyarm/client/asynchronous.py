@@ -10,8 +10,9 @@ import httpx
 
 from polyarm.client.address import Address
 from polyarm.client.asyncio_runtime import AsyncioRuntime
-from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
+from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls
 from polyarm.client.exchange import Service
+from polyarm.client.management import LogFormat
 from polyarm.client.per_process import PerProcess
 from polyarm.client.reward_queue import QUEUE_SIZE
 from polyarm.client.steps import Steps

@@ -11,8 +11,9 @@ from typing import Any, Concatenate, Self
 import httpx
 
 from polyarm.client.address import Address
-from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls, LogFormat
+from polyarm.client.calls import SELECT_TIMEOUT_SECONDS, TIMEOUT_SECONDS, Calls
 from polyarm.client.exchange import Service
+from polyarm.client.management import LogFormat
 from polyarm.client.per_process import PerProcess
 from polyarm.client.reward_queue import QUEUE_SIZE
 from polyarm.client.steps import Steps

@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from random import Random
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from polyarm.stats.sums import Sums, no_sums
 from polyarm.storage import scans, statements
 from polyarm.storage.database import Database
 from polyarm.storage.rows import CellKey, DecisionRow
+from polyarm.storage.session import Session
 
 SAMPLE_SIZE = 5_000  # the decisions whose contexts choose the groups
 CONTEXTS_REMEMBERED = 1_000
@@ -55,11 +57,8 @@ def read_breakdown(database: Database, id: str, question: Question, now: int) ->
         numbers = scans.made_between(
             session, serial, _counted(state, question.metric), question.since, question.until
         )
-        sampled = numbers[:: max(len(numbers) // SAMPLE_SIZE, 1)] if question.by else ()
-        contexts = statements.load_contexts(session, serial, sampled)
-    counter = _GroupCounter(
-        state, question, periods, Grouping(question.by, list(map(contexts.get, sampled)) or [None])
-    )
+        sample = _sample_of_contexts(session, serial, numbers) if question.by else []
+    counter = _GroupCounter(state, question, periods, Grouping(question.by, sample or [None]))
 
     notes = []
     for some in scans.newest_first(numbers):
@@ -137,6 +136,14 @@ def _counted(state: ExperimentState, metric: str | None) -> range:
     if metric not in state.metric_rules:
         raise no_such_metric(state, metric)
     return range(max(state.logged.start, state.series_of(metric).after + 1), state.logged.stop)
+
+
+def _sample_of_contexts(session: Session, serial: int, numbers: range) -> list[str | None]:
+    """It is random, since traffic may come in a pattern, and seeded, so that the groups stay the same."""
+    chosen = sorted(Random(0).sample(numbers, min(SAMPLE_SIZE, len(numbers))))
+    lookup = scans.lookup_for(["excluded_by"], with_context=True)
+    rows = session.lookup(lookup, [(serial, number - 1, number) for number in chosen])
+    return [context for context, excluded_by in rows if not excluded_by]
 
 
 def _groups(

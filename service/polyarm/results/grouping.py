@@ -1,5 +1,6 @@
 """Sorting decisions into a few groups by one field of their context."""
 
+import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable
@@ -59,7 +60,7 @@ class Grouping:
 
 
 def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
+    return isinstance(value, int | float) and type(value) is not bool and abs(value) <= sys.float_info.max
 
 
 def _identity(value: Any) -> Hashable:
