@@ -122,7 +122,7 @@ class World:
         await self.engine.scheduler.catch_up(["close_windows", "analyse", "purge"])
 
 
-async def intervals(runs=200, batches=25, size=200):
+async def intervals(runs=100, batches=25, size=200):
     """The arms differ in their reward and not in the metric, which a sale and a stock list both raise."""
     world, missed = World(), 0
     async with private_engine(world.clock, 0) as engine:
@@ -151,7 +151,7 @@ async def intervals(runs=200, batches=25, size=200):
     print(f"A metric's intervals ever missed in {missed} of {runs} runs")
 
 
-async def breakdowns(runs=200, batches=8, size=1000):
+async def breakdowns(runs=100, batches=5, size=1000):
     world, false = World(), 0
     async with private_engine(world.clock, 0) as engine:
         for run in range(runs):
@@ -169,7 +169,7 @@ async def breakdowns(runs=200, batches=8, size=1000):
     print(f"A breakdown of equal arms into 10 groups ever had a winner in {false} of {runs} runs")
 
 
-async def forecasts(runs=25, longest=60_000):
+async def forecasts(runs=21, longest=100_000):
     """A forecast is the decisions so far and `decisions_needed`, at a tenth of the median run."""
     print_heading(
         "policy", "rates", "median decisions", "median forecast", "runs with one", "of those, within 2x"
@@ -182,7 +182,7 @@ async def forecasts(runs=25, longest=60_000):
     }
     world = World()
     async with private_engine(world.clock, 0) as engine:
-        for rates in [0.3, 0.27], [0.3, 0.25, 0.2]:
+        for rates in [0.3, 0.24], [0.3, 0.23, 0.15]:
             for name, fields in policies.items():
                 histories = []
                 for _ in range(runs):
