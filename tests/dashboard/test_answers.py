@@ -16,7 +16,8 @@ SCREENS = {
 PAUSES = 60, 3_600, 300, 1_200  # seconds
 GUARDED = {"errors": {"better": "lower", "guardrail": {"max": 0.1}}}
 BROKEN_NUMBERS = """() => {
-    const broken = [], texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+    const broken = [];
+    const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
     while (texts.nextNode())
         for (const { 0: number, index } of texts.currentNode.data.matchAll(/\\d[\\d,.]*\\d[MBT%]?/g)) {
             const range = new Range();
