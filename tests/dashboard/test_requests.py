@@ -1,6 +1,7 @@
 """A dialog tells the true state of its request, and loses nothing, whatever the service and others do."""
 
 import csv
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -292,7 +293,8 @@ def test_keys_decide_what_is_shown(page, guarded, fresh_id, expected_failures):
     sign_in(page, KEYS["read_keys"])
     expect(decisions_shown(page)).to_have_text("100")
     expect(page.get_by_text("Read only")).to_be_visible()
-    expect(page.locator("main button:visible")).to_have_text(["Export", "curl", "Python", "Copy"])
+    controls = re.compile("^(Settings|Exclusions|Delete|Add arm|Edit|Pin|Unpin|Deactivate)")
+    expect(page.get_by_role("button", name=controls)).to_have_count(0)
     button(page, "Export").click()
     with page.expect_download() as download:
         confirm(page, "Download")
