@@ -1,4 +1,4 @@
-# PostgreSQL, two replicas and nginx. First run deploy/make-secrets; docs/deployment.md has the rest.
+# PostgreSQL, two replicas and nginx. First run deploy/make-secrets; docs/operations.md has the rest.
 
 x-replica: &replica
   build: .

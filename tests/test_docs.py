@@ -14,7 +14,7 @@ from tests.support.manual import ROOT, example
 from tests.support.programs import require
 from tests.support.service import clean_environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run_against(service, command, code):
@@ -36,10 +36,18 @@ def test_the_readmes_examples_run_one_after_the_other(start_service):
     assert rewards_counted(service) == 1
     printed = run_against(service, [sys.executable, "-c"], example("README.md", "python", "Client"))
     assert rewards_counted(service) == 2
-    assert "red" in printed
+    assert "No winner yet" in printed
 
 
-@pytest.mark.parametrize("page", ["context.md", "ranking.md", "life.md", "harm.md"])
+@pytest.mark.thorough
+def test_the_first_experiment_ends_as_the_manual_says(start_service):
+    code = example("docs/concepts.md", "python", "guardrail")
+    printed = run_against(start_service(), [sys.executable, "-c"], code)
+    assert '"green" has been stopped by the guardrail on "errors".' in printed
+    assert '"blue" wins' in printed
+
+
+@pytest.mark.parametrize("page", ["context.md", "experiments.md"])
 def test_a_pages_examples_run_one_after_the_other(start_service, page):
     commands = re.findall(r"```sh\n(curl .*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     strict_curl = f'curl() {{ "{require("curl")}" -sS --fail-with-body "$@"; }}\n'

@@ -75,7 +75,7 @@ class TestPythonsProvider:
     def test_the_manuals_example(self, start_service):
         service = start_service(admin_keys="admin", app_keys="my-key")
         experiment = Experiment.create(service.http, ["blue"], id="cta")
-        code = example("docs/openfeature.md", "python", "OFREPProvider")
+        code = example("docs/clients.md", "python", "OFREPProvider")
         assert run_against(service, [sys.executable, "-c"], code) == "Show blue\n"
         assert [(row["context"], row["reward"]) for row in experiment.log()] == [({"device": "ios"}, 1)]
 

@@ -11,7 +11,7 @@ from polyarm import CannotTellError, PolyarmError
 from tests.support.manual import example
 from tests.support.service import POLYARM, Service, clean_environment, run_python
 
-PAGE = "docs/evaluate.md"
+PAGE = "docs/results.md"
 
 
 def run_example(service, containing):

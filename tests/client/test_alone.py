@@ -55,8 +55,8 @@ def test_it_installs_with_httpx_and_pydantic_and_works(wheel, start_service, tmp
     assert installed.keys().isdisjoint({"polyarm", "numpy", "fastapi", "typer"})
 
     as_on_windows = "import sys; sys.modules.update(fcntl=None, resource=None); from polyarm import *\n"
-    code = as_on_windows + example("docs/client.md", "python", 'print("Show"')
-    code += example("docs/client.md", "python", "asyncio")
+    code = as_on_windows + example("docs/clients.md", "python", "get_experiment")
+    code += example("docs/clients.md", "python", "asyncio")
     code = code.replace("http://127.0.0.1:8000", start_service().url)
     assert "Show " in run(python, "-c", code, cwd=tmp_path)
 

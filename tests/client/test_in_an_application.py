@@ -117,8 +117,8 @@ print(threading.active_count())
 
 def test_the_manuals_examples_run(start_service):
     service = start_service()
-    code = "\n".join(examples("docs/client.md", "python")).replace("http://127.0.0.1:8000", service.url)
-    printed = run_python(code)
+    code = "\n".join(each for each in examples("docs/clients.md", "python") if "openfeature" not in each)
+    printed = run_python(code.replace("http://127.0.0.1:8000", service.url))
     assert "Show " in printed
     assert "experiment_not_found" in printed
     assert printed.endswith(" 59.9\n0 rewards were dropped\n")

@@ -1,4 +1,4 @@
-"""The backup and restore commands, as docs/deployment.md prints them."""
+"""The backup and restore commands, as docs/operations.md prints them."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from tests.support.recount import assert_recount
 
 
 def run_documented(containing, folder, **environment):
-    commands = example("docs/deployment.md", "sh", containing).replace("docker compose exec -T postgres ", "")
+    commands = example("docs/operations.md", "sh", containing).replace("docker compose exec -T postgres ", "")
     commands = re.sub(r"docker compose (stop|start) .*", "", commands)
     return subprocess.run(["sh", "-ec", commands], cwd=folder, env=os.environ | environment).returncode
 

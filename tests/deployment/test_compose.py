@@ -93,7 +93,7 @@ def test_compose_accepts_the_topology(checkout):
 def test_a_replica_starts_with_or_without_a_keys_file_and_a_webhook(checkout, start_service, is_asked_for):
     make_secrets(checkout)
     write_keys(checkout / KEYS_FILE, entry("team"))
-    lines = example("docs/deployment.md", "ini", "POLYARM_KEYS_FILE") if is_asked_for else ""
+    lines = example("docs/operations.md", "ini", "POLYARM_KEYS_FILE") if is_asked_for else ""
     lines = lines.replace("https://hooks.example", f"http://127.0.0.1:{free_port()}")
     with (checkout / ".env").open("a") as env:
         env.write(lines)

@@ -57,7 +57,7 @@ def test_the_served_module_is_built_from_the_source(service, node_modules):
 
 def test_the_manuals_example(project, keyed):
     experiment = Experiment.create(keyed.http, ["blue"], id="cta")
-    code = example("docs/browsers.md", "js", 'from "polyarm"').replace("http://127.0.0.1:8000", keyed.url)
+    code = example("docs/clients.md", "js", 'from "polyarm"').replace("http://127.0.0.1:8000", keyed.url)
     code = code.replace("{ apiKey", "{ selectTimeout: 60000, apiKey")
     assert (
         run("node", "--input-type=module", "-e", code, cwd=project, POLYARM_API_KEY="my-key") == "Show blue\n"

@@ -17,7 +17,7 @@ from tests.support.programs import accepts_connections, free_port, require, wait
 from tests.support.service import clean_environment
 from tests.support.stub import stub_server
 
-PAGE = "docs/browsers.md"
+PAGE = "docs/clients.md"
 URL = "http://127.0.0.1:8000"
 BEACON = example(PAGE, "js", "sendBeacon")
 WITH_CLIENT = """async ([url, id]) => {

@@ -73,9 +73,7 @@ def test_the_provider_for_browsers_on_the_manuals_page(
     keyed, site, tab, experiments, ids, node_modules, tmp_path
 ):
     shown = Experiment.create(keyed.http, ["Add to cart"], id="cta", public=True)
-    code = example("docs/openfeature.md", "js", "OFREPWebProvider").replace(
-        "http://127.0.0.1:8000", keyed.url
-    )
+    code = example("docs/clients.md", "js", "OFREPWebProvider").replace("http://127.0.0.1:8000", keyed.url)
     (tmp_path / "page.js").write_text(code + "window.OpenFeature = OpenFeature;")
     bundle = ["--bundle", "--format=esm", tmp_path / "page.js"]
     site.files["/page.js"] = run(

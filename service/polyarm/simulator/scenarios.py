@@ -1,4 +1,4 @@
-"""Scenarios, which describe a bandit problem, and the built-in ones that docs/simulator.md lists."""
+"""Scenarios, which describe a bandit problem, and the built-in ones that docs/cli.md lists."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

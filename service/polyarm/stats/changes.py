@@ -1,4 +1,4 @@
-"""Noticing that an arm has broken, got worse or recovered. docs/policies.md explains the method.
+"""Noticing that an arm has broken, got worse or recovered. docs/methods.md explains the method.
 
 An arm's own mean also moves with the season, so a move is only a suspicion. It is a change of the arm if the
 gap to another arm, over the same visitors, has moved with it. A good policy has all but stopped trying the

@@ -1,4 +1,4 @@
-"""The drift adjustment: how good the visitors were whom each arm met. docs/policies.md explains the method.
+"""The drift adjustment: how good the visitors were whom each arm met. docs/methods.md explains the method.
 
 A reward is taken to be its arm's effect plus a baseline that all arms share. The baseline follows a random
 walk over time, and has an offset for each kind of visitor: a pin, a new arm and an `eligible` list each bring

@@ -1,4 +1,4 @@
-"""How much more an experiment has earned than an even split, or one arm, would have. See docs/report.md.
+"""How much more an experiment has earned than an even split, or one arm, would have. See docs/methods.md.
 
 A decision's importance weight is the alternative's probability of its arm over the policy's, and the sum of
 the rewards with those weights estimates what the alternative would have earned. So the gain is the sum of the

@@ -1,4 +1,4 @@
-"""Which arm is best, in a form that may be asked after every decision. docs/report.md explains the method.
+"""Which arm is best, in a form that may be asked after every decision. docs/methods.md explains the method.
 
 Two arms are compared only inside a stratum, where both met the same kind of visitor, and never through their
 overall means. Results have the axes (..., arm).

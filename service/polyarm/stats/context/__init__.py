@@ -1,6 +1,6 @@
 """The context model: a Bayesian logistic regression that predicts each arm's reward from a visitor's context.
 
-docs/context-model.md explains the method and defines its terms. A fit goes through these modules:
+docs/methods.md explains the method and defines its terms. A fit goes through these modules:
 
     sampling    keeps a bounded sample of the decision log
     table       reads the sample's contexts into bins, by the `columns` that a `survey` has chosen
