@@ -1,4 +1,4 @@
-"""Whether an arm's recent values prove that its mean has crossed a limit. docs/methods.md explains the method.
+"""Whether an arm's recent values prove that its mean has crossed a limit. See docs/methods.md.
 
 This is the test of moves.py, with the limit in place of the arm's earlier mean: the start of every stretch is
 tried as the moment from which the arm has been beyond the limit, or within it. The latest proof stands.
