@@ -123,7 +123,10 @@ class World:
 
 
 async def intervals(runs=100, batches=25, size=200):
-    """The arms differ in their reward and not in the metric, which a sale and a stock list both raise."""
+    """The arms differ in their reward and not in the metric, which a sale and a stock list both raise.
+
+    The values are for the visitors of the busiest arm: all of them, or for arm 0 those with the full list.
+    """
     world, missed = World(), 0
     async with private_engine(world.clock, 0) as engine:
         for run in range(runs):
@@ -141,11 +144,11 @@ async def intervals(runs=100, batches=25, size=200):
                     visits, {None: np.tile([0.3, 0.25, 0.2], (size, 1)), "m": np.tile(rate[:, None], 3)}
                 )
                 if not pin <= batch < pin + 3:
-                    compared.append(rate.mean())
+                    compared.append([rate.mean(), rate[~is_short].mean()])
                 arms = (await engine.read_report(world.id)).metrics["m"].arms
-                has_missed |= any(
-                    arm.low is not None and not arm.low <= np.mean(compared) <= arm.high for arm in arms
-                )
+                known = [arm for arm in arms if arm.low is not None]
+                truths = np.mean(compared, axis=0)
+                has_missed |= not any(all(arm.low <= truth <= arm.high for arm in known) for truth in truths)
             missed += has_missed
             await engine.delete_experiment(world.id)
     print(f"A metric's intervals ever missed in {missed} of {runs} runs")

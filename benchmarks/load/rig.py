@@ -88,7 +88,7 @@ def load_and_verify(service, workload, seconds, during=None):
     service.http.delete("/experiments/none")  # a write, so it waits for those that wrk left unanswered
     wait_until(lambda: "polyarm_queue_depth 0.0" in service.http.get("/metrics").text, "the queue to empty")
     # What wrk left unanswered, and what an earlier run left pending and has since been defaulted.
-    unanswered = (workload.connections + 1) * max(workload.batch, 1) + before[0] - before[1]
+    unanswered = (workload.connections + 1) * max(workload.batch, 1) + max(before[0] - before[1], 0)
     for old, new, acknowledged in zip(
         before, workload.stored(service), (measured.selects, measured.rewards), strict=True
     ):

@@ -1,6 +1,7 @@
 """The value types that request bodies are made of."""
 
 import math
+import re
 import unicodedata
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeIs
@@ -129,6 +130,13 @@ def well_formed(value: Any) -> Any:
     return list(map(well_formed, value)) if isinstance(value, list) else value
 
 
+def _refuse_bare_number(time: object) -> object:
+    """Pydantic would read 20300131 as seconds since 1970."""
+    if type(time) in (int, float) or (type(time) is str and re.fullmatch(r"\s*[-+]?[0-9.]+\s*", time)):
+        raise ValueError("write a time like 2030-01-31, or 2030-01-31T09:00:00Z")
+    return time
+
+
 def _in_utc(time: datetime) -> datetime:
     """A time without an offset, or a date alone, is taken to be in UTC."""
     if not 1970 <= time.year < 9999:
@@ -149,7 +157,7 @@ RewardValue = Annotated[Number, Field(ge=-limits.REWARD_SIZE, le=limits.REWARD_S
 WindowSeconds = Annotated[Number, Field(ge=limits.SHORTEST_WINDOW_SECONDS, le=limits.LONGEST_WINDOW_SECONDS)]
 Seconds = Annotated[Number, Field(ge=1, le=limits.LONGEST_LIFE_SECONDS)]
 DecisionCount = Annotated[int, Field(strict=True, ge=1, le=limits.HISTORY_COUNT)]
-Time = Annotated[datetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, BeforeValidator(_refuse_bare_number), AfterValidator(_in_utc)]
 Seed = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**64)]
 
 ExperimentId = Annotated[

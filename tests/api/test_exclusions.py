@@ -288,6 +288,7 @@ def test_what_retention_has_removed_is_out_of_reach(clocked, create):
         ({"keys": list(range(1001))}, "at most 1000"),
         ({"context": {}}, "context"),
         ({"since": "yesterday"}, "since"),
+        ({"since": "20300102"}, "write a time like"),
         ({"since": "2030-01-02", "until": "2030-01-01"}, "before until"),
         ({"keys": ["k"], "reason": ""}, "reason"),
     ],

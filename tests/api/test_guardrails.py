@@ -128,7 +128,46 @@ def test_excluded_decisions_trip_nothing(clocked, guarded):
     assert experiment.notices("kind") == []
 
 
+def test_a_short_outage_of_all_arms_stops_none_and_the_guardrail_is_soon_back(clocked, guarded, traffic):
+    experiment = guarded(["a", {"name": "b", "max_share": 0.1}])
+    traffic(experiment, 1000)
+    traffic(experiment, 200, a=0.4, b=0.4)
+    for _ in range(4):
+        clocked.wait(40)
+        traffic(experiment, 200)
+    assert experiment.notices("kind", "arm") == [("arm_stopped", None)]
+    traffic(experiment, 300, a=0.5)
+    assert experiment.column("active") == [False, True]
+
+
+def test_an_arm_that_is_never_on_offer_is_no_refuge(clocked, guarded):
+    experiment = guarded("abc")
+    for _ in range(3):
+        made = experiment.select_many(300, eligible=["a", "b"])
+        experiment.report_rates(made, {"a": 0.5, "b": 0.5}, metric="errors")
+        clocked.wait(1)
+    assert experiment.column("active") == [True] * 3
+
+
+def test_a_stopped_arm_does_not_win_under_a_pin(clocked, guarded):
+    experiment = guarded()
+    experiment.report_rates(experiment.run(400, {"a": 0.1, "b": 0.6}), {"b": 0.5}, metric="errors")
+    clocked.wait(1)
+    experiment.change(pinned_arm="a")
+    assert experiment.read("/report")["winner"] is None
+
+
 class TestAMin:
+    def test_a_visitor_who_is_shown_another_arm_reports_on_that_too(self, clocked, create, fresh_id):
+        experiment = create(policy=greedy(1), metrics={"ok": {"guardrail": {"min": 0.7}}})
+        visits = [{"key": f"{fresh_id}-{number}"} for number in range(400)]
+        for pinned in None, "a":
+            experiment.change(pinned_arm=pinned)
+            experiment.batch("select", visits)
+            experiment.batch("reward", [visit | {"reward": 1, "metric": "ok"} for visit in visits])
+        clocked.wait(3601)
+        assert experiment.notices("kind").count(("arm_stopped",)) == 0
+
     @pytest.mark.parametrize("metric", [{}, REVENUE, {"default": None}])
     def test_values_that_may_still_arrive_do_not_trip_it(self, clocked, create, metric):
         experiment = create(policy=greedy(1), metrics={"paid": metric | {"guardrail": {"min": 0.3}}})

@@ -41,6 +41,12 @@ def test_many_limits_still_favour_the_best_arms(create):
     assert create(many, policy=greedy()).column("probability") == pytest.approx([0] * 25 + [0.04] * 25)
 
 
+def test_an_arm_that_may_get_no_traffic_does_not_hold_back_the_verdict(create):
+    experiment = create(["a", "b", {"name": "c", "max_share": 0}], policy=greedy(1))
+    experiment.run(400, {"a": 0.1, "b": 0.5})
+    assert experiment.read("/report")["winner"] == "b"
+
+
 def test_it_can_change_and_yields_to_a_pin_and_to_eligible(create):
     experiment = create(arms(0.05, None, None), policy=greedy())
     assert experiment.select(eligible=["a"])["probability"] == 1

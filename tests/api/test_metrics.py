@@ -142,6 +142,17 @@ def test_a_winner_that_does_harm_waits_for_a_person(clocked, create, errors, end
     assert experiment.read()["pinned_arm"] == ("a" if ends else None)
 
 
+def test_under_steady_traffic_harm_holds_the_ending_back_before_it_is_proved(clocked, create):
+    experiment = create(policy=greedy(1), metrics=ERRORS, end={"on_winner": True})
+    for _ in range(14):
+        made = experiment.run(200, {"a": 0.1, "b": 0.4})
+        experiment.report_rates(made, {"a": 0.01, "b": 0.12}, metric="errors", zeros=False)
+        clocked.wait(600)
+    assert experiment.read()["ended_at"] is None
+    [(first,), (second,)] = experiment.notices("text")
+    assert ("looks worse so far" in first, "But it is worse" in second) == (True, True)
+
+
 def test_a_public_key_may_send_only_public_metrics(new_database):
     with ClockedService(new_database("sqlite"), admin_keys="admin", public_keys="page") as service:
         service.http.headers["Authorization"] = "Bearer admin"

@@ -40,7 +40,7 @@ def read_definitions(path: Path) -> list[Fields]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise PolyarmError(f"{path}, line {line}: {error.problem}") from None
-    except yaml.YAMLError, UnicodeError, RecursionError:
+    except yaml.YAMLError, ValueError, RecursionError:
         raise PolyarmError(f"{path} cannot be read as YAML") from None
     if not definitions:
         raise PolyarmError(f"{path} has no experiments")

@@ -72,6 +72,7 @@ class Incidents(BaseModel, frozen=True):
     """What notices have told of, and what is not over yet. It keeps one incident from being told twice."""
 
     winner: int | None = None
+    winner_does_harm: bool = False
     changes_told: dict[int, int] = {}  # by arm, when the latest that has been told was found
     changes_dropped_at: dict[int, int] = {}  # by arm; see `excluding._drop_change_points`
     rewards_stopped: bool = False

@@ -29,6 +29,7 @@ def add_exclusion(transaction: Transaction, id: str, new: NewExclusion, editor: 
     _revise(
         unit, editor, [*state.exclusions, rule], {"exclusion": rule.id, "reason": rule.reason, "added": True}
     )
+    transaction.save()  # which finishes a short rebuild, if the exclusion has called for one
     return describe(state, rule, sorted(set(new.keys or ())))
 
 
@@ -39,6 +40,7 @@ def remove_exclusion(transaction: Transaction, id: str, exclusion: int, editor: 
     excluded_keys.remove(unit.session, state.row.serial, exclusion)
     kept = [rule for rule in state.exclusions if rule.id != exclusion]
     _revise(unit, editor, kept, {"exclusion": exclusion, "reason": removed.reason, "removed": True})
+    transaction.save()
     removed.recounting = state.is_unfit_to_report
     return removed
 

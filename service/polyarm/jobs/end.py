@@ -51,10 +51,13 @@ class _Reading:
 
     @classmethod
     def take(cls, session: Session, state: ExperimentState) -> Self:
-        now, report = session.now(), Assessment(session, state).verdict_alone()
+        assessment = Assessment(session, state)
+        now, report = session.now(), assessment.verdict_alone()
         best = state.definition.pinned_arm or report.winner or _favourite(session, state, now)
-        needs_a_person = any(metric.beats_winner for metric in report.metrics.values())
-        has_won = report.winner == best and not (needs_a_person or differs_by_segment(report.context))
+        may_do_harm = assessment.doubtful_metrics() or any(
+            each.beats_winner for each in report.metrics.values()
+        )
+        has_won = report.winner == best and not (may_do_harm or differs_by_segment(report.context))
         return cls(state, now, best, has_won)
 
 

@@ -10,6 +10,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.experiments import arms
 from polyarm.experiments.revising import SERVICE, record
+from polyarm.learning.evidence import contending
 from polyarm.results.sentences import amount, quoted, rough_time
 from polyarm.scheduling.job import Job, Run
 from polyarm.schemas.measures import Guardrail
@@ -26,7 +27,8 @@ class _Reading(NamedTuple):
     metric: str
     guardrail: Guardrail
     beyond: dict[int, float]  # with each one's recent mean
-    within: set[int]
+    well: set[int]
+    is_shared: bool  # whether every arm that is on offer is beyond the limit, or looks it
 
 
 def _when(state: ExperimentState) -> Schedule | None:
@@ -57,8 +59,9 @@ def _read(session: Session, state: ExperimentState) -> tuple[ExperimentState, in
             )
             means = zip(state.arms, found.mean.tolist(), strict=True)
             beyond = {arm: mean for arm, mean in compress(means, found.is_beyond) if state.arms[arm].active}
-            within = set(compress(state.arms, found.is_within)).intersection(state.active)
-            readings.append(_Reading(metric, guardrail, beyond, within))
+            well = set(compress(state.arms, found.seems_well)).intersection(state.active)
+            is_shared = bool(beyond) and bool((found.is_beyond | found.looks_beyond)[contending(state)].all())
+            readings.append(_Reading(metric, guardrail, beyond, well, is_shared))
     return state, session.now(), readings
 
 
@@ -74,10 +77,10 @@ def _retry_times(state: ExperimentState) -> dict[int, int]:
 
 def _calls_for_action(state: ExperimentState, reading: _Reading) -> bool:
     if reading.metric in state.incidents.crossed_by_all:
-        return bool(reading.within) or not reading.beyond
+        return bool(reading.well) or not reading.beyond
     if (told := state.incidents.crossed_by_pin.get(reading.metric)) is None:
         return bool(reading.beyond)
-    return told != _pinned(state) or told in reading.within or bool(reading.beyond.keys() - {told})
+    return told != _pinned(state) or told in reading.well or bool(reading.beyond.keys() - {told})
 
 
 def _act(seen: ExperimentState, readings: list[_Reading], unit: UnitOfWork, _: int) -> None:
@@ -97,10 +100,14 @@ def _enforce(unit: UnitOfWork, reading: _Reading) -> None:
     state, incidents, metric = unit.state, unit.state.incidents, reading.metric
     if metric in incidents.crossed_by_all:
         # That fault is over, at least for some arm. What the others got while it lasted was not theirs.
-        judged_since = incidents.judged_since | {metric: unit.tick()}
-        unit.note_incidents(crossed_by_all=incidents.crossed_by_all - {metric}, judged_since=judged_since)
-        state.row.period_full_at = 0
-    elif _pinned(state) is None and len(reading.beyond) == len(state.active):
+        unit.note_incidents(crossed_by_all=incidents.crossed_by_all - {metric})
+        _judge_afresh(unit, metric)
+    elif incidents.crossed_by_pin.get(metric) in reading.well:
+        unit.note_incidents(
+            crossed_by_pin={name: arm for name, arm in incidents.crossed_by_pin.items() if name != metric}
+        )
+        _judge_afresh(unit, metric)
+    elif _pinned(state) is None and reading.is_shared:
         _excuse_all(unit, reading)
     else:
         _tell_of_pin(unit, reading)
@@ -110,11 +117,18 @@ def _enforce(unit: UnitOfWork, reading: _Reading) -> None:
             unit.notify("arm_stopped", f"{name} was stopped, since {_finding(state, reading, arm)}.", arm)
 
 
+def _judge_afresh(unit: UnitOfWork, metric: str) -> None:
+    unit.note_incidents(judged_since=unit.state.incidents.judged_since | {metric: unit.tick()})
+    unit.state.row.period_full_at = 0
+
+
 def _excuse_all(unit: UnitOfWork, reading: _Reading) -> None:
     """Where even the last active arm crosses a limit, the fault is not the arms'."""
     state, metric = unit.state, quoted(reading.metric)
     unit.note_incidents(crossed_by_all=state.incidents.crossed_by_all | {reading.metric})
-    reason = f"every arm has crossed the guardrail on {metric}, so the fault is probably not theirs"
+    reason = (
+        f"every arm that is being served is past the guardrail on {metric}, so the fault may lie elsewhere"
+    )
     stopped = [number for number, arm in state.arms.items() if arm.stopped_by == reading.metric]
     for arm in stopped:
         _resume(unit, arm, f"since {reason}")
@@ -124,7 +138,7 @@ def _excuse_all(unit: UnitOfWork, reading: _Reading) -> None:
 
 def _tell_of_pin(unit: UnitOfWork, reading: _Reading) -> None:
     state, pinned, told = unit.state, _pinned(unit.state), unit.state.incidents.crossed_by_pin.copy()
-    if told.get(reading.metric) != pinned or pinned in reading.within:
+    if told.get(reading.metric) != pinned:
         told.pop(reading.metric, None)
     if pinned is not None and pinned in reading.beyond and reading.metric not in told:
         told[reading.metric], name = pinned, quoted(state.arms[pinned].name)

@@ -61,6 +61,8 @@ async def _run(run: Run) -> Schedule | None:
     are_late, next_mark = _lateness(state, mark)
     found: dict[str, object] = {
         "winner": state.numbers.get(review.report.winner or "", state.incidents.winner),
+        "winner_does_harm": state.incidents.winner_does_harm
+        or any(each.beats_winner for each in review.report.metrics.values()),
         "rewards_stopped": bool(review.silence),
         "rewards_late": are_late,
         "verdict": _verdict(review.report),
@@ -116,12 +118,16 @@ def _tell(review: _Review, found: dict[str, object], unit: UnitOfWork, _: int) -
     unit.note_incidents(changes_told=changes_told, **found)
 
     now = state.incidents
-    if now.winner != told.winner and now.winner in state.arms:
+    if (now.winner, now.winner_does_harm) != (
+        told.winner,
+        told.winner_does_harm,
+    ) and now.winner in state.arms:
         unit.notify("winner", review.report.summary, now.winner)
-    if now.rewards_stopped and not told.rewards_stopped:
+    # Where rewards are known to come late, as in a nightly file, a silence is no news.
+    if now.rewards_stopped and not (told.rewards_stopped or told.rewards_late):
         unit.notify("rewards_stopped", review.silence)
     if now.rewards_late and not told.rewards_late:
-        advice = "Until they do, their decisions count as unrewarded. Lengthen the window to cover them."
+        advice = "Until they arrive, their decisions count as unrewarded. Lengthen the window to cover them."
         unit.notify(
             "rewards_late", f"Many rewards come after the {duration(state.rules.window)} window. {advice}"
         )

@@ -89,12 +89,14 @@ def as_shown(state: ExperimentState, estimate: float) -> float:
 
 
 def contending(state: ExperimentState) -> Flags:
-    """The arms that could win: the active ones, less any that no select has offered for a good while.
+    """The arms that could win: the active ones that may get traffic, and that a select has offered lately.
 
-    That is two periods, and at least ABSENT_DECISIONS.
+    That is within two periods, and at least ABSENT_DECISIONS.
     """
     last_offered = np.array([state.live.stats[arm].last_offered for arm in state.arms])
     active = np.array([arm.active for arm in state.arms.values()])
+    if state.max_shares is not None and state.max_shares[active].any():
+        active &= state.max_shares > 0
     latest = int(last_offered[active].max())
     longest_absence = max(ABSENT_DECISIONS, 2 * period_length(len(state.active), latest))
     on_offer: Flags = active & (latest - last_offered <= longest_absence)

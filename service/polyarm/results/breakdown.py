@@ -58,7 +58,8 @@ def read_breakdown(database: Database, id: str, question: Question, now: int) ->
             session, serial, _counted(state, question.metric), question.since, question.until
         )
         sample = _sample_of_contexts(session, serial, numbers) if question.by else []
-    counter = _GroupCounter(state, question, periods, Grouping(question.by, sample or [None]))
+    grouping = Grouping(question.by, sample or [None], is_whole=len(numbers) <= SAMPLE_SIZE)
+    counter = _GroupCounter(state, question, periods, grouping)
 
     notes = []
     for some in scans.newest_first(numbers):

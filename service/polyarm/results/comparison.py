@@ -9,11 +9,14 @@ import numpy as np
 from polyarm.counting.state import ExperimentState
 from polyarm.learning.evidence import contending
 from polyarm.schemas.replies import ReportArm
-from polyarm.stats.arrays import Flags
+from polyarm.stats.arrays import Flags, only_if
 from polyarm.stats.cells import Cells
+from polyarm.stats.moves import Rewards, evidence_of, shared_weight, variance_of_both
 from polyarm.stats.rules import CountingRules
 from polyarm.stats.samples import Samples
 from polyarm.stats.verdict import ENOUGH_DECISIONS, Verdict, judge, judge_downwards
+
+EVIDENCE_TO_WAIT = 2.0  # a log-likelihood ratio, as from a gap of two standard errors
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +70,30 @@ class Ranked:
 def contenders_of(state: ExperimentState, cells: Cells) -> Flags:
     """Switching off the losers after a pin does not undo what was found, so they are then judged still."""
     if state.definition.pinned_arm is not None and len(state.active) == 1:
-        return contending(state) | (np.bincount(cells.arm, cells.sums.weights, cells.arms) > 0)
+        was_compared = np.bincount(cells.arm, cells.sums.weights, cells.arms) > 0
+        return contending(state) | (was_compared & [not arm.stopped_by for arm in state.arms.values()])
     return contending(state)
+
+
+def looks_worse_so_far(
+    cells: Cells, state: ExperimentState, metric: str, arm: int, contenders: Flags
+) -> bool:
+    """Whether the values that cannot be compared fairly yet, as their windows are open, speak against an arm."""
+    default = state.metric_rules[metric].default
+    unsettled = cells.where(np.isin(cells.period, cells.period[cells.sums.pending > 0]))
+    sums, value = unsettled.sums, default or 0.0
+    pending = only_if(default is not None, sums.pending)
+    by_cell = (
+        sums.credits + pending,
+        sums.credit_total + pending * value,
+        sums.credit_squares + pending * value**2,
+    )
+    count, total, squares = (np.bincount(unsettled.arm, each, cells.arms) * 1.0 for each in by_cell)
+    means = Rewards(count, total, squares, 0 * count).means()
+    own = Rewards(*(field[arm] for field in means))
+    behind = (means.total - own.total) * (-1 if state.definition.metrics[metric].better == "lower" else 1)
+    evidence = evidence_of(behind, shared_weight(count, own.weight), variance_of_both(means, own))
+    return bool((contenders & (behind > 0) & (evidence > EVIDENCE_TO_WAIT)).any())
 
 
 def known(number: float) -> float | None:

@@ -22,7 +22,7 @@ class Label(NamedTuple):
 class Grouping:
     """A field's commonest values and the rest, or ranges if it holds many numbers. A sample decides which."""
 
-    def __init__(self, field: str | None, sample: list[str | None]) -> None:
+    def __init__(self, field: str | None, sample: list[str | None], *, is_whole: bool) -> None:
         self._field = field
         values = list(map(self._value_in, sample))
         numbers = [value for value in values if _is_number(value)]
@@ -35,7 +35,7 @@ class Grouping:
         counts, examples = Counter(map(_identity, values)), {_identity(value): value for value in values}
         room = MOST_GROUPS - len(self.labels)
         self._groups: dict[Hashable, int] = {}
-        for identity, _ in counts.most_common(room if len(counts) <= room else room - 1):
+        for identity, _ in counts.most_common(room if is_whole and len(counts) <= room else room - 1):
             self._groups[identity] = len(self.labels)
             self.labels.append(Label(examples[identity]))
         self.labels.append(Label(REST, is_rest=True))

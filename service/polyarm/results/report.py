@@ -1,6 +1,7 @@
 """The report: what the evidence shows, in numbers and in plain words."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.context_model import findings_of
 from polyarm.learning.evidence import evidence_on
 from polyarm.results.caveats import Caveats
-from polyarm.results.comparison import Ranked, contenders_of, known
+from polyarm.results.comparison import Ranked, contenders_of, known, looks_worse_so_far
 from polyarm.results.gain import gain_of, known_gain
 from polyarm.results.outlook import outlook
 from polyarm.results.sentences import differs_by_segment, on_gain
@@ -96,17 +97,33 @@ class Assessment:
             rechecked=_rechecked(state),
             stopped={arm.name: arm.stopped_by for arm in state.arms.values() if arm.stopped_by},
             metrics=by_metric,
+            doubtful_metrics=self.doubtful_metrics(),
         )
         active = [arm.active for arm in state.arms.values()]
         return build_report(
             self._cells, self._ranked, active, self._contenders, state.definition, circumstances
         )
 
+    def doubtful_metrics(self) -> list[str]:
+        """The metrics on which the winner looks worse than another arm, by values too fresh to be compared."""
+        state, winner = self._state, int(self._ranked.verdict.leader)
+        names = state.metric_rules if self._ranked.winner else ()
+        return [
+            name
+            for name in names
+            if looks_worse_so_far(self._metric_cells[name], state, name, winner, self._contenders)
+        ]
+
     def _on_metric(self, name: str) -> Ranked:
-        state = self._state
-        cells = SumsTable.load(self._session, state, state.series_of(name).number).cells(state)
-        cells = replace(cells, is_personalised=self._cells.is_personalised)
-        return Ranked.on_metric(cells, state, self._contenders, name)
+        return Ranked.on_metric(self._metric_cells[name], self._state, self._contenders, name)
+
+    @cached_property
+    def _metric_cells(self) -> dict[str, Cells]:
+        state, found = self._state, {}
+        for name in state.metric_rules:
+            cells = SumsTable.load(self._session, state, state.series_of(name).number).cells(state)
+            found[name] = replace(cells, is_personalised=self._cells.is_personalised)
+        return found
 
 
 def build_report(

@@ -31,6 +31,7 @@ class Circumstances:
     rechecked: Flags | bool = False  # the arms that are being tried again, as some arm seems to have changed
     stopped: dict[str, str] = field(default_factory=dict)  # the metric that has stopped each arm, by its name
     metrics: dict[str, Ranked] = field(default_factory=dict)
+    doubtful_metrics: list[str] = field(default_factory=list)  # on which the winner looks worse so far
 
 
 @dataclass
@@ -188,6 +189,8 @@ class Summary:
             return f"{state}, so it gets all the traffic."
         if pinned is not None:
             return f"But {self._pinned} is pinned, and gets all the traffic."
+        if doubtful := self.circumstances.doubtful_metrics:
+            return f"Before you pin it, wait for {quoted(doubtful[0])}, on which it looks worse so far."
         if waiting := [
             name for name, ranked in self.circumstances.metrics.items() if not ranked.samples.size.any()
         ]:

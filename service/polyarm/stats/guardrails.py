@@ -19,14 +19,19 @@ from polyarm.stats.verdict import ENOUGH_PURCHASES, ENOUGH_REWARDS
 # each is another chance of a false proof.
 LEAST_EVIDENCE, EVIDENCE_BEYOND_LOG = 10.0, 1.5
 NO_PROOF = -1
+# After a fault, an arm seems well again once it has been within the limit for this long and this many decisions.
+CALM_SECONDS, CALM_DECISIONS = 60, 100
 
 
 class Standing(NamedTuple):
-    """How each arm stands to a limit. For most arms, neither is proved."""
+    """How each arm stands to a limit."""
 
     is_beyond: Flags
-    is_within: Flags
     mean: Array  # for an arm that is beyond, over the decisions that prove it
+    looks_beyond: Flags  # whether, too thinly tried for a proof, it has lately done about as badly as those
+    seems_well: (
+        Flags  # whether it is proved to be within the limit, or at least has shown no fault for a while
+    )
 
 
 class _Proof(NamedTuple):
@@ -41,7 +46,30 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
         _latest_proof(cells, rules, limit, -direction),
     )
     is_beyond = (beyond.since != NO_PROOF) & (beyond.since >= within.since)
-    return Standing(is_beyond, within.since > beyond.since, beyond.mean)
+    is_within = within.since > beyond.since
+    if not is_beyond.any():
+        return Standing(is_beyond, beyond.mean, is_beyond, is_within)
+
+    weight, mean = _since_each_period(cells, rules.low if is_max else rules.max_credit)
+    excess, latest_proof = direction * (mean - limit), beyond.since[is_beyond].max()
+    fault = excess[latest_proof, is_beyond].max()
+    looks_beyond = (weight[latest_proof] > 0) & (fault > 0) & (excess[latest_proof] >= fault / 2)
+
+    periods = np.arange(len(weight))[:, None]
+    is_long_enough = (weight >= CALM_DECISIONS) & (cells.starts[periods] <= cells.ends[-1] - CALM_SECONDS)
+    start = np.where(is_long_enough, periods, NO_PROOF).max(axis=0)
+    is_after_fault = start > np.where(is_beyond, beyond.since, latest_proof)
+    is_calm = is_after_fault & (excess[start, np.arange(cells.arms)] <= 0)
+    return Standing(is_beyond, beyond.mean, looks_beyond, is_within | is_calm)
+
+
+def _since_each_period(cells: Cells, pending_as: float) -> tuple[Array, Array]:
+    """Each arm's count and mean from each period on. Pending values are left out if `pending_as` is infinite."""
+    sums = cells.sums
+    pending, value = (sums.pending, pending_as) if math.isfinite(pending_as) else (0, 0)
+    by_cell = np.array([sums.credits + pending, sums.credit_total + pending * value])
+    weight, total = from_each_on(cells.grid(cells.period, by_cell))
+    return weight, ratio(total, weight)
 
 
 def _latest_proof(cells: Cells, rules: CountingRules, limit: float, direction: int) -> _Proof:
