@@ -125,7 +125,7 @@ def test_one_user_sees_one_variant(http):
 
 
 @pytest.mark.parametrize(
-    "name", ["a/b", "café", "🎉", "/", "x/../a", "a%2Fb", "a?b#c", " a+b ", "...", "select", "\u2028"]
+    "name", ["a/b", "café", "🎉", "/", "x/../a", "a%2Fb", "a?b#c", " a+b ", "...", "select", "a\u2028b"]
 )
 def test_arm_names_do_not_break_routes(create, name):
     experiment = create(["a", name])

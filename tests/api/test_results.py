@@ -38,7 +38,9 @@ class TestReport:
             "arms": [{"name": name, **unknown} for name in "ab"],
             "changes": [],
             "metrics": {},
-            "decisions_needed": None,
+            **dict.fromkeys(["decisions_needed", "seconds_needed", "lists"]),
+            "findings": "No decisions yet. Send traffic to select, and report its rewards.",
+            "outlook": "",
         }
 
     def test_a_clear_winner_is_named(self, split):

@@ -101,7 +101,7 @@ def test_a_fast_route_cannot_take_what_the_fast_path_would_not_give_it():
         return count
 
     with pytest.raises(TypeError, match="must take"):
-        FastRoute(rank, ["id"], 200, None)
+        FastRoute(rank, ["id"], 200)
 
 
 def damaged(data, random):

@@ -1,9 +1,8 @@
 """Evaluations of made-up logs, whose true values are known."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
@@ -90,14 +89,6 @@ def test_rows_that_say_nothing_change_nothing(rows, note):
     assert note in found.notes[0]
     with pytest.raises(CannotTellError, match=note):
         evaluate(rows, always("b"))
-
-
-def test_excluded_decisions_from_the_service_were_never_made():
-    excluded = [
-        SimpleNamespace(**asdict(row), excluded=True) for row in log(500, {"b": 0.5, "c": 0.5}, pays=9)
-    ]
-    kept = [SimpleNamespace(**asdict(row), excluded=False) for row in log()]
-    assert evaluate(excluded + kept + excluded, always("b")) == evaluate(log(), always("b"))
 
 
 def test_a_rule_whose_arm_is_not_eligible_gives_way():

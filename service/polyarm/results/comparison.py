@@ -78,7 +78,7 @@ def contenders_of(state: ExperimentState, cells: Cells) -> Flags:
 def looks_worse_so_far(
     cells: Cells, state: ExperimentState, metric: str, arm: int, contenders: Flags
 ) -> bool:
-    """Whether the values that cannot be compared fairly yet, as their windows are open, speak against an arm."""
+    """Whether the values whose windows are open, and which cannot be compared yet, speak against an arm."""
     default = state.metric_rules[metric].default
     unsettled = cells.where(np.isin(cells.period, cells.period[cells.sums.pending > 0]))
     sums, value = unsettled.sums, default or 0.0

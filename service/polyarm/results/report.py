@@ -105,7 +105,7 @@ class Assessment:
         )
 
     def doubtful_metrics(self) -> list[str]:
-        """The metrics on which the winner looks worse than another arm, by values too fresh to be compared."""
+        """The metrics on which the winner looks worse, by values that are too fresh to be compared."""
         state, winner = self._state, int(self._ranked.verdict.leader)
         names = state.metric_rules if self._ranked.winner else ()
         return [

@@ -19,7 +19,7 @@ from polyarm.stats.verdict import ENOUGH_PURCHASES, ENOUGH_REWARDS
 # each is another chance of a false proof.
 LEAST_EVIDENCE, EVIDENCE_BEYOND_LOG = 10.0, 1.5
 NO_PROOF = -1
-# After a fault, an arm seems well again once it has been within the limit for this long and this many decisions.
+# After a fault, an arm seems well again once it has been within the limit for at least this long.
 CALM_SECONDS, CALM_DECISIONS = 60, 100
 
 
@@ -64,7 +64,7 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
 
 
 def _since_each_period(cells: Cells, pending_as: float) -> tuple[Array, Array]:
-    """Each arm's count and mean from each period on. Pending values are left out if `pending_as` is infinite."""
+    """Each arm's count and mean from each period on. An infinite `pending_as` leaves pending values out."""
     sums = cells.sums
     pending, value = (sums.pending, pending_as) if math.isfinite(pending_as) else (0, 0)
     by_cell = np.array([sums.credits + pending, sums.credit_total + pending * value])
