@@ -212,7 +212,7 @@ def a_life_of_its_own(experiment):
         )
     yield
     http, log = experiment.http, read_log(experiment.http, experiment.id)
-    found = http.get("/experiments", params={"q": "éTÉ", "state": "running"}).json()["experiments"]
+    found = http.get("/experiments", params={"q": "éTÉ a paris", "state": "running"}).json()["experiments"]
     assert [each["id"] for each in found] == [experiment.id]
     gain = experiment.send("GET", "/report")["gain"]
     assert 0 < gain["low"] < sum(entry["reward"] for entry in log) - 2000 * 0.3 < gain["high"]
