@@ -110,7 +110,14 @@ def test_a_create_that_times_out_on_a_frozen_service_is_found_to_be_done(
     expected_failures.append("net::ERR_")
     page.evaluate(ADJUSTABLE_TIMEOUT)
     begin_creating(page, site, fresh_id)
-    site.replica.process.send_signal(signal.SIGSTOP)
+
+    def freeze_at_the_creation(route):
+        """The dialog first asks whether the id is free, and that is answered."""
+        if route.request.method == "POST":
+            site.replica.process.send_signal(signal.SIGSTOP)
+        route.continue_()
+
+    page.route("**/experiments", freeze_at_the_creation)
     try:
         page.evaluate("window.patience = 4_000")
         button(page, "Create").click()
