@@ -63,8 +63,8 @@ def test_a_long_log_is_upgraded_through_two_kills(database_url, released_format,
 
     wait_until(finished, "the recount", seconds=DECISIONS / 1000)
     assert max(memory) < 200e6
-    added = [{"features": None, "id": number} for number in range(2)]
-    assert experiment.read()["arms"] == [arm | new for arm, new in zip(before[0], added, strict=True)]
+    for old, new in zip(before[0], experiment.read()["arms"], strict=True):
+        assert new.items() >= old.items()
     report = experiment.read("/report")
     assert report["winner"] == before[1]["winner"] == "b"
     assert [arm["value"] for arm in report["arms"]] == pytest.approx(

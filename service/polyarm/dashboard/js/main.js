@@ -66,7 +66,10 @@ function show(page, outage = "") {
   main.replaceChildren(page.element);
   setDialogAside(Boolean(page.keyInput));
   (page.keyInput ?? main).focus();
-  scrollTo(0, page.refresh ? address.number("scroll") : 0);
+  const scroll = page.refresh ? address.number("scroll") : 0;
+  // Parts that are still loading will make the page taller, so leave room to get there now.
+  main.style.minHeight = scroll ? `${scroll + innerHeight - main.offsetTop}px` : "";
+  scrollTo(0, scroll);
 }
 
 function showLive(isLive) {
