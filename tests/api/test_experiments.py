@@ -18,7 +18,7 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
     assert created.pop("policy").items() >= {"name": "epsilon_greedy", "epsilon": 0.1}.items()
     arm = {"payload": None, "features": None, "active": True, "history": None, "probability": 0.5}
     arm |= {"max_share": None, "stopped_by": None}
-    arm |= dict.fromkeys(["n", "q", "selections", "pending", "estimate"], 0)
+    arm |= dict.fromkeys(["n", "q", "selections", "pending", "estimate", "rewards"], 0)
     assert created == {
         "id": fresh_id,
         "description": "",
@@ -29,6 +29,8 @@ def test_an_id_and_arms_are_enough(clocked, api, fresh_id):
         "public": False,
         "metrics": {},
         "revision": 1,
+        "status": "no_traffic",
+        "ranked": False,
         **dict.fromkeys(["end", "keep_seconds", "ended_at", "expected_reward"]),
     }
 

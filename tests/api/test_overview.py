@@ -85,6 +85,7 @@ def test_a_crossed_guardrail_needs_attention(api, clocked, create, pinned, statu
 def test_a_search_forgives_accents_and_takes_a_space_for_a_dash(api, create, description, search, is_found):
     experiment = create(description=description)
     assert (experiment.id in listed(api, q=search)) is is_found
+    api.delete(experiment.path)  # other tests search the same service for such characters
 
 
 def test_each_kind_of_reward_has_a_total_that_follows_the_filter(api, clocked, create):

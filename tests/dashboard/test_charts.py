@@ -123,7 +123,7 @@ def test_revisions_are_listed_and_marked(page, clocked, fresh_id):
     visit(page, clocked, fresh_id)
     changes = page.get_by_role("table", name="Changes").locator("tbody tr")
     when = f"Jan 1, {clocked.now.year}, 01:00"
-    expect(changes.first.locator("> *")).to_have_text(["Pinned “a”", when, "A user", "2"])
+    expect(changes.first.locator("> *")).to_have_text(["Pinned “a”", when, "Someone", "2"])
     for which in TRAFFIC, REWARD:
         chart(page, which).locator(".flag").hover()
         expect(chart(page, which).locator(".notes")).to_have_text(f"{when}: Pinned “a”")

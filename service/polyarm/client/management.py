@@ -16,6 +16,7 @@ from polyarm.errors import ApiError, PolyarmError
 from polyarm.schemas.replies import (
     Access,
     Breakdown,
+    Checkpoint,
     Differences,
     Exclusion,
     Exclusions,
@@ -251,6 +252,10 @@ class ManagementCalls:
     def timeline(self, experiment: str) -> Steps[Timeline]:
         """Each arm's traffic and mean reward, period by period."""
         return self._get(Timeline, f"{experiment_path(experiment)}/timeline")
+
+    def checkpoint(self, experiment: str) -> Steps[Checkpoint]:
+        """How many decisions the log has, and the totals of those that have left it."""
+        return self._get(Checkpoint, f"{experiment_path(experiment)}/checkpoint")
 
     def open_log(
         self, experiment: str, format: LogFormat, after: str | None, key: str | int | None
