@@ -55,7 +55,8 @@ def test_an_experiment_is_created_watched_changed_and_exported(firefox, guarded,
     find(f"//h1[. = '{fresh_id}']")
 
     send_traffic(guarded, fresh_id, 200, lambda arm: arm == "blue")
-    find("//div[@class = 'chart'][.//canvas]//li[. = 'blue100.0%']")
+    find("//div[@class = 'chart'][.//canvas]//li[. = 'blue']")
+    find("//tr[@data-key = 'blue']//span[@class = 'headline'][. = '100.0%']")
     press("Edit blue")
     type_in("Payload", "12345678901234567891")
     answer("Save")
