@@ -76,13 +76,16 @@ def test_workers_may_be_slow_to_start(start_service, tmp_path):
 def test_a_worker_that_dies_or_freezes_is_logged_and_replaced(start_service, tmp_path):
     impatient = "import polyarm.api.workers as workers; workers.SILENT_CHECKS = 6"
     service = start_service(workers=2, environment=python_starting_with(impatient, tmp_path))
+
+    def has_a_caller(worker):
+        return any(each.status == psutil.CONN_ESTABLISHED for each in worker.net_connections("tcp"))
+
+    killed, frozen = sorted(workers_of(service), key=has_a_caller)  # so `frozen` is known to have started
     service.http.headers["Connection"] = "close"
-    killed, frozen = workers_of(service)
-    with paused(killed):  # until the other has started
-        service.http.get("/healthz")
+    service.http.get("/healthz")  # which ends that connection
     killed.kill()
     wait_until(lambda: f"worker {killed.pid} was killed by signal 9" in service.log, "the death")
-    time.sleep(1.5)  # for the supervisor to hear that it has started
+    time.sleep(3)  # for the supervisor to hear that the other has started
     frozen.suspend()
     wait_until(lambda: f"worker {frozen.pid} has stopped answering" in service.log, "the freeze")
     Experiment.create(service.http).select()
