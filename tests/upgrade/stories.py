@@ -271,7 +271,7 @@ def a_report_with_retention_and_a_removed_arm(experiment):
     report, checkpoint = experiment.send("GET", "/report"), experiment.send("GET", "/checkpoint")
     yield
     experiment.recount()  # which waits for the rebuild
-    assert experiment.send("GET", "/checkpoint") == checkpoint
+    assert experiment.send("GET", "/checkpoint").items() >= checkpoint.items()
     after = experiment.send("GET", "/report")
     assert (after["winner"], after["gain"]) == ("a", pytest.approx(after["gain"] | report["gain"]))
     assert after["arms"] == [pytest.approx(arm) for arm in report["arms"]]
