@@ -122,7 +122,7 @@ class World:
         await self.engine.scheduler.catch_up(["close_windows", "analyse", "purge"])
 
 
-async def intervals(runs=100, batches=25, size=200):
+async def intervals(runs=30, batches=25, size=200):
     """The arms differ in their reward and not in the metric, which a sale and a stock list both raise.
 
     The values are for the visitors of the busiest arm: all of them, or for arm 0 those with the full list.

@@ -51,9 +51,17 @@ class Excluded(BaseModel):
     total: int = 0
     by_exclusion: Counter[int] = Counter()
     last_id: int = 0  # an id is never used again
+    of_whole_visitors: set[int] = set()  # the ids of those with no condition but keys, undone ones too
     sweep: Sweep | None = None
     # The time of the earliest decision that has been taken out or put back, until `excluding.settle` runs.
     unsettled_from: int | None = None
+
+    def withholds(self, stored: str | None) -> bool:
+        """Whether a decision with this `excluded_by` must keep its events from its visitor's other decisions.
+
+        Where the whole visitor is excluded it need not, and so undoing that has no credit to work out again.
+        """
+        return not self.of_whole_visitors.issuperset(ids_in(stored))
 
     def count(self, old: str | None, new: str | None) -> None:
         """Note that a decision's `excluded_by` has changed."""

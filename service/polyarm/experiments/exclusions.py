@@ -24,6 +24,8 @@ def add_exclusion(transaction: Transaction, id: str, new: NewExclusion, editor: 
     state.excluded = state.excluded or Excluded()
     state.excluded.last_id += 1
     rule = rule_for(new, state.excluded.last_id)
+    if not (new.context or new.since or new.until):
+        state.excluded.of_whole_visitors.add(rule.id)
     excluded_keys.add(unit.session, state.row.serial, rule.id, new.keys or ())
     # The revision leaves the conditions out, since /forget could not reach them there.
     _revise(

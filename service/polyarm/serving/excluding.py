@@ -30,7 +30,12 @@ def refresh(unit: UnitOfWork, numbers: Collection[int]) -> None:
         wanted = excluded_by(state.exclusions, naming, context, decision.decided_at, earlier)
         if wanted != earlier:
             unit.exclude(decision, wanted)
-            if decision.credits_to and (decision.rewarded_at or decision.metrics):
+            lends = decision.credits_to and (decision.rewarded_at or decision.metrics)
+            if (
+                lends
+                and state.excluded
+                and state.excluded.withholds(earlier) != state.excluded.withholds(wanted)
+            ):
                 lenders.append(decision)
     for decision in lenders:
         _credit_afresh(unit, decision)

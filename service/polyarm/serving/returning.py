@@ -75,7 +75,7 @@ def pass_on(
     cache: DecisionCache, decision: DecisionRow, metric: str | None, name: str, value: float, *, replace: bool
 ) -> None:
     """Credit a decision's event to the other decisions that it counts for."""
-    if decision.excluded_by:
+    if _withholds(cache.state, decision):
         return
     for number in from_json(decision.credits_to or "[]"):
         other = cache.by_number.get(number)
@@ -113,7 +113,7 @@ def credit_afresh(
     """
     available: Events = {}
     for lender in sorted(lenders, key=_number, reverse=True):
-        if not lender.excluded_by:
+        if not _withholds(unit.state, lender):
             available |= events_of(lender, metric)
     available |= events_of(decision, metric)
     credit = credited_events_of(decision, metric)
@@ -123,6 +123,10 @@ def credit_afresh(
             credit[name] = available[name]
     if credit != credited_events_of(decision, metric) and _fits(credit, unit.state.rules_for(metric)):
         unit.credit(decision, metric, credit)
+
+
+def _withholds(state: ExperimentState, decision: DecisionRow) -> bool:
+    return state.excluded is not None and state.excluded.withholds(decision.excluded_by)
 
 
 def _fits(credit: Events, rules: CountingRules) -> bool:
