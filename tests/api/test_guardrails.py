@@ -69,6 +69,40 @@ def test_an_arm_that_comes_back_is_judged_afresh(clocked, guarded, traffic, by_p
     assert experiment.notices("kind") == [("arm_stopped",), *resumed, ("arm_stopped",)]
 
 
+@pytest.mark.parametrize("added_later", [False, True])
+def test_regulars_keep_their_arm_and_are_judged_too(api, clocked, create, guarded, fresh_id, added_later):
+    def visit():
+        return [experiment.select(key=f"{fresh_id}-{visitor}") for visitor in range(150)]
+
+    experiment = create("ab", policy=greedy(1)) if added_later else guarded()
+    first = visit()
+    if added_later:
+        experiment.change(metrics={"errors": {"guardrail": {"max": 0.02}}})
+    else:
+        experiment.report_rates(first, {"b": 0.8}, metric="errors", zeros=False)
+        clocked.wait(1)
+        assert experiment.column("active") == [True, False]
+        experiment.change_arm("b", active=True)
+
+    second, third = visit(), visit()
+    assert [each["arm"] for each in second] == [each["arm"] for each in first]
+    assert third == [each | {"repeated": True} for each in second]
+    experiment.report_rates(third, {"b": 0.8}, metric="errors", zeros=False)
+    clocked.wait(1)
+    assert experiment.column("active") == [True, False]
+    assert_recount(api, experiment.id)
+
+
+def test_a_list_from_before_a_guardrail_is_judged_too(create, fresh_id):
+    experiment = create("abcd", policy=greedy(1))
+    first = experiment.rank(3, key=fresh_id)
+    experiment.change(metrics={"errors": {"guardrail": {"max": 0.02}}})
+    second = experiment.rank(3, key=fresh_id)
+    assert second[0]["arm"] == first[0]["arm"]
+    assert not any(each["repeated"] for each in second)
+    assert experiment.rank(3, key=fresh_id) == [each | {"repeated": True} for each in second]
+
+
 def test_a_person_who_switches_a_stopped_arm_off_ends_the_retries(clocked, guarded, traffic):
     experiment = guarded(retry_after_seconds=60)
     traffic(experiment, 400, b=0.5)

@@ -204,6 +204,19 @@ class ExperimentState:
     def series_of(self, metric: str, *, guarding: bool = False) -> Series:
         return next(each for each in self.series if each.metric == metric and bool(each.guards) == guarding)
 
+    def judged_from(self, metric: str, arm: int) -> int:
+        """The time from which a guardrail judges an arm's decisions, or 0 if it judges them all."""
+        return max(self.arms[arm].switched_at or 0, self.incidents.judged_since.get(metric, 0))
+
+    def is_judged(self, decision: DecisionRow) -> bool:
+        """Whether every guardrail would see the values that this decision gets from now on."""
+        return not self.has_guardrails or all(
+            decision.number > series.after
+            and decision.decided_at >= self.judged_from(series.metric, decision.arm)
+            for series in self.series
+            if series.guards
+        )
+
     def contribution_to(self, series: Series, decision: DecisionRow) -> Contribution[float] | None:
         is_open = decision.number > self.row.closed_through
         return metric_contribution_of(decision, series, self.metric_rules[series.metric], is_open=is_open)

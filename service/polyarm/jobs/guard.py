@@ -51,8 +51,7 @@ def _read(session: Session, state: ExperimentState) -> tuple[ExperimentState, in
     for metric, settings in state.definition.metrics.items():
         if guardrail := settings.guardrail:
             table = SumsTable.load(session, state, state.series_of(metric, guarding=True).number)
-            afresh = state.incidents.judged_since.get(metric, 0)
-            since = {number: max(arm.switched_at or 0, afresh) for number, arm in state.arms.items()}
+            since = {arm: state.judged_from(metric, arm) for arm in state.arms}
             cells = table.cells(state, {arm: moment for arm, moment in since.items() if moment})
             found = standing_of(
                 cells, state.metric_rules[metric], guardrail.limit, is_max=guardrail.side == "max"

@@ -69,7 +69,7 @@ def _lower_positions(
     """The decision in each position below the first, and whether it had been made before."""
     cache, count = selector.cache, min(request.count, len(arms))
     left = [arm for arm in arms if arm != first.arm]
-    kept = _keep_positions(cache.ranked_for(request.key), left, count)
+    kept = _keep_positions(returning.judged(cache.state, cache.ranked_for(request.key)), left, count)
     eligible = None if arms is cache.state.active else to_json(arms).decode()
     offer = decode(first.offer)
     if offer.reason is Reason.PAIRED:  # a pair tells of the first position alone

@@ -37,6 +37,10 @@ def to_repeat(
     return fitting[0] if fitting and state.definition.pinned_arm is not None else None
 
 
+def judged(state: ExperimentState, held: Sequence[DecisionRow]) -> list[DecisionRow]:
+    return [decision for decision in held if decision.arm in state.arms and state.is_judged(decision)]
+
+
 def last_given(held: Sequence[DecisionRow]) -> DecisionRow:
     return max(held, key=_given_at)
 

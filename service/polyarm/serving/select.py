@@ -56,7 +56,11 @@ class Selector:
         if visit.key == NO_KEY:
             _warn_of_missing_keys(state.row.id)
         elif held := self.cache.held_by(visit.key):
-            earlier = returning.to_repeat(state, held, arms)
+            earlier, own_arm = returning.to_repeat(state, held, arms), None
+            if earlier and not state.is_judged(earlier):
+                # The visitor keeps the arm, but needs a decision whose values the guardrails will see.
+                own_arm = (earlier.arm,)
+                earlier = returning.to_repeat(state, returning.judged(state, held), own_arm)
             # A drawn decision credits only those before it, or two could credit each other.
             before = earlier.number if earlier and decode(earlier.offer).had_rivals else math.inf
             credits_to = returning.decisions_to_credit(
@@ -66,6 +70,7 @@ class Selector:
                 if earlier is not returning.last_given(held) or earlier.credits_to != credits_to:
                     self.cache.unit.give_again(earlier, credits_to)
                 return earlier, True
+            arms = own_arm or arms
 
         is_usual = arms is state.candidates and state.definition.pinned_arm is None
         eligible, offer = (None, state.usual_offer) if is_usual else self._describe(arms)
