@@ -6,7 +6,7 @@ OPENAPI_TYPESCRIPT := npx --yes --ignore-scripts --package openapi-typescript@7.
 # The tests fill every core already, so threads for linear algebra would only get in their way.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
-.PHONY: run test test-all lint lint-javascript client settings-types bench bench-background bench-scaling soak
+.PHONY: run test test-all lint lint-javascript client settings-types bench bench-clients bench-calls bench-background soak
 
 run: .venv/installed
 	$(BIN)/polyarm serve
@@ -48,8 +48,10 @@ bench: .venv/installed-test
 bench-background: .venv/installed-test
 	$(BIN)/python -m benchmarks.load.background $(ARGS)
 
-bench-scaling: .venv/installed-test
-	$(BIN)/python -m benchmarks.load.scaling $(ARGS)
+bench-clients: .venv/installed-test
+	$(BIN)/python -m benchmarks.load.clients $(ARGS)
+
+bench-calls: .venv/installed-test
 	$(BIN)/python -m benchmarks.load.calls $(ARGS)
 
 soak: .venv/installed-test

@@ -1,7 +1,6 @@
 """Servers on a real disk, and wrk to load them."""
 
 import json
-import os
 import random
 import signal
 import subprocess
@@ -15,13 +14,15 @@ import psutil
 import psycopg
 
 from benchmarks.simulated import print_heading, print_row
+from tests.support.manual import ROOT
 from tests.support.postgres import Postgres
-from tests.support.programs import accepts_connections, free_port, wait_until
+from tests.support.programs import accepts_connections, free_port, require, wait_until
 from tests.support.relay import Relay
 from tests.support.service import Service
 
 DATABASES = ("SQLite", "PostgreSQL")
 FAR = "far-PostgreSQL"  # 1 ms away in each direction
+ADMIN_KEY = "benchmark-admin-key"
 SCRIPT = Path(__file__).with_name("traffic.lua")
 
 
@@ -31,7 +32,7 @@ class Workload:
     experiments: int = 1
     arms: int = 10
     batch: int = 0
-    keys: bool = False
+    keys: bool = True  # whether each select has a new random key
     connections: int = 64
     definition: dict = field(default_factory=dict)
 
@@ -110,6 +111,16 @@ def fill(service, id, decisions, reward=True, visits=({},)):
             service.http.post("/batch/reward", json={"items": items}).raise_for_status()
 
 
+def run_in_node(service, code):
+    """Run JavaScript in which `client` is a client of the service, and return what it prints."""
+    options = {"apiKey": ADMIN_KEY, "timeout": 60_000, "selectTimeout": 60_000}
+    start = f"""
+        import {{ Client }} from "{(ROOT / "service/polyarm/polyarm.js").as_uri()}";
+        const client = new Client("{service.url}", {json.dumps(options)});
+    """
+    return subprocess.check_output([require("node"), "--input-type=module", "--eval", start + code])
+
+
 def megabytes(service):
     return psutil.Process(service.process.pid).memory_info().rss / 1e6
 
@@ -143,37 +154,28 @@ class Rig(ExitStack):
         return f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/polyarm.db"
 
     def service(self, kind):
-        keys = {"admin_keys": "benchmark-admin-key", "app_keys": "benchmark-app-key"}
+        keys = {"admin_keys": ADMIN_KEY, "app_keys": "benchmark-app-key"}
         service = self.enter_context(Service(self.database(kind), **keys))
         service.http.headers["Connection"] = "close"  # it idles for minutes between calls
         return service
 
     def floor(self):
-        return self.enter_context(_uvicorn("benchmarks.load.floor:app"))
-
-    def baseline(self, kind):
-        return self.enter_context(_uvicorn("benchmarks.load.baseline:app", DATABASE_URL=self.database(kind)))
+        return self.enter_context(_empty_app())
 
 
 @contextmanager
-def _uvicorn(app, **environment):
-    """Serves a rival app with the options that the service uses, and yields its URL."""
+def _empty_app():
+    """Serve floor.py with uvicorn's fastest options, and yield its URL."""
     port = free_port()
-    options = "--loop uvloop --http httptools --no-access-log --no-proxy-headers --no-server-header"
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        app,
-        "--port",
-        str(port),
-        "--log-level",
-        "warning",
-        *options.split(),
-    ]
-    with subprocess.Popen(command, env=os.environ | environment) as server:
+    options = (
+        f"--port {port} --loop uvloop --http httptools --log-level warning "
+        "--no-access-log --no-proxy-headers --no-server-header"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-m", "uvicorn", "benchmarks.load.floor:app", *options.split()]
+    ) as server:
         try:
-            wait_until(lambda: accepts_connections(port), app)
+            wait_until(lambda: accepts_connections(port), "the empty app")
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()

@@ -2,12 +2,10 @@
 -- Arguments: the experiments' prefix, how many there are, items in a batch (0: none), "keys" or "none".
 -- An arm is named EXPERIMENT/NUMBER, so a reply says where its reward goes.
 -- Words in the prefix vary single calls:
---   events      each reward is a named event
 --   metrics     each reward is followed by a value of a metric
 --   context     each select has ten fields, one of which decides the best arm
 --   rank        each select ranks 3 arms, and the first is rewarded
 --   ofrep       each select is an OpenFeature evaluation
---   unrewarded  just one select in a thousand is rewarded
 
 local prefix, experiments, batch, with_keys
 local unrewarded, unmeasured, with = {}, {}, {}
@@ -40,14 +38,18 @@ local function context_fields()
     200 * random(), random(30), random(24) - 1, random(20), random(20))
 end
 
+local function key_field()
+  local name = with.ofrep and "targetingKey" or "key"
+  return string.format('"%s":"%08x%08x"', name, math.random(2^31), math.random(2^31))
+end
+
 local function select_request(experiment)
   local fields = {}
   if with_keys then
-    local name = with.ofrep and "targetingKey" or "key"
-    fields[1] = string.format('"%s":"%08x%08x"', name, math.random(2^31), math.random(2^31))
+    fields[1] = key_field()
   end
   if with.context then
-    fields[#fields + 1] = with.ofrep and context_fields() or '"context":{' .. context_fields() .. "}"
+    fields[#fields + 1] = '"context":{' .. context_fields() .. "}"
   end
   if with.rank then
     fields[#fields + 1] = '"count":3'
@@ -63,8 +65,7 @@ end
 local function reward_fields(decision)
   local merit = (decision.arm + (with.context and 5 * device() or 0)) % 10
   local pays = math.random() < 0.1 + merit / 100
-  local event = with.events and '"event":"order-' .. math.random(2^31) .. '",' or ""
-  return event .. '"decision_id":"' .. decision.id .. '","reward":' .. (pays and "1" or "0")
+  return '"decision_id":"' .. decision.id .. '","reward":' .. (pays and "1" or "0")
 end
 
 local function post(path, body)
@@ -91,7 +92,8 @@ function request()
   local items = {}
   for i = 1, batch do
     local experiment = decisions and decisions[i].experiment or any_experiment()
-    items[i] = '{"experiment":"' .. experiment .. '"' .. (decisions and "," .. reward_fields(decisions[i]) or "") .. "}"
+    local fields = decisions and reward_fields(decisions[i]) or key_field()
+    items[i] = '{"experiment":"' .. experiment .. '",' .. fields .. "}"
   end
   return post(decisions and "/batch/reward" or "/batch/select", '{"items":[' .. table.concat(items, ",") .. "]}")
 end
@@ -119,9 +121,7 @@ function response(status, _, body)
     counts.rewards = counts.rewards + math.max(batch, 1)
   else
     local decisions = decisions_in(body)
-    if not with.unrewarded or counts.selects % 1000 == 0 then
-      unrewarded[#unrewarded + 1] = decisions
-    end
+    unrewarded[#unrewarded + 1] = decisions
     counts.selects = counts.selects + (with.rank and 1 or #decisions)
   end
 end
