@@ -171,6 +171,15 @@ def test_a_report_shows_the_leader_and_what_context_matters(capsys):
     assert row(printed, "device is [ios]")[-2:] == ["40%", "red"]
 
 
+def test_a_winner_has_no_risk(capsys):
+    display.report(Report("red", "It wins.", [ReportArm("red", 1, 0, 2)], "red", 0.0))
+    assert " ".join(row(capsys.readouterr().out, "Risk")) == "none found in shipping the leader"
+
+
+def test_the_list_can_keep_to_what_needs_attention(polyarm, id):
+    assert "No experiments" in polyarm("experiments", "list", "--search", id, "--state", "needs_attention")
+
+
 def test_delete_asks_first(polyarm, service, id):
     for answer in ["", "n\n"]:
         polyarm("experiments", "delete", id, answer=answer, status=1)

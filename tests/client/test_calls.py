@@ -246,6 +246,16 @@ def test_an_experiments_life(client, fresh_id):
     refused("unknown_arm", client.report, id, versus="green")
 
 
+def test_gains_have_a_total_for_each_range_of_rewards(client, id):
+    client.create_experiment(f"{id}-shop", ["red", "blue"], reward={"max": None}, pinned_arm="red")
+    assert {(kind.max, kind.gain.experiments) for kind in client.gains(search=id).kinds} == {
+        (1, 1),
+        (None, 1),
+    }
+    [pinned] = client.gains(search=id, state="pinned", versus="blue").kinds
+    assert (pinned.max, pinned.gain.versus) == (None, "blue")
+
+
 def test_the_log_by_key_and_the_change_feed(client, id):
     first, _ = (client.select(id, key=key) for key in ("a&b", 0))
     assert [[logged.key for logged in client.decisions(id, key=key)] for key in ("a&b", 0)] == [

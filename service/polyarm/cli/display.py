@@ -277,6 +277,8 @@ def _context_findings(findings: ContextFindings) -> None:
 
 
 def _risk(risk: float) -> str:
+    if risk == 0:
+        return "none found in shipping the leader"
     return f"at most {_number(risk)} per decision, in shipping the leader"
 
 

@@ -43,7 +43,9 @@ Versus = Annotated[
 @app.command("list")
 def list_experiments(
     search: Search = None,
-    state: Annotated[Literal["running", "pinned"] | None, typer.Option(help="Only these")] = None,
+    state: Annotated[
+        Literal["running", "pinned", "needs_attention"] | None, typer.Option(help="Only these")
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

@@ -95,6 +95,7 @@ class AsyncClient:
     breakdown = _awaitable(Calls.breakdown)
     notices = _awaitable(Calls.notices)
     gain = _awaitable(Calls.gain)
+    gains = _awaitable(Calls.gains)
     timeline = _awaitable(Calls.timeline)
     checkpoint = _awaitable(Calls.checkpoint)
     role = _awaitable(Calls.role)

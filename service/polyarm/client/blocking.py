@@ -103,6 +103,7 @@ class Client:
     breakdown = _blocking(Calls.breakdown)
     notices = _blocking(Calls.notices)
     gain = _blocking(Calls.gain)
+    gains = _blocking(Calls.gains)
     timeline = _blocking(Calls.timeline)
     checkpoint = _blocking(Calls.checkpoint)
     role = _blocking(Calls.role)

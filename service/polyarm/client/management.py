@@ -22,7 +22,9 @@ from polyarm.schemas.replies import (
     Exclusions,
     Experiment,
     ExperimentPage,
+    Gains,
     Health,
+    ListState,
     NoticePage,
     Report,
     RevisionPage,
@@ -84,7 +86,7 @@ class ManagementCalls:
         self,
         *,
         search: str | None = None,
-        state: Literal["running", "pinned"] | None = None,
+        state: ListState | None = None,
         limit: int | None = None,
         after: str | None = None,
     ) -> Steps[ExperimentPage]:
@@ -248,6 +250,12 @@ class ManagementCalls:
     def gain(self, *, search: str | None = None, versus: str | None = None) -> Steps[TotalGain]:
         """The gains of all the experiments that match `search`, added up."""
         return self._get(TotalGain, "/gain", q=search, versus=versus)
+
+    def gains(
+        self, *, search: str | None = None, state: ListState | None = None, versus: str | None = None
+    ) -> Steps[Gains]:
+        """Like `gain`, but with a total for each range of rewards, so that clicks are not added to money."""
+        return self._get(Gains, "/gains", q=search, state=state, versus=versus)
 
     def timeline(self, experiment: str) -> Steps[Timeline]:
         """Each arm's traffic and mean reward, period by period."""
