@@ -91,13 +91,17 @@ def test_after_a_few_failures_nothing_is_sent_until_a_probe_is_answered(client, 
     wait_until(lambda: client.select(id, fallback="red").decision_id, "the service to be used again")
 
 
-def test_failures_that_are_not_in_a_row_start_nothing(client, gateway, id):
+@pytest.mark.parametrize(
+    "get_an_answer",
+    [lambda c, id: c.select(id), lambda c, id: c.reward(id, 1, key="nobody", missing_ok=True)],
+)
+def test_failures_that_are_not_in_a_row_start_nothing(client, gateway, id, get_an_answer):
     for _ in range(2):
         come_back = go_away(gateway)
         for _ in range(outage.FAILURES_IN_A_ROW - 1):
             arm_for(client, id)
         come_back()
-        assert client.select(id, fallback="red").decision_id
+        get_an_answer(client, id)
     assert ("/readyz", [{}]) not in gateway.requests
 
 

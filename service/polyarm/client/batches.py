@@ -55,10 +55,10 @@ def send_batch[T](
     for part in request_slices(encoded, list(map(decisions_of, items))):
         body = ENVELOPE % b",".join(encoded[part])
         try:
-            response = yield from service.request(
+            reply = yield from service.request(
                 "POST", path, body, idempotent=all(map(idempotent, items[part]))
             )
-            results += decode(reply_type, response.content).results
+            results += decode(reply_type, reply.content).results
         except PolyarmError as error:
             if not results:
                 raise

@@ -122,15 +122,10 @@ class Calls[R: Runtime](ManagementCalls):
         return ranking.decisions
 
     def preview(
-        self,
-        experiment: str,
-        *,
-        key: str | int | None = None,
-        eligible: Collection[str] | None = None,
-        context: Fields | None = None,
+        self, experiment: str, *, eligible: Collection[str] | None = None, context: Fields | None = None
     ) -> Steps[Preview]:
-        """Return each arm's estimate and probability for a select like this one. Nothing is stored."""
-        body = _visit_body(key, eligible, context)
+        """Return each arm's estimate and probability for a new visitor. Nothing is stored."""
+        body = _visit_body(None, eligible, context)
         return self._send(Preview, "POST", f"{experiment_path(experiment)}/preview", body, idempotent=True)
 
     def reward(
@@ -160,14 +155,11 @@ class Calls[R: Runtime](ManagementCalls):
             return None
         item = Item("reward", experiment, body)
         try:
-            reply = yield from self._service.send(
-                item, self._sharing.send_once, _is_idempotent_reward(body), timeout
-            )
+            reply = yield from self._send_item(item, _is_idempotent_reward(body), timeout)
         except ApiError as error:
             if missing_ok and error.code == "decision_not_found":
                 return None
             raise
-        self._outage.note_answer()
         return decode_receipt(reply.content)
 
     def reward_later(
@@ -212,9 +204,9 @@ class Calls[R: Runtime](ManagementCalls):
         """Many rewards at once, each like `{"experiment": "cta", "decision_id": ..., "reward": 1}`."""
         return send_batch(self._service, Receipts, "/batch/reward", items, idempotent=_is_idempotent_reward)
 
-    def alias(self, key: str | int, as_: str | int) -> Steps[int]:
+    def alias(self, key: str | int, other_key: str | int) -> Steps[int]:
         """Make two keys one visitor, as at a login, and return how many decisions that visitor has."""
-        body = {"key": key, "as": as_}
+        body = {"key": key, "as": other_key}
         aliased = yield from self._send(Aliased, "POST", "/alias", body, idempotent=True)
         return aliased.decisions
 
@@ -240,12 +232,15 @@ class Calls[R: Runtime](ManagementCalls):
             yield Wait(0)  # or a loop of such calls would keep the probes from running
             raise self._service.unreachable("it has stopped answering, so this call was not sent")
         try:
-            reply = yield from self._service.send(
-                item, self._sharing.send_once, not is_placeholder(body["key"]), timeout
-            )
+            return (yield from self._send_item(item, not is_placeholder(body["key"]), timeout))
         except UnreachableError:
             self._outage.note_failure(timeout)
             raise
+
+    def _send_item(self, item: Item, idempotent: bool, timeout: float | None) -> Steps[Reply]:
+        """Send a select, a rank or a reward. Even a refusal shows that the service is there."""
+        try:
+            reply = yield from self._service.send(item, self._sharing.send_once, idempotent, timeout)
         except ApiError:
             self._outage.note_answer()
             raise

@@ -10,7 +10,7 @@ import httpx
 from polyarm import limits
 from polyarm.client.exchange import Service
 from polyarm.client.remembered import RememberedArms
-from polyarm.client.steps import Reply, Steps
+from polyarm.client.steps import Steps
 from polyarm.client.wire import arm_path, decode, experiment_path, sendable
 from polyarm.errors import ApiError, PolyarmError
 from polyarm.schemas.replies import (
@@ -298,12 +298,11 @@ class ManagementCalls:
         return cast(httpx.Response, reply.unread)
 
     def _probe(self, path: str, timeout: float | None) -> Steps[None]:
-        response = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
-        decode(Health, response.content)
+        reply = yield from self._service.request("GET", path, idempotent=True, timeout=timeout)
+        decode(Health, reply.content)
 
     def _get[T](self, reply_type: type[T], path: str, **query: str | int | None) -> Steps[T]:
-        response = yield from self._service.request("GET", path, query=query, idempotent=True)
-        return self._read(reply_type, response)
+        return self._send(reply_type, "GET", path, None, idempotent=True, **query)
 
     def _send[T](
         self,
@@ -315,8 +314,11 @@ class ManagementCalls:
         idempotent: bool,
         **query: str | int | None,
     ) -> Steps[T]:
-        response = yield from self._service.request(method, path, body, query=query, idempotent=idempotent)
-        return self._read(reply_type, response)
+        reply = yield from self._service.request(method, path, body, query=query, idempotent=idempotent)
+        value = decode(reply_type, reply.content)
+        if isinstance(value, Experiment):
+            self._remembered.note_experiment(value)
+        return value
 
     def _edit[T](
         self,
@@ -337,16 +339,10 @@ class ManagementCalls:
     ) -> Steps[T]:
         """A call that reads through the log, which the service may spend longer on than the usual timeout."""
         timeout = self._service.timeout + limits.SCAN_SECONDS
-        response = yield from self._service.request(
+        reply = yield from self._service.request(
             method, path, body, query=query, idempotent=True, timeout=timeout
         )
-        return decode(reply_type, response.content)
-
-    def _read[T](self, reply_type: type[T], reply: Reply) -> T:
-        value = decode(reply_type, reply.content)
-        if isinstance(value, Experiment):
-            self._remembered.note_experiment(value)
-        return value
+        return decode(reply_type, reply.content)
 
 
 def _check_names(settings: Mapping[str, object], known: type) -> None:

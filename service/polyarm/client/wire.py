@@ -114,10 +114,10 @@ class LineDecoder[T]:
     """Parses rows from chunks of JSON Lines. httpx's `iter_lines` would also split a key at U+2028."""
 
     def __init__(self, reply_type: type[T]) -> None:
-        self._shape = reply_type
+        self._reply_type = reply_type
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> list[T]:
         """Return the rows that this chunk completes."""
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
-        return [decode(self._shape, line) for line in lines]
+        return [decode(self._reply_type, line) for line in lines]
