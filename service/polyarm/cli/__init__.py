@@ -16,6 +16,7 @@ from polyarm.cli import (
     evaluate,
     exclusions,
     experiments,
+    results,
     rewards,
     serve,
 )
@@ -43,8 +44,8 @@ app.command()(assign.assign)
 app.command()(decisions.alias)
 app.command()(decisions.forget)
 app.command()(apply.apply)
-app.command()(experiments.notices)
-app.command()(experiments.gain)
+app.command()(results.notices)
+app.command()(results.gain)
 app.command()(evaluate.evaluate)
 app.add_typer(experiments.app, name="experiments")
 app.add_typer(arms.app, name="arms")

@@ -79,7 +79,7 @@ def edit(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replace an arm's payload, its features or its most share. null removes any of them."""
+    """Replace an arm's payload, its features or the limit on its share. null removes any of them."""
     given = {"payload": payload, "features": features}
     changes = {name: parse_json(text) for name, text in given.items() if text is not None}
     if max_share is not None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from polyarm.cli.export import Output, open_output
+from polyarm.cli.output_file import Output, open_output
 from polyarm.cli.progress import file_progress, progress_bar
 from polyarm.cli.remote import Id, Url, connect
 lazy from polyarm.cli.assigned_file import AssignedFile

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from polyarm.cli.parsing import parse_json
-from polyarm.cli.remote import AsJson, Id, Url, connect, print_json
+from polyarm.cli.remote import AsJson, Id, Url, connect, print_json, print_reply
+from polyarm.cli.wording import count_of
 lazy from polyarm.cli import display
 
 Key = Annotated[str, typer.Argument(help="A key given to select, such as a user's id")]
@@ -57,10 +58,7 @@ def preview(
     """Show each arm's estimate and chance for a visitor. Nothing is stored."""
     with connect(url) as client:
         found = client.preview(id, **_visit(eligible, context))
-    if as_json:
-        print_json(found)
-    else:
-        display.preview(found)
+    print_reply(found, display.preview, as_json)
 
 
 def _visit(eligible: list[str] | None, context: str | None) -> dict[str, Any]:
@@ -121,4 +119,4 @@ def _print_decisions(opening: str, decisions: int, as_json: bool) -> None:
     if as_json:
         print_json({"decisions": decisions})
     else:
-        typer.echo(f"{opening} {decisions:,} {'decision' if decisions == 1 else 'decisions'}.")
+        typer.echo(f"{opening} {count_of(decisions, 'decision')}.")

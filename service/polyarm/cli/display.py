@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -13,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from polyarm.cli.settings import show_settings
+from polyarm.cli.wording import count_of
 from polyarm.schemas.replies import (
     Arm,
     Breakdown,
@@ -32,22 +32,28 @@ from polyarm.schemas.replies import (
     Revision,
     TotalGain,
 )
-
-if TYPE_CHECKING:
-    from polyarm.cli.reward_file import Refusal
-    from polyarm.evaluation.outcomes import Evaluation
+lazy from polyarm.cli.reward_file import Refusal
+lazy from polyarm.evaluation.outcomes import Evaluation
 
 JSON_WIDTH = 40
 UNWRAPPED_WIDTH = 10_000
-NUMBER_COLUMNS = {"Arms", "Selections", "Pending", "n", "Estimate", "Share", "Value", "Low", "High"}
-NUMBER_COLUMNS |= {
+NUMBER_COLUMNS = {
+    "Arms",
+    "At most",
+    "Decisions",
+    "Estimate",
+    "From decision",
+    "High",
+    "Importance",
+    "Low",
+    "n",
+    "Pending",
     "Position",
     "Probability",
-    "Importance",
+    "Selections",
+    "Share",
+    "Value",
     "Visitors",
-    "From decision",
-    "Decisions",
-    "At most",
 }
 
 
@@ -118,7 +124,7 @@ def notices(shown: NoticePage) -> None:
 
 
 def exclusion(shown: Exclusion) -> None:
-    covers = f"{shown.decisions:,} {'decision' if shown.decisions == 1 else 'decisions'}"
+    covers = count_of(shown.decisions, "decision")
     if shown.id is None:
         sentence = f"It would cover {covers}."
     elif shown.recounting:

@@ -1,4 +1,4 @@
-"""The `polyarm experiments` commands, `polyarm gain` and `polyarm notices`."""
+"""The `polyarm experiments` commands."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,15 +15,15 @@ from polyarm.cli.remote import (
     AsJson,
     Id,
     IfRevision,
-    Since,
-    Until,
+    Search,
     Url,
     connect,
     print_experiment,
     print_json,
-    print_reply,
 )
+from polyarm.cli.results import breakdown, report
 from polyarm.cli.settings import CHANGEABLE_SETTINGS, SETTINGS, parse_settings, with_options_for
+from polyarm.cli.wording import count_of
 from polyarm.errors import PolyarmError
 lazy from polyarm.cli import display
 lazy from polyarm.cli.definitions_file import as_yaml
@@ -31,13 +31,6 @@ lazy from polyarm.cli.past_results import read_past_results
 lazy from polyarm.schemas.replies import ExperimentPage, RevisionPage
 
 app = typer.Typer(help="Create, change and read the experiments of a running service.", no_args_is_help=True)
-
-Search = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Only experiments whose id or description has this")
-]
-Versus = Annotated[
-    str | None, typer.Option(metavar="ARM", help="Give the gain against this arm, not an even split")
-]
 
 
 @app.command("list")
@@ -144,53 +137,8 @@ def unpin(
         )
 
 
-@app.command()
-def report(id: Id, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
-    """Say which arm won, or what is still missing, and what the experiment has gained."""
-    with connect(url) as client:
-        found = client.report(id, versus=versus)
-    if as_json:
-        print_json(found)
-    else:
-        display.report(found)
-
-
-@app.command()
-def breakdown(
-    id: Id,
-    by: Annotated[str | None, typer.Option(metavar="FIELD", help="A field of the context")] = None,
-    metric: Annotated[str | None, typer.Option(help="Compare this, and not the reward")] = None,
-    since: Since = None,
-    until: Until = None,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare the arms within each group of visitors, or within a stretch of time."""
-    with connect(url) as client:
-        found = client.breakdown(id, by=by, metric=metric, since=since, until=until)
-    print_reply(found, display.breakdown, as_json)
-
-
-def notices(
-    experiment: Annotated[str | None, typer.Option(metavar="ID", help="Only this experiment's")] = None,
-    limit: Annotated[int, typer.Option(help="How many")] = 50,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """List what a person should hear about, newest first."""
-    with connect(url) as client:
-        page = client.notices(experiment=experiment, limit=limit)
-    print_reply(page, display.notices, as_json)
-
-
-def gain(search: Search = None, versus: Versus = None, url: Url = None, as_json: AsJson = False) -> None:
-    """Add up what the experiments have gained."""
-    with connect(url) as client:
-        total = client.gain(search=search, versus=versus)
-    if as_json:
-        print_json(total)
-    else:
-        display.total_gain(total)
+app.command()(report)
+app.command()(breakdown)
 
 
 @app.command()
@@ -219,10 +167,8 @@ def delete(
     """Delete an experiment and its log, for good."""
     with connect(url) as client:
         if not yes:
-            decisions = client.checkpoint(id).in_log
-            typer.confirm(
-                f"Delete {id} and its {decisions:,} decisions? (--yes skips this)", abort=True, err=True
-            )
+            decisions = count_of(client.checkpoint(id).in_log, "decision")
+            typer.confirm(f"Delete {id} and its {decisions}? (--yes skips this)", abort=True, err=True)
         client.delete_experiment(id, if_revision=if_revision)
     if as_json:
         print_json({"deleted": id})

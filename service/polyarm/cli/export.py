@@ -1,24 +1,15 @@
 """The `polyarm experiments export` and `changes` commands, which save the log."""
 
-import os
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 lazy from pydantic_core import to_json
 
+from polyarm.cli.output_file import Output, open_output
 from polyarm.cli.progress import progress_bar
 from polyarm.cli.remote import Id, Url, connect
-from polyarm.errors import PolyarmError
-
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default")
-]
+from polyarm.cli.wording import count_of
 
 
 def export(
@@ -61,44 +52,4 @@ def changes(
 
 def _say_written(decisions: int, output: Path | None) -> None:
     if output:
-        noun = "decision" if decisions == 1 else "decisions"
-        typer.echo(f"Wrote {decisions:,} {noun} to {output}.", err=True)
-
-
-@contextmanager
-def open_output(output: Path | None) -> Iterator[IO[bytes]]:
-    """Open the file, or else standard output, so that it gets the whole log or none of it."""
-    try:
-        with _atomic_file(output) if output else _atomic_stdout() as file:
-            yield file
-    except BrokenPipeError:
-        raise  # Typer ends quietly when the reader, such as `head`, has had enough.
-    except OSError as error:
-        raise PolyarmError(f"cannot write {output or 'the log'}: {error.strerror}") from None
-
-
-@contextmanager
-def _atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """Write to a temporary file, and move it to `path` only when it is complete."""
-    if path.exists() and not path.is_file():
-        raise PolyarmError(f"{path} is not a regular file; name one, or leave out --output")
-    path = path.resolve()
-    with TemporaryDirectory(prefix=".polyarm-export-", dir=path.parent) as folder:
-        partial = Path(folder, "partial")
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-
-
-@contextmanager
-def _atomic_stdout() -> Iterator[IO[bytes]]:
-    """Print the output only when it is complete, since a log that is cut at a line's end looks whole."""
-    with TemporaryFile() as spool:
-        yield spool
-        spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        typer.echo(f"Wrote {count_of(decisions, 'decision')} to {output}.", err=True)

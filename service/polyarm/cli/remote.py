@@ -25,6 +25,9 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be 
 IfRevision = Annotated[
     int | None, typer.Option(metavar="NUMBER", help="Refuse if the experiment has had another edit since")
 ]
+Search = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only experiments whose id or description has this")
+]
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31, or 2030-01-31T09:00+01:00")
 ]

@@ -11,6 +11,7 @@ import typer
 
 from polyarm import limits
 from polyarm.cli.remote import AsJson, Id, Url, connect, print_json
+from polyarm.cli.wording import count_of
 lazy from polyarm.cli import display
 lazy from polyarm.cli.progress import file_progress, progress_bar
 lazy from polyarm.cli.reward_columns import reward_layout
@@ -20,11 +21,6 @@ lazy from polyarm.cli.reward_sums import Reward, summed
 lazy from polyarm.files.table import open_table
 
 app = typer.Typer(help="Send rewards in bulk.", no_args_is_help=True)
-
-
-@app.callback()
-def _group() -> None:
-    """Keeps `load` a subcommand while it is the only one."""
 
 
 @app.command()
@@ -84,6 +80,6 @@ def _send(loader: RewardLoader, rewards: Iterable[Reward], rows: int) -> None:
 def _print_notes(reader: RewardReader, loader: RewardLoader) -> None:
     """Account for the rows that the summary does not show."""
     for reason, rows in (reader.left_out + Counter({CONTINUATION: loader.blank})).items():
-        typer.echo(f"Left out {rows:,} {'row' if rows == 1 else 'rows'} {reason}.", err=True)
+        typer.echo(f"Left out {count_of(rows, 'row')} {reason}.", err=True)
     if loader.sums:
         typer.echo(f"Rewards that were made from several rows: {loader.sums:,}.", err=True)

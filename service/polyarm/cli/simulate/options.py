@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from polyarm.cli.parsing import Columns
+lazy from polyarm.cli.simulate import output
+lazy from polyarm.cli.simulate.plan import choose_scenario, make_plan
+lazy from polyarm.cli.simulate.run import run
 
 MOST_RUNS = 100_000
 MOST_STEPS = 10_000_000
@@ -64,10 +67,6 @@ def simulate(
     clock, so they imply --offline. So do sale, pin, shop, mailing, break and context, which play realistic
     traffic to the service's own engine. The last shows what each policy gains from knowing its visitors.
     """
-    from polyarm.cli.simulate import output
-    from polyarm.cli.simulate.plan import choose_scenario, make_plan
-    from polyarm.cli.simulate.run import run
-
     plan = make_plan(
         choose_scenario(scenario, arms, source, columns),
         size={"runs": runs, "steps": steps, "refresh_every": refresh_every},

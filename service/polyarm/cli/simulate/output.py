@@ -11,10 +11,12 @@ from rich.table import Column, Table
 
 from polyarm.cli.parsing import parse_policy
 from polyarm.cli.simulate.plan import Entrant, Plan
+from polyarm.cli.wording import count_of
 from polyarm.errors import PolyarmError
 from polyarm.simulator.live import Load
 from polyarm.simulator.results import SimulationResult, margin
 from polyarm.stats.arrays import Array
+lazy from polyarm.simulator.plots import plot
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 LOAD = (
@@ -107,11 +109,7 @@ def _least_regret(results: dict[Entrant, SimulationResult]) -> Entrant:
 
 def _title(plan: Plan) -> str:
     scenario, how = plan.scenario, "offline" if plan.offline else "over HTTP"
-    return f"{scenario.name}: {_plural(scenario.runs, 'run')} of {_plural(scenario.steps, 'step')}, {how}"
-
-
-def _plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"{scenario.name}: {count_of(scenario.runs, 'run')} of {count_of(scenario.steps, 'step')}, {how}"
 
 
 def check_plot_file(path: Path) -> None:
@@ -123,8 +121,6 @@ def check_plot_file(path: Path) -> None:
 
 
 def save_plot(plan: Plan, results: dict[Entrant, SimulationResult], path: Path) -> None:
-    from polyarm.simulator.plots import plot  # matplotlib is slow to import
-
     try:
         plot({str(entrant): result for entrant, result in results.items()}, _title(plan), path)
     except OSError as error:

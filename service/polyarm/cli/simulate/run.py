@@ -15,6 +15,7 @@ from polyarm.client import AsyncClient
 from polyarm.simulator.live import LiveSimulation, Load
 from polyarm.simulator.offline import run_offline
 from polyarm.simulator.results import SimulationResult
+lazy from polyarm.simulator.realistic import run_story
 
 
 def run(plan: Plan) -> tuple[dict[Entrant, SimulationResult], Load | None]:
@@ -33,11 +34,9 @@ def run(plan: Plan) -> tuple[dict[Entrant, SimulationResult], Load | None]:
 def _run_in_process(plan: Plan, entrant: Entrant, advance: Callable[[int], None]) -> SimulationResult:
     scenario = plan.scenario.without_context() if entrant.withholds_context else plan.scenario
     definition = plan.definitions[entrant.policy]
-    if not scenario.story:
-        return run_offline(scenario, definition, plan.seed, advance)
-    from polyarm.simulator.realistic import run_story  # the engine is slow to import
-
-    return run_story(scenario, definition, plan.seed, advance)
+    if scenario.story:
+        return run_story(scenario, definition, plan.seed, advance)
+    return run_offline(scenario, definition, plan.seed, advance)
 
 
 async def _run_live(
