@@ -247,7 +247,9 @@ def test_an_experiments_life(client, fresh_id):
 
 
 def test_gains_have_a_total_for_each_range_of_rewards(client, id):
-    client.create_experiment(f"{id}-shop", ["red", "blue"], reward={"max": None}, pinned_arm="red")
+    client.create_experiment(
+        f"{id}-shop", ["red", "blue"], reward={"max": None, "default": 0}, pinned_arm="red"
+    )
     assert {(kind.max, kind.gain.experiments) for kind in client.gains(search=id).kinds} == {
         (1, 1),
         (None, 1),
