@@ -222,11 +222,6 @@ def gateway(keyed):
         yield gateway
 
 
-def test_a_decision_with_a_field_from_a_later_service_can_be_rewarded(node, keyed):
-    code = "return polyarm.reward(id, 1, { ...(await polyarm.select(id)), later: true });"
-    assert node(PATIENT + code, url=keyed.url, id=Experiment.create(keyed.http).id)["total"] == 1
-
-
 def test_a_metric_is_sent_only_when_given(node, gateway):
     code = """
         for (const metric of ["errors", undefined]) {

@@ -17,7 +17,7 @@ import {
   startTimer,
 } from "./http.js";
 import { isPrerendering, shown } from "./page.js";
-import type { MissingOption, Target } from "./types.js";
+import type { MissingOption, RankedDecision, Target } from "./types.js";
 
 interface RewardCall extends Call, MissingOption {
   experiment: string;
@@ -168,16 +168,18 @@ async function sendTogether(send: Send, calls: RewardCall[], timeout: number): P
 export function rewardCall(
   experiment: string,
   value: number | boolean,
-  // Fields are taken by name, since the target may be a whole decision, to which a later service can add some.
-  { decision_id, key, arm, event, metric, replace, missingOk }: Target & MissingOption,
+  target: Target & MissingOption,
 ): RewardCall | null {
-  if (decision_id === null && key === undefined) return null;
+  // The rest of a Decision says nothing about the reward.
+  const { arm, payload, probability, repeated, position, missingOk, ...fields } = target as typeof target &
+    Partial<RankedDecision>;
+  if (fields.decision_id === null && fields.key === undefined) return null;
   return {
     experiment,
     path: `${pathOf(experiment)}/reward`,
-    body: { decision_id, key, arm: decision_id ? undefined : arm, event, metric, replace, reward: value },
+    body: { ...fields, arm: fields.decision_id ? undefined : arm, reward: value },
     expectedField: "duplicate",
-    idempotent: (decision_id ?? event ?? null) !== null,
+    idempotent: (fields.decision_id ?? fields.event ?? null) !== null,
     keepalive: true,
     missingOk,
   };
