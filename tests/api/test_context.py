@@ -112,6 +112,19 @@ def test_the_report_says_who_likes_what_and_advises_no_pin(clocked, create):
     assert experiment.read()["ended_at"] is None
 
 
+def test_a_list_that_is_sorted_by_a_field_is_learned_from(clocked, create):
+    experiment = create(policy=greedy(1))
+    for device, best in BEST.items():
+        for _ in range(10):
+            experiment.run(50, {"a": 0.1, "b": 0.1, best: 0.5}, context={"device": device})
+    for _ in range(2):
+        clocked.wait(60)
+    report = experiment.read("/report")
+    assert report["changes"], "to the sums, which know no context, an arm has changed"
+    segments = {segment["when"]: segment["best"] for segment in report["context"]["segments"]}
+    assert segments == {"device is ios": "a", "device is android": "b"}
+
+
 def test_the_findings_outlast_the_log(clocked, learned):
     before = learned.read("/report")["context"]
     learned.change(keep_seconds=10_000)

@@ -10,7 +10,7 @@ from benchmarks.personalised import run_personalised
 from polyarm.simulator.context_worlds import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.context.columns import number_of
-from polyarm.stats.context.design import Rows
+from polyarm.stats.context.design import Change, Rows
 from polyarm.stats.context.fitting import Arm, fit
 from polyarm.stats.context.model import Model, Tally
 from polyarm.stats.context.regression import CrossProducts, regress
@@ -308,6 +308,16 @@ def test_labels_that_swap_meanings_are_learned_afresh():
     result = fit_of(rows_of(contexts, arm, reward))
     assert result.since == pytest.approx(6000, abs=60)
     assert share_given_their_best(result.model, [{"device": "ios"}, {"device": "web"}], [0, 1]) == 1
+
+
+@pytest.mark.parametrize("hours", [24 * 3 + 2, 24 * 10 + 14])
+def test_an_arm_that_breaks_is_forgotten_although_its_contexts_tell_the_time(hours):
+    random, hour = np.random.default_rng(0), np.arange(hours * 100) // 100
+    arm, is_before = random.integers(2, size=len(hour)), hour < hours - 2
+    reward = random.random(len(hour)) < np.where(arm == 0, 0.5 * is_before, 0.3)
+    contexts = [{"hour": each % 24, "timestamp": row + 0.5} for row, each in enumerate(hour.tolist())]
+    model = fitted(rows_of(contexts, arm, reward, changes={0: Change(is_before, -0.5)}))
+    assert predicted(model, contexts[:2400:100]).estimate[:, 0].max() < 0.1
 
 
 def test_other_arms_are_tried_where_the_only_one_in_use_earns_nothing():

@@ -15,8 +15,8 @@ from polyarm.clock import SECOND
 from polyarm.counting.events import total
 from polyarm.counting.offer import Offer, Reason, for_each
 from polyarm.counting.state import ExperimentState
-from polyarm.stats.arrays import Array, Flags
-from polyarm.stats.context.design import Rows
+from polyarm.stats.arrays import Array
+from polyarm.stats.context.design import Change, Rows
 from polyarm.stats.context.fitting import SAMPLE_SIZE
 from polyarm.stats.context.sampling import Cutoffs, thin
 from polyarm.storage import models, statements
@@ -26,7 +26,6 @@ from polyarm.storage.session import Lookup, Row
 
 CONTEXT_BYTES = 64 * 1024 * 1024
 LONGEST_BACKLOG = 1_000_000  # decisions or changes; any before those are passed over
-NO_ARM = -1
 ROWS_PER_READ, SPAN_PER_READ = 2_000, 50_000
 
 _CANDIDATE = np.dtype(
@@ -107,7 +106,7 @@ class Sample:
                 contexts |= statements.load_contexts(session, state.row.serial, holders)
         return Rows(
             number=kept["number"],
-            arm=np.where(self._is_before_change(kept), NO_ARM, kept["arm"]),
+            arm=kept["arm"],
             reward=np.where(is_pending, rules.default or 0, np.minimum(kept["reward"], rules.cap)),
             weight=weight,
             probability=kept["probability"],
@@ -116,14 +115,11 @@ class Sample:
             visitor=kept["visitor"],
             contexts=list(map(contexts.get, kept["holder"].tolist())),
             bound=self._cutoffs.bound(self._now / SECOND, rules)[1],
+            changes={
+                arm: Change(kept["decided_at"] < change.since, change.after - change.before)
+                for arm, change in state.change_points.items()
+            },
         )
-
-    def _is_before_change(self, rows: np.ndarray) -> Flags:
-        """Such a row no longer tells of its arm, though it still tells of a visitor."""
-        is_before = np.zeros(len(rows), bool)
-        for arm, change in self._state.change_points.items():
-            is_before |= (rows["arm"] == arm) & (rows["decided_at"] < change.since)
-        return is_before
 
     def _is_worn_down(self, bookmark: Bookmark) -> bool:
         is_small = 4 * len(self._kept) < SAMPLE_SIZE and 4 * _bytes_of(self._kept) < CONTEXT_BYTES

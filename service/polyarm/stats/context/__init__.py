@@ -4,6 +4,7 @@ docs/methods.md explains the method and defines its terms. A fit goes through th
 
     sampling    keeps a bounded sample of the decision log
     table       reads the sample's contexts into bins, by the `columns` that a `survey` has chosen
+    forgetting  leaves out what an arm earned before it changed
     design      prepares the rewards, weights and baselines
     terms       turns bins into the regression's features
     learner     alternates between a step of `logistic` regression and learning the `priors`

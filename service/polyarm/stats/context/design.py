@@ -1,7 +1,7 @@
 """Prepares the sampled decisions for the regression: their rewards, weights, bins and baselines."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -29,9 +29,16 @@ MAX_OFFSETS = 28  # it also has an offset for each of the commonest offers
 STEP_SCALE, OFFSET_SCALE = 0.1, 1.0
 
 
+class Change(NamedTuple):
+    """An arm's latest change point."""
+
+    is_before: Flags  # for each row of any arm
+    move: float  # of the arm's mean reward
+
+
 @dataclass
 class Rows:
-    """The sampled decisions that a model is fitted on. Each attribute but `bound` has an entry for each.
+    """The sampled decisions that a model is fitted on. Up to `contexts`, attributes have an entry for each.
 
     Only decisions that were drawn from at least two arms belong here.
     """
@@ -46,6 +53,12 @@ class Rows:
     visitor: Index  # an id that is the same for all of one visitor's decisions
     contexts: Sequence[str | None]  # JSON, or None if none was sent
     bound: float = np.inf  # a rewarded row was kept if uniform number times probability was below this
+    changes: Mapping[int, Change] = field(default_factory=dict)  # by arm
+
+    @property
+    def traffic(self) -> Array:
+        """Weights in proportion to the traffic. They undo the sample's favour for unlikely draws."""
+        return self.weight * np.maximum(self.probability, min(self.bound, 1))
 
 
 class Histories(NamedTuple):
@@ -102,10 +115,8 @@ class Design:
         used = weighty[np.isin(rows.arm[weighty], arms) & (rows.number[weighty] >= since)]
         if len(used) < MIN_ROWS or not np.ptp(rows.reward[used]):
             return None
-        # The sample favours unlikely draws. This weight undoes that, so it is in proportion to the traffic.
-        traffic = rows.weight * np.maximum(rows.probability, min(rows.bound, 1))
         # The visitors of removed arms teach nothing about the others, but they are visitors all the same.
-        typical = _resample(weighty[~table.is_blank[weighty]], traffic)
+        typical = _resample(weighty[~table.is_blank[weighty]], rows.traffic)
 
         arm, number, weight = np.searchsorted(arms, rows.arm[used]), rows.number[used], rows.weight[used]
         low, high = _reward_range(rows.reward[used], histories.mean[histories.weight > 0], rules)

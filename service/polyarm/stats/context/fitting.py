@@ -11,6 +11,7 @@ from polyarm.stats.arrays import Array, logit, sigmoid
 from polyarm.stats.context.columns import Column, Context, read_bins
 from polyarm.stats.context.describing import Findings, describe
 from polyarm.stats.context.design import Design, Histories, Rows
+from polyarm.stats.context.forgetting import forget_changed_arms
 from polyarm.stats.context.known import known_fields
 from polyarm.stats.context.learner import Learner, Round
 from polyarm.stats.context.model import Model
@@ -71,7 +72,8 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     by_arms = math.sqrt(MAX_CROSS_PRODUCTS / len(fitted_arms))
     max_active = int(min(MAX_ACTIVE_TERMS, by_arms, MAX_SHARED_COEFFICIENTS / len(arm_terms)))
 
-    design = Design.of(rows, table, numbers, histories, rules, since, max_offsets=max_active // 2)
+    current = forget_changed_arms(rows, table)
+    design = Design.of(current, table, numbers, histories, rules, since, max_offsets=max_active // 2)
     no_model = Fit(None, Findings(unused=table.unused, known=known_fields(table.columns)), since)
     if design is None:
         return no_model
