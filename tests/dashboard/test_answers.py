@@ -61,6 +61,17 @@ def verdict(page):
     return page.get_by_role("region", name="Verdict")
 
 
+def test_missing_rewards_do_not_hide_a_stopped_arm(page, clocked, create, fresh_id):
+    experiment = create(metrics=GUARDED, reward={"window_seconds": 10})
+    decisions = experiment.select_many(400)
+    experiment.reward_many(decisions, [int(each["arm"] == "b") for each in decisions], metric="errors")
+    for _ in range(2):
+        clocked.wait(60)
+    page.goto(f"{clocked.url}/#/?q={fresh_id}")
+    expect(rows(page).locator(".standing .badge")).to_have_text(["No rewards", "Arm stopped"])
+    assert fits_the_screen(page)
+
+
 def test_the_list_says_what_needs_attention(page, clocked, create, fresh_id):
     create(suffix="-new")
     run(clocked, create(suffix="-open"), a=0.5, b=0.5)

@@ -11,7 +11,7 @@ import { table } from "../table.js";
 import { policyName } from "../wording.js";
 import { MOST_NOTICES, noticesCard } from "./notices.js";
 import { firstStepSnippets, snippetBox } from "./snippets.js";
-import { statusBadge } from "./status.js";
+import { statusBadges } from "./status.js";
 import { totalsCard } from "./totals.js";
 
 const PAGE_SIZE = 25;
@@ -21,7 +21,7 @@ const STATES = { "": "All", needs_attention: "Needs attention", running: "Runnin
 
 const COLUMNS = [
   { title: "Experiment", cell: nameCell },
-  { title: "Status", kind: "standing", cell: statusBadge },
+  { title: "Status", kind: "standing", cell: statusBadges },
   { title: "Traffic now", kind: "wide", cell: trafficCell },
   { title: "Goal", kind: "words", cell: ({ policy }) => policyName(policy) },
   { title: "Decisions", kind: "number", cell: ({ arms }) => count(sum(arms, (arm) => arm.selections)) },

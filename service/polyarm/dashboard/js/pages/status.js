@@ -16,7 +16,13 @@ const STATUSES = {
   no_traffic: { words: "No traffic", hint: "Nothing has asked it for an arm." },
 };
 
-export function statusBadge({ status }) {
+/** The API gives only the first status that applies, but missing rewards must not hide a stopped arm. */
+export function statusBadges({ status, arms }) {
+  const hidesStop = status === "no_rewards" && arms.some((arm) => arm.stopped_by);
+  return hidesStop ? [badge(status), " ", badge("arm_stopped")] : badge(status);
+}
+
+function badge(status) {
   const { words, tone, hint } = STATUSES[status] ?? { words: status };
   return h("span", { class: `badge ${tone ?? ""}`, title: hint }, words);
 }
