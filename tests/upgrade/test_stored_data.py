@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.programs import wait_until
 from tests.support.recount import read_log
 from tests.upgrade.stories import Experiment, stories_of
 
@@ -61,6 +62,19 @@ def test_everything_is_kept_and_goes_on(database_url, released_format, start_rel
             assert_kept(old, new, old["id"])
         list(pool.map(list, stories))
     assert "Traceback" not in service.log
+
+
+def test_an_idle_experiment_shows_its_winner(database_url, released_format, start_released, upgrade):
+    service = start_released(database_url)
+    experiment = Experiment(service.http, "idle", released_format)
+    experiment.create(["a", "b"], policy={"name": "epsilon_greedy", "epsilon": 1})
+    decisions = experiment.batch("select", [{}] * 400)
+    rewards = [{"decision_id": each["decision_id"], "reward": int(each["arm"] == "a")} for each in decisions]
+    experiment.batch("reward", rewards)
+
+    upgrade(service)
+
+    wait_until(lambda: experiment.send("GET")["status"] == "winner", "the review")
 
 
 def test_a_stored_experiment_is_found_without_accents_and_known_to_be_ranked(

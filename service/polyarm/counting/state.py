@@ -79,7 +79,7 @@ class Incidents(BaseModel, frozen=True):
     rewards_late: bool = False
     # What the report said at the last review, and at which revision. Unlike `winner`, it can be withdrawn.
     verdict: Literal["winner", "personalised"] | None = None
-    reviewed_revision: int = 0
+    reviewed_revision: int | None = None  # not 0, which is the revision of an experiment from 0.1.0
     # These are by metric; see jobs/guard.py.
     crossed_by_pin: dict[str, int] = {}  # the pinned arm
     crossed_by_all: frozenset[str] = frozenset()

@@ -1,6 +1,6 @@
 """Make room for metrics, guardrails, limits on arms' traffic, exclusions and notices
 
-No row of the log is rewritten. Each experiment is reviewed for notices once it next has traffic.
+No row of the log is rewritten. Each experiment is reviewed after its recount, or once it next has traffic.
 """
 
 import sqlalchemy as sa
