@@ -1,7 +1,10 @@
 """What an experiment has earned, and what is at stake."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from polyarm.storage import sums
 from tests.api.driver import REVENUE, UNCOUNTED, greedy, ok, refused, with_history
 
 RATES = {"a": 0.2, "b": 0.6}
@@ -93,6 +96,21 @@ def test_a_sum_against_a_rare_arm_keeps_the_experiments_that_drew_it(api, earnin
     total = ok(api.get(f"/gain?q={fresh_id}&versus=a"))
     assert total["left_out"] == 0
     assert total["low"] < sum(map(earned, experiments)) - 2000 * RATES["a"] < total["high"]
+
+
+def test_a_total_reads_small_experiments_together_and_unused_ones_not_at_all(
+    api, create, earning, fresh_id, monkeypatch
+):
+    used = [earning(count, id=f"{fresh_id}-{count}") for count in (300, 400, 500, 600)]
+    create(id=f"{fresh_id}-unused")
+    expected = sum(experiment.read("/report")["gain"]["total"] for experiment in used)
+    monkeypatch.setattr("polyarm.results.gain.FEW_DECISIONS", 500)
+    monkeypatch.setattr(sums, "load", load := Mock(wraps=sums.load))
+
+    total = ok(api.get(f"/gain?q={fresh_id}"))
+
+    assert (total["total"], total["experiments"], total["left_out"]) == (pytest.approx(expected), 5, 0)
+    assert [len(call.args[1]) for call in load.call_args_list] == [3, 1]
 
 
 def test_different_ranges_do_not_add_up(api, create, fresh_id):

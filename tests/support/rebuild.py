@@ -68,7 +68,7 @@ def with_stored_cells(session, state, generation, stats):
     cells = {
         (metric, *row[:3]): Sums(*row[3:])
         for metric in (REWARD_METRIC, *(series.number for series in state.series))
-        for row in sums.load(session, state.row.serial, generation, metric)
+        for row in sums.load(session, {state.row.serial: generation}, metric)[state.row.serial]
     }
     aggregates.unsaved_sums = Periods.load(session, state).compact(cells)
     return aggregates

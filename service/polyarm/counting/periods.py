@@ -6,7 +6,7 @@ whenever they were merged and however far their rows have been added together on
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import add
 from typing import Self
 
@@ -37,10 +37,15 @@ class Periods:
 
     @classmethod
     def load(cls, session: Session, state: ExperimentState) -> Self:
-        rows = periods.load(session, state.row.serial)
-        if newest := open_period(state.row):
-            rows.append(newest)
-        return cls(rows, list(state.arms))
+        return cls.load_each(session, [state])[0]
+
+    @classmethod
+    def load_each(cls, session: Session, states: Sequence[ExperimentState]) -> list[Self]:
+        rows = periods.load(session, [state.row.serial for state in states])
+        for state in states:
+            if newest := open_period(state.row):
+                rows[state.row.serial].append(newest)
+        return [cls(rows[state.row.serial], list(state.arms)) for state in states]
 
     def place(self, made_in: Index, offer: Index, arm: Index) -> tuple[Index, Index, Index]:
         """The cells that decisions belong to, each as its period's index, its offer's code and its arm.
@@ -48,6 +53,8 @@ class Periods:
         `made_in` has the names of the periods that they were made in.
         """
         period = (self.starts.searchsorted(made_in, side="right") - 1).clip(0)
+        if not self._is_merged.any():
+            return period, offer, arm
         is_folded = self._is_merged[period] & ~np.isin(arm, self._arms)
         is_dropped = np.zeros(len(offer), bool)
         for index in np.unique(period).tolist():

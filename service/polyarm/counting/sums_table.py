@@ -1,6 +1,6 @@
 """An experiment's live sums, read into arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,11 +30,20 @@ class SumsTable:
 
     @classmethod
     def load(cls, session: Session, state: ExperimentState, metric: int = REWARD_METRIC) -> Self:
-        rows = sums.load(session, state.row.serial, state.row.generation, metric)
-        columns = np.array(rows, dtype=float).reshape(len(rows), 3 + len(Sums.__slots__)).T
-        made_in, offer, arm = columns[:3].astype(np.int64)
-        table = cls.placed(Periods.load(session, state), made_in, offer, arm, columns[3:])
-        return table._without_leftovers() if state.excluded else table
+        return cls.load_each(session, [state], metric)[0]
+
+    @classmethod
+    def load_each(
+        cls, session: Session, states: Sequence[ExperimentState], metric: int = REWARD_METRIC
+    ) -> list[Self]:
+        cells = sums.load(session, {state.row.serial: state.row.generation for state in states}, metric)
+        tables = []
+        for state, periods in zip(states, Periods.load_each(session, states), strict=True):
+            columns = np.array(cells[state.row.serial], float).reshape(-1, 3 + len(Sums.__slots__)).T
+            made_in, offer, arm = columns[:3].astype(np.int64)
+            table = cls.placed(periods, made_in, offer, arm, columns[3:])
+            tables.append(table._without_leftovers() if state.excluded else table)
+        return tables
 
     @classmethod
     def placed(cls, periods: Periods, made_in: Index, offer: Index, arm: Index, table: Array) -> Self:

@@ -96,7 +96,7 @@ def looks_worse_so_far(
     return bool((contenders & (behind > 0) & (evidence > EVIDENCE_TO_WAIT)).any())
 
 
-def known(number: float) -> float | None:
+def finite_or_none(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
@@ -105,4 +105,6 @@ def _arms(verdict: Verdict, names: list[str], also_shown: Flags | bool) -> list[
     is_decisive = verdict.beaten | np.isin(np.arange(len(names)), verdict.rival[verdict.beaten])
     value = np.where(np.isfinite(verdict.low) | is_decisive | also_shown, verdict.value, np.nan)
     columns = (value.tolist(), verdict.low.tolist(), verdict.high.tolist())
-    return [ReportArm(name, *map(known, numbers)) for name, *numbers in zip(names, *columns, strict=True)]
+    return [
+        ReportArm(name, *map(finite_or_none, numbers)) for name, *numbers in zip(names, *columns, strict=True)
+    ]

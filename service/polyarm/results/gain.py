@@ -1,6 +1,7 @@
 """What experiments have earned, against an even split or against one arm."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -8,12 +9,12 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from polyarm.clock import as_datetime
-from polyarm.counting.offer import Offer, Reason, for_each
+from polyarm.counting.offer import Offer, Reason, decode, for_each
 from polyarm.counting.state import ExperimentState, state_of
 from polyarm.counting.sums_table import SumsTable
 from polyarm.errors import ApiError
 from polyarm.learning.evidence import evidence_so_far
-from polyarm.results.comparison import known as finite
+from polyarm.results.comparison import finite_or_none
 from polyarm.schemas.replies import Gain, GainOfKind, Gains, TotalGain
 from polyarm.serving.reader import Reader
 from polyarm.stats import gain
@@ -24,6 +25,7 @@ from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
 EXPERIMENTS_PER_READ = 10
+FEW_DECISIONS = 5_000  # they make no more cells than this, so several such tables fit in memory
 UNTOLD_SHARE = 0.01  # the share of draws for which the sums may fail to say whether an arm was on offer
 
 
@@ -40,6 +42,9 @@ class KnownGain(NamedTuple):
         return self.draws_left_out > 0 and not self.sums.count
 
 
+_NO_GAIN_YET = KnownGain(GainSums(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0, None, first_position_only=False)
+
+
 class _Part(NamedTuple):
     """One experiment's part in a total."""
 
@@ -53,7 +58,7 @@ _parts = LRUCache[tuple[int, int, str | None], _Part](maxsize=50_000)
 
 def known_gain(state: ExperimentState, table: SumsTable, versus: int | None) -> KnownGain | None:
     """Returns None if the sums do not tell where the arm `versus` was on offer."""
-    has_lists = bool(for_each(table.offer, lambda offer: offer.position > 1, bool).any())
+    has_lists = any(decode(code).position > 1 for code in set(table.offer.tolist()))
     draws = table.where(for_each(table.offer, lambda offer: offer.had_rivals and offer.position == 1, bool))
     plain, covered = evidence_so_far(state), draws.where(gain.in_fair_periods(draws.period, draws.sums))
     if versus is None:
@@ -125,7 +130,7 @@ async def add_up_by_kind(reader: Reader, wanted: catalog.Filter, versus: str | N
     for part in filter(None, await _parts_of(reader, wanted, versus)):
         by_range[part.range].append(part)
     kinds = [
-        GainOfKind(finite(low), finite(high), _total_of(parts, len(parts), versus))
+        GainOfKind(finite_or_none(low), finite_or_none(high), _total_of(parts, len(parts), versus))
         for (low, high), parts in sorted(by_range.items())
     ]
     return Gains(sorted(kinds, key=lambda kind: -kind.gain.experiments))
@@ -152,12 +157,23 @@ async def _parts_of(reader: Reader, wanted: catalog.Filter, versus: str | None) 
 
 def _read_parts(serials: list[int], versus: str | None, session: Session) -> dict[tuple[int, int], _Part]:
     """The parts of those of these experiments that can be read, by serial and version."""
-    parts = {}
-    for state in map(state_of, statements.load_experiments(session, serials)):
-        if isinstance(state, ExperimentState):
-            known = None
-            if not state.is_unfit_to_report and (versus is None or versus in state.numbers):
-                arm = None if versus is None else state.numbers[versus]
-                known = known_gain(state, SumsTable.load(session, state), arm)
-            parts[state.row.serial, state.row.version] = _Part((state.rules.low, state.rules.high), known)
-    return parts
+    loaded = map(state_of, statements.load_experiments(session, serials))
+    states = [state for state in loaded if isinstance(state, ExperimentState)]
+    fit = [state for state in states if not state.is_unfit_to_report]
+    counted = [state for state in fit if versus is None or versus in state.numbers]
+    gains: dict[ExperimentState, KnownGain | None] = dict.fromkeys(counted, _NO_GAIN_YET)
+    for state, table in _with_tables(session, [state for state in counted if state.row.decisions]):
+        gains[state] = known_gain(state, table, None if versus is None else state.numbers[versus])
+    return {
+        (state.row.serial, state.row.version): _Part((state.rules.low, state.rules.high), gains.get(state))
+        for state in states
+    }
+
+
+def _with_tables(
+    session: Session, states: list[ExperimentState]
+) -> Iterator[tuple[ExperimentState, SumsTable]]:
+    """The small experiments' sums are read together, which saves round trips."""
+    small = [state for state in states if state.row.decisions <= FEW_DECISIONS]
+    yield from zip(small, SumsTable.load_each(session, small), strict=True)
+    yield from ((state, SumsTable.load(session, state)) for state in states if state not in small)

@@ -13,7 +13,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.context_model import findings_of
 from polyarm.learning.evidence import evidence_on
 from polyarm.results.caveats import Caveats
-from polyarm.results.comparison import Ranked, contenders_of, known, looks_worse_so_far
+from polyarm.results.comparison import Ranked, contenders_of, finite_or_none, looks_worse_so_far
 from polyarm.results.gain import gain_of, known_gain
 from polyarm.results.outlook import outlook
 from polyarm.results.sentences import differs_by_segment, on_gain
@@ -142,7 +142,7 @@ def build_report(
     )
     # Where the best arm differs between visitors, shipping any one costs more than the arms' means show.
     has_risk = ranked.leader is not None and not differs_by_segment(context)
-    risk = known(verdict.risk(contenders, rules)) if has_risk else None
+    risk = finite_or_none(verdict.risk(contenders, rules)) if has_risk else None
     names = [arm.name for arm in ranked.arms]
     summary = Summary(
         cells, ranked.samples, verdict, names, active, contenders, definition, risk, circumstances

@@ -54,12 +54,13 @@ def pick(values: Array, arms: Index) -> Array:
 def sum_by(groups: Index, values: Array, size: int) -> Array:
     """Add up values along the last axis by their group. Groups are numbered from 0 to below `size`."""
     sums = np.zeros((*values.shape[:-1], size))
-    order = groups.argsort(kind="stable")
-    present, starts = np.unique(groups[order], return_index=True)
-    if len(present) == len(groups):  # each group has one value, which is usual and much quicker
+    counts = np.bincount(groups)
+    if counts.max(initial=0) <= 1:  # each group has one value, which is usual and much quicker
         sums[..., groups] = values
     else:
-        sums[..., present] = np.add.reduceat(values[..., order], starts, axis=-1)
+        present, starts = counts.nonzero()[0], counts.cumsum() - counts
+        in_order = values[..., groups.argsort(kind="stable")]
+        sums[..., present] = np.add.reduceat(in_order, starts[present], axis=-1)
     return sums
 
 
@@ -72,8 +73,8 @@ def max_by(groups: Index, labels: Index) -> Index:
 
 def group_numbers(*keys: Index) -> Index:
     """Number each distinct combination of keys from 0, in sorted order, and return each entry's number."""
-    combined = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
-        distinct, rank = np.unique(key, return_inverse=True)
-        combined = combined * len(distinct) + rank
-    return np.unique(combined, return_inverse=True)[1]
+    order = np.lexsort(keys[::-1])
+    in_order = np.array(keys)[:, order]
+    numbers = np.zeros(len(order), np.int64)
+    numbers[order[1:]] = (in_order[:, 1:] != in_order[:, :-1]).any(axis=0).cumsum()
+    return numbers

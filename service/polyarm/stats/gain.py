@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyarm.confidence import boundary
-from polyarm.stats.arrays import Array, Flags, Index, group_numbers, ratio, sum_by
+from polyarm.stats.arrays import Array, Flags, Index, as_shares, group_numbers, ratio, sum_by
 from polyarm.stats.cells import LARGEST_FAIR_DIVERGENCE
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.rules import CountingRules
@@ -22,7 +22,7 @@ from polyarm.stats.verdict import ENOUGH_REWARDS, INTERVAL_ERROR_RATE
 
 LEAST_PROBABILITY = 1e-15  # stands for 0, so that a divergence stays finite
 MIXTURE_SIZE = 100  # the confidence sequence is tightest at some ten times this many rewards
-RECENT_REWARDS = 200  # rewards
+RECENT_REWARDS = 200  # how many the mean before a period is taken over
 DRAWS_PER_DIVERGENCE = 1_000
 
 
@@ -170,5 +170,6 @@ def _reward_variance(plain: Evidence) -> float:
     count, mean, variance = plain.count[0], plain.estimate[0], plain.variance[0]
     if not (tried := count > 0).any():
         return 0.0
-    squares = variance + (mean - np.average(mean, weights=count)) ** 2
-    return float(max(np.average(squares, weights=count), squares[tried].mean()))
+    share = as_shares(count)
+    squares = variance + (mean - share @ mean) ** 2
+    return float(max(share @ squares, squares[tried].mean()))

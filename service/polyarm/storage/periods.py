@@ -1,5 +1,7 @@
 """The statements that read and merge an experiment's closed periods."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import delete
 
 from polyarm.storage.rows import PeriodRow
@@ -8,18 +10,17 @@ from polyarm.storage.statements import PendingWrites
 from polyarm.storage.tables import periods
 
 _ALL = Lookup(
-    "SELECT started_at, ended_at, merged, dropped_offers FROM periods "
+    "SELECT experiment, started_at, ended_at, merged, dropped_offers FROM periods "
     "WHERE experiment = ? ORDER BY started_at"
 )
 
 
-def load(session: Session, serial: int) -> list[PeriodRow]:
-    """Oldest first."""
-    rows = session.lookup(_ALL, [(serial,)])
-    return [
-        PeriodRow(started_at, ended_at, bool(merged), dropped)
-        for started_at, ended_at, merged, dropped in rows
-    ]
+def load(session: Session, serials: Sequence[int]) -> dict[int, list[PeriodRow]]:
+    """Each experiment's, oldest first."""
+    found: dict[int, list[PeriodRow]] = {serial: [] for serial in serials}
+    for serial, started_at, ended_at, merged, dropped in session.lookup(_ALL, [(each,) for each in serials]):
+        found[serial].append(PeriodRow(started_at, ended_at, bool(merged), dropped))
+    return found
 
 
 def replace(session: Session, serial: int, first: int, last: int, new: list[PeriodRow]) -> None:

@@ -1,5 +1,7 @@
 """The statements that read, move and remove an experiment's sums and arm statistics."""
 
+from collections.abc import Mapping
+
 from sqlalchemy import ColumnElement, Delete, delete, func, insert, literal, select, tuple_
 
 from polyarm.stats.arm_stats import ArmStats
@@ -13,15 +15,18 @@ CHECKPOINT = -1  # the generation that holds what has left the log
 LAST_GENERATION = 2**62
 
 _ALL = Lookup(
-    f"SELECT period, offer, arm, {', '.join(SUMS)} FROM period_sums "
+    f"SELECT experiment, period, offer, arm, {', '.join(SUMS)} FROM period_sums "
     "WHERE experiment = ? AND generation = ? AND metric = ?",
     ("bigint", "bigint", "int"),
 )
 
 
-def load(session: Session, serial: int, generation: int, metric: int) -> list[Row]:
-    """Each cell's period, offer and arm, and then its sums."""
-    return session.lookup(_ALL, [(serial, generation, metric)])
+def load(session: Session, generations: Mapping[int, int], metric: int) -> dict[int, list[Row]]:
+    """The cells of one generation of each experiment, by serial: period, offer and arm, and then the sums."""
+    cells: dict[int, list[Row]] = {serial: [] for serial in generations}
+    for row in session.lookup(_ALL, [(*each, metric) for each in generations.items()]):
+        cells[row[0]].append(row[1:])
+    return cells
 
 
 def load_keys(session: Session, serial: int, generation: int) -> list[CellKey]:
