@@ -3,13 +3,13 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from polyarm.stats.adjustment import Histories
 from polyarm.stats.analysis import Background, analyse
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.delays import Delay
 from polyarm.stats.evidence import evidence_from
+from polyarm.stats.histories import Histories
 from polyarm.stats.periods import stretches
 from polyarm.stats.policies import Med
 from polyarm.stats.rules import CountingRules

@@ -8,15 +8,15 @@ import numpy as np
 
 from polyarm.clock import SECOND
 from polyarm.counting.offer import for_each
-from polyarm.counting.state import ChangePoint, ExperimentState, StoredAnalysis, history_of
+from polyarm.counting.state import ChangePoint, ExperimentState, StoredAnalysis
 from polyarm.counting.sums_table import SumsTable
 from polyarm.counting.unit_of_work import UnitOfWork
-from polyarm.learning.evidence import contending, evidence_on
+from polyarm.learning.evidence import contending, evidence_on, history_left
 from polyarm.stats import analysis
-from polyarm.stats.adjustment import Histories
 from polyarm.stats.changes import Changes
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis
+from polyarm.stats.histories import Histories
 from polyarm.storage.session import Session
 
 
@@ -75,19 +75,18 @@ def _basis(state: ExperimentState) -> object:
 
 
 def _background(state: ExperimentState, now: int) -> analysis.Background:
-    """What the analysis needs beside the sums.
-
-    A history counts for what the half-life has left of it, and for nothing once its arm has changed.
-    """
-    rules, row, rows = state.rules, state.row, []
-    for number, arm in state.arms.items():
-        history, change = history_of(arm), state.change_points.get(number)
-        left = 0 if change else rules.decay(max(now - arm.added_at, 0) / SECOND)
+    row, by_arm = state.row, []
+    for arm in state.arms:
+        change = state.change_points.get(arm)
         since_fall = row.decisions - change.found_after if change and change.is_fall else math.inf
-        rows.append((history.n * left, min(history.q, rules.cap), change is not None, since_fall))
-    n, mean, has_changed, decisions_since_fall = np.array(rows).T
+        by_arm.append((*history_left(state, arm, now), change is not None, since_fall))
+    weight, mean, has_changed, decisions_since_fall = np.array(by_arm).T
     return analysis.Background(
-        Histories(n, mean), contending(state), has_changed > 0, decisions_since_fall, row.alarm_at / SECOND
+        Histories(weight, mean),
+        contending(state),
+        has_changed > 0,
+        decisions_since_fall,
+        row.alarm_at / SECOND,
     )
 
 

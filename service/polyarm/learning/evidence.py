@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from polyarm.clock import SECOND
-from polyarm.counting.state import ExperimentState
+from polyarm.counting.state import ExperimentState, history_of
 from polyarm.stats.arm_stats import ArmStats
 from polyarm.stats.arrays import Array, Flags
 from polyarm.stats.delays import Delay
@@ -78,10 +78,7 @@ def estimate_of_arm(state: ExperimentState, arm: int, now: int) -> float:
 
 
 def as_shown(state: ExperimentState, estimate: float) -> float:
-    """The drift adjustment can take an estimate out of the range.
-
-    The policy needs that, but people do not.
-    """
+    """The estimate within the range. The policy needs the drift adjustment in full, but people do not."""
     rules = state.rules
     if state.analysis is None or rules.low <= estimate <= rules.max_credit or estimate == rules.initial_value:
         return estimate
@@ -101,6 +98,13 @@ def contending(state: ExperimentState) -> Flags:
     longest_absence = max(ABSENT_DECISIONS, 2 * period_length(len(state.active), latest))
     on_offer: Flags = active & (latest - last_offered <= longest_absence)
     return on_offer
+
+
+def history_left(state: ExperimentState, number: int, now: int) -> tuple[float, float]:
+    """The weight and the mean of an arm's history. It fades as rewards do, and ends when the arm changes."""
+    arm, rules = state.arms[number], state.rules
+    history, age = history_of(arm), max(now - arm.added_at, 0) / SECOND
+    return 0.0 if arm.change else history.n * rules.decay(age), min(history.q, rules.cap)
 
 
 def _stacked_stats(alike: list[ExperimentState]) -> ArmStats[Array]:

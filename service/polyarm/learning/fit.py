@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyarm.clock import SECOND
-from polyarm.counting.state import ExperimentState, history_of, state_of
+from polyarm.counting.state import ExperimentState, state_of
 from polyarm.learning.context_model import features_of
-from polyarm.learning.evidence import evidence_on
+from polyarm.learning.evidence import evidence_on, history_left
 from polyarm.learning.sample import Bookmark, Sample
-from polyarm.stats.context.columns import Context
 from polyarm.stats.context.fitting import Arm, fit
 from polyarm.stats.context.model import Tally
 from polyarm.storage import models, statements
@@ -32,7 +30,10 @@ def fit_experiment(database: Database, serial: int, now: int) -> StoredFit:
         packed = models.load_sample(session, serial)
     sample = Sample(database, state, now)
     bookmark = sample.catch_up(Bookmark.unpack(packed) if packed else None)
-    arms = {number: _arm(state, number, features.get(number), now) for number in state.arms}
+    arms = {
+        number: Arm(features.get(number), arm.active, *history_left(state, number, now))
+        for number, arm in state.arms.items()
+    }
     fitted = fit(sample.rows(), arms, state.rules, bookmark.since)
     bookmark.since = fitted.since
     if fitted.model and not state.rules.step_size:  # a step size keeps no total of the rewards
@@ -44,10 +45,3 @@ def fit_experiment(database: Database, serial: int, now: int) -> StoredFit:
         sample=bookmark.pack(),
         decisions=state.row.decisions,
     )
-
-
-def _arm(state: ExperimentState, number: int, features: Context | None, now: int) -> Arm:
-    """An arm's history fades as its rewards do, and says nothing of an arm that has since changed."""
-    arm, history = state.arms[number], history_of(state.arms[number])
-    weight = history.n * state.rules.decay(max(now - arm.added_at, 0) / SECOND)
-    return Arm(features, arm.active, 0 if arm.change else weight, min(history.q, state.rules.cap))

@@ -6,7 +6,7 @@ in a process of the scanner.
 
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
@@ -160,7 +160,7 @@ def _groups(
     }
     snapshot, groups = evidence_on([state], now, plain=True).snapshot, []
     for label, table in tables:
-        cells = replace(table.cells(state, since), is_personalised=state.row.model_stamp is not None)
+        cells = table.cells(state, since)
         # An active arm that was never on offer to a group cannot keep the others from winning there.
         contenders, offered = contenders_of(state, cells), _was_on_offer(state, table)
         if (contenders & offered).any():

@@ -7,7 +7,6 @@ from operator import attrgetter
 import numpy as np
 
 from polyarm.stats import analysis
-from polyarm.stats.adjustment import Histories
 from polyarm.stats.apply import apply
 from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.arrays import Array, Index, only_if
@@ -17,6 +16,7 @@ from polyarm.stats.contribution import Contribution
 from polyarm.stats.delays import Delay, delay_of
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, Evidence, evidence_from
+from polyarm.stats.histories import Histories
 from polyarm.stats.periods import period_length
 from polyarm.stats.policies import Policy
 from polyarm.stats.rules import CountingRules

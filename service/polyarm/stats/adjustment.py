@@ -1,7 +1,6 @@
 """From an experiment's cells to its drift adjustment. The regression itself is in drift.py."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from polyarm.stats.arrays import Array, Flags, Index, group_numbers, only_if, ra
 from polyarm.stats.cells import GRID_ENTRIES, Cells
 from polyarm.stats.drift import DriftAdjustment, adjust
 from polyarm.stats.evidence import Evidence
+from polyarm.stats.histories import Histories
 from polyarm.stats.periods import stretches
 from polyarm.stats.showings import Showings
 from polyarm.stats.verdict import ENOUGH_REWARDS
@@ -16,13 +16,6 @@ from polyarm.stats.verdict import ENOUGH_REWARDS
 MOST_STRETCHES = 32
 MOST_KINDS = 40  # of visitor
 LARGEST_HISTORY = 1e9  # more would swamp the other rewards in rounding
-
-
-class Histories(NamedTuple):
-    """Each arm's results from before the experiment."""
-
-    n: Array
-    mean: Array
 
 
 def adjustment_for(
@@ -48,7 +41,7 @@ def _adjust(
     left_out = cells.grid(stratum, only_if(is_left_out, figures[0])).sum(axis=-2)
 
     # The histories make a stratum of their own, before the first stretch and with its kind of visitor.
-    earlier = np.broadcast_to(np.minimum(histories.n, LARGEST_HISTORY), count[..., :1, :].shape)
+    earlier = np.broadcast_to(np.minimum(histories.weight, LARGEST_HISTORY), count[..., :1, :].shape)
     count = np.concatenate([earlier, count], axis=-2)
     total = np.concatenate([earlier * histories.mean, total], axis=-2)
     first_cell = np.unique(stratum, return_index=True)[1]
@@ -81,7 +74,7 @@ def _adjust_for_positions(
         mean: Array = np.where(whole > 0, ratio(part + in_full, whole + in_full), 1)
         return mean
 
-    past_attention = mean_attention(shown * decay, histories.n)
+    past_attention = mean_attention(shown * decay, histories.weight)
     current_attention = mean_attention(0.5 ** (cells.period.max() - cells.period) * sums.selections, 0.0)
     effect = default + (plain.estimate - default) / past_attention - adjustment.past_baseline
     return DriftAdjustment(

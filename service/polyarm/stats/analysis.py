@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyarm.stats.adjustment import Histories, adjustment_for
+from polyarm.stats.adjustment import adjustment_for
 from polyarm.stats.arrays import Array, Flags, only_if, ratio
 from polyarm.stats.cells import Cells
 from polyarm.stats.changes import Changes, find_changes, recovery_floors
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, Evidence
+from polyarm.stats.histories import Histories
 from polyarm.stats.moves import Rewards
 from polyarm.stats.policies import Policy
 from polyarm.stats.samples import Samples

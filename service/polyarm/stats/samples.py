@@ -14,6 +14,7 @@ import numpy as np
 from polyarm.confidence import boundary
 from polyarm.stats.arrays import Array, Flags, Index, have_met, only_if, pick, ratio
 from polyarm.stats.cells import Cells, comparable
+from polyarm.stats.moves import from_each_on
 from polyarm.stats.rules import CountingRules
 
 MIXTURE_SIZE = 25  # the confidence sequence is tightest at some ten times this many rewards
@@ -129,7 +130,7 @@ class Samples:
 
     def ahead_lately(self, rivals: Index, error_rate: float) -> Flags:
         """Whether an arm beats its rival over some run of strata that ends with the newest."""
-        size, difference, variance = self._contrast(*self._beside(rivals), _totals_from_newest)
+        size, difference, variance = self._contrast(*self._beside(rivals), from_each_on)
         return np.asarray((difference > margin_of_mean(size, variance, error_rate)).any(axis=-2))
 
     def decisive_reward(self, rivals: Index, gap: Array) -> Array:
@@ -180,8 +181,3 @@ def _total(values: Array) -> Array:
     """The sum over strata."""
     total: Array = np.einsum("...sa->...a", values)
     return total
-
-
-def _totals_from_newest(values: Array) -> Array:
-    """The sums over the newest stratum, the newest two, and so on."""
-    return values[..., ::-1, :].cumsum(axis=-2)

@@ -26,7 +26,7 @@ const percentTick = formatter({ style: "percent", maximumSignificantDigits: 6 })
 const amountTick = compactIfLarge({ maximumSignificantDigits: 12 });
 const rough = formatter(ROUGH);
 
-export const UNKNOWN = "–";
+const UNKNOWN = "–";
 export const SECONDS_IN = { second: 1, minute: 60, hour: 3_600, day: 86_400 };
 
 export const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);

@@ -12,6 +12,7 @@ from polyarm.stats.arrays import Array, Flags, Index, ratio
 from polyarm.stats.context.columns import Bins
 from polyarm.stats.context.table import ContextTable
 from polyarm.stats.context.terms import Encoder
+from polyarm.stats.histories import Histories
 from polyarm.stats.rules import CountingRules
 
 MIN_ROWS = 20  # no model is fitted on fewer
@@ -59,13 +60,6 @@ class Rows:
     def traffic(self) -> Array:
         """Weights in proportion to the traffic. They undo the sample's favour for unlikely draws."""
         return self.weight * np.maximum(self.probability, min(self.bound, 1))
-
-
-class Histories(NamedTuple):
-    """What each arm earned before the experiment: the weight of those rewards, and their mean."""
-
-    weight: Array
-    mean: Array
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from polyarm.stats.arrays import Array, logit, sigmoid
 from polyarm.stats.context.columns import Column, Context, read_bins
 from polyarm.stats.context.describing import Findings, describe
-from polyarm.stats.context.design import Design, Histories, Rows
+from polyarm.stats.context.design import Design, Rows
 from polyarm.stats.context.forgetting import forget_changed_arms
 from polyarm.stats.context.known import known_fields
 from polyarm.stats.context.learner import Learner, Round
@@ -20,6 +20,7 @@ from polyarm.stats.context.shifts import find_shift
 from polyarm.stats.context.survey import survey
 from polyarm.stats.context.table import ContextTable
 from polyarm.stats.context.terms import Encoder, Term, main_effects
+from polyarm.stats.histories import Histories
 from polyarm.stats.rules import CountingRules
 
 SAMPLE_SIZE = 100_000  # the most decisions that a model is fitted on
