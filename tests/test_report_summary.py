@@ -4,7 +4,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from polyarm.results.comparison import Ranked
+from polyarm.results.comparison import Standings
 from polyarm.results.report import build_report
 from polyarm.results.summary import Circumstances
 from polyarm.schemas.experiments import Definition, rules_of
@@ -17,8 +17,8 @@ CLOSE = table([clicks(1000, 0.2), clicks(1000, 0.21)])
 def report(sums, active=None, names=("red", "blue", "green"), **settings):
     active, definition = active or [True] * sums.arms, Definition(**settings)
     rules = rules_of(definition.policy, definition.reward)
-    ranked = Ranked.on_reward(sums, names[: sums.arms], np.array(active), rules)
-    result = build_report(sums, ranked, active, np.array(active), definition, Circumstances())
+    standings = Standings.on_reward(sums, names[: sums.arms], np.array(active), rules)
+    result = build_report(sums, standings, active, np.array(active), definition, Circumstances())
     json.dumps(asdict(result), allow_nan=False)
     return result
 

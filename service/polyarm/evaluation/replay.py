@@ -55,10 +55,8 @@ class Replay:
         self._shortfall: defaultdict[str, float] = defaultdict(float)
 
     def add(self, decision: Logged) -> None:
-        if (
-            isinstance(decision, LoggedDecision) and decision.excluded
-        ):  # `read_log` leaves out those of a file
-            return
+        if isinstance(decision, LoggedDecision) and decision.excluded:
+            return  # a file's excluded rows are left out by `read_log`
         probability, context = decision.probability, decision.context or {}
         self._arms.add(decision.arm)
         if self._typo_checker:

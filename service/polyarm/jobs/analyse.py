@@ -6,7 +6,6 @@ from polyarm.clock import SECOND
 from polyarm.counting.state import ExperimentState
 from polyarm.counting.unit_of_work import UnitOfWork
 from polyarm.learning import analysis
-from polyarm.learning.analysis import Findings
 from polyarm.scheduling.job import Job, Run
 from polyarm.stats.analysis import FEWEST_DECISIONS, UPDATES_BEFORE_FIRST_ANALYSIS
 from polyarm.storage.jobs import Schedule
@@ -38,12 +37,12 @@ async def _run(run: Run) -> Schedule | None:
     return await run.write(partial(_store, source, found)) if found else _when(source)
 
 
-def _analyse(session: Session, state: ExperimentState) -> tuple[ExperimentState, Findings | None]:
+def _analyse(session: Session, state: ExperimentState) -> tuple[ExperimentState, analysis.Result | None]:
     is_needed = _when(state) is not None and (analysis.is_due(state) or _is_worth_analysing(state))
     return state, analysis.analyse(session, state) if is_needed else None
 
 
-def _store(source: ExperimentState, found: Findings, unit: UnitOfWork, _: int) -> Schedule | None:
+def _store(source: ExperimentState, found: analysis.Result, unit: UnitOfWork, _: int) -> Schedule | None:
     unit.tick()
     analysis.store(unit, found, source)
     return _when(unit.state)

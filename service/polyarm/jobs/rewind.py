@@ -66,7 +66,7 @@ def _rewind(unit: UnitOfWork, _: int) -> None:
     unit.note_incidents(
         **{name: {key: min(time, now) for key, time in own.items()} for name, own in times.items()}
     )
-    analysis.store(unit, analysis.Findings(None, {}), state)
+    analysis.store(unit, analysis.Result(None, {}), state)
     unit.start_rebuild()
     jobs.make_all_due(session, [row.serial])
 

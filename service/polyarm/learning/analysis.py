@@ -20,7 +20,7 @@ from polyarm.stats.histories import Histories
 from polyarm.storage.session import Session
 
 
-class Findings(NamedTuple):
+class Result(NamedTuple):
     analysis: StoredAnalysis | None  # None if the plain averages will do, which spares every select the work
     changes: dict[int, ChangePoint]  # by arm
 
@@ -31,24 +31,24 @@ def is_due(state: ExperimentState) -> bool:
     return row.updates >= row.analyse_after and has_enough and not state.is_unfit_to_report
 
 
-def analyse(session: Session, state: ExperimentState) -> Findings:
+def analyse(session: Session, state: ExperimentState) -> Result:
     now, table = max(session.now(), state.row.last_event_at), SumsTable.load(session, state)
     if not (state.seeks_verdict or for_each(table.offer, lambda offer: offer.had_rivals, bool).any()):
-        return Findings(None, {})  # no arm has had a rival, so nothing tells the arms from their visitors
+        return Result(None, {})  # no arm has had a rival, so nothing tells the arms from their visitors
     cells = table.cells(state)
     cells.table = cells.table[:, None]  # a row for the one experiment, as the evidence has
     plain = evidence_on([state], now, plain=True)
     found, changes = analysis.analyse(cells, plain, _background(state, now), state.definition.policy)
     is_needed = state.seeks_verdict or analysis.is_of_use(found).any()
-    return Findings(
+    return Result(
         _as_stored(state, found, now) if is_needed else None,
         _change_points(state, changes, table, now) if changes else {},
     )
 
 
-def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None:
+def store(unit: UnitOfWork, result: Result, source: ExperimentState) -> None:
     """Put an analysis in use. `source` is the state that it was made from."""
-    state, row, found = unit.state, unit.state.row, findings.analysis
+    state, row, found = unit.state, unit.state.row, result.analysis
     is_current = _basis(source) == _basis(state)
     if is_current:  # otherwise the next analysis stays due
         row.analyse_after = source.row.updates + source.analysis_gap(in_use=found is not None)
@@ -57,7 +57,7 @@ def store(unit: UnitOfWork, findings: Findings, source: ExperimentState) -> None
         state.analysis = found
         state.define(state.definition)
     if is_current:
-        for arm, change in findings.changes.items():
+        for arm, change in result.changes.items():
             unit.record_change(arm, change)
 
 

@@ -139,10 +139,7 @@ class Sample:
             self._admit(np.concatenate([found[found["number"] <= through], self._kept]))
 
     def _admit(self, candidates: np.ndarray) -> None:
-        """Keep as many of the candidates as there is room for.
-
-        If a decision comes twice, the first counts.
-        """
+        """Keep as many of the candidates as there is room for. Of two for one decision, the first counts."""
         state, rules = self._state, self._state.rules
         candidates = candidates[np.unique(candidates["number"], return_index=True)[1]]
         exists = candidates["number"] > state.retention.trimmed

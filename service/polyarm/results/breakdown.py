@@ -19,7 +19,7 @@ from polyarm.counting.periods import Periods
 from polyarm.counting.state import ExperimentState, find_state, no_such_metric
 from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.evidence import evidence_on
-from polyarm.results.comparison import Ranked, contenders_of
+from polyarm.results.comparison import Standings, contenders_of
 from polyarm.results.grouping import Grouping, Label
 from polyarm.results.sentences import quoted
 from polyarm.schemas.replies import Breakdown, Group, ReportArm
@@ -167,11 +167,11 @@ def _groups(
             contenders &= offered
         if question.metric is None:
             cells = cells.until(snapshot.comparable_until(contenders).item())
-            ranked = Ranked.on_reward(cells, state.names, contenders, state.rules, groups=len(tables))
+            standings = Standings.on_reward(cells, state.names, contenders, state.rules, groups=len(tables))
         else:
-            ranked = Ranked.on_metric(cells, state, contenders, question.metric, groups=len(tables))
+            standings = Standings.on_metric(cells, state, contenders, question.metric, groups=len(tables))
         decisions = round(table.sums.selections.sum())
-        groups.append(Group(label.value, decisions, ranked.winner, ranked.arms, label.is_rest))
+        groups.append(Group(label.value, decisions, standings.winner, standings.arms, label.is_rest))
     return groups
 
 

@@ -20,7 +20,7 @@ EVIDENCE_TO_WAIT = 2.0  # a log-likelihood ratio, as from a gap of two standard 
 
 
 @dataclass(frozen=True, slots=True)
-class Ranked:
+class Standings:
     """The arms' values, and the verdict on which is better."""
 
     samples: Samples

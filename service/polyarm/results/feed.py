@@ -39,9 +39,8 @@ async def open_feed(
         await writer.run(partial(_start_feed, id))
         log = await reader.run(open_log)
     seen, latest = _parse(log.state, cursor), _latest(log.state)
-    read_through = (
-        0 if seen.feed_position < latest.feed_position else seen.decisions
-    )  # a change may be to any row
+    has_changes = seen.feed_position < latest.feed_position  # they may be to any row
+    read_through = 0 if has_changes else seen.decisions
     if await pager.protect(log.state, sum(latest) - sum(seen), read_through):
         log = await reader.run(open_log)
         seen, latest = _parse(log.state, cursor), _latest(log.state)

@@ -146,13 +146,13 @@ def _total_of(parts: list[_Part], experiments: int, versus: str | None) -> Total
 async def _parts_of(reader: Reader, wanted: catalog.Filter, versus: str | None) -> list[_Part | None]:
     """The part of each experiment that passes a filter, or None for one that cannot be read."""
     listed = await reader.run(partial(catalog.search, wanted=wanted))
-    known = {serial: _parts.get((serial, version, versus)) for serial, version in listed}
-    missing = [serial for serial, part in known.items() if part is None]
+    parts = {serial: _parts.get((serial, version, versus)) for serial, version in listed}
+    missing = [serial for serial, part in parts.items() if part is None]
     for start in range(0, len(missing), EXPERIMENTS_PER_READ):
         read = await reader.run(partial(_read_parts, missing[start : start + EXPERIMENTS_PER_READ], versus))
         for (serial, version), part in read.items():
-            known[serial] = _parts[serial, version, versus] = part
-    return [known[serial] for serial, _ in listed]
+            parts[serial] = _parts[serial, version, versus] = part
+    return [parts[serial] for serial, _ in listed]
 
 
 def _read_parts(serials: list[int], versus: str | None, session: Session) -> dict[tuple[int, int], _Part]:

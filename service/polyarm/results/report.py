@@ -13,7 +13,7 @@ from polyarm.counting.sums_table import SumsTable
 from polyarm.learning.context_model import findings_of
 from polyarm.learning.evidence import evidence_on
 from polyarm.results.caveats import Caveats
-from polyarm.results.comparison import Ranked, contenders_of, finite_or_none, looks_worse_so_far
+from polyarm.results.comparison import Standings, contenders_of, finite_or_none, looks_worse_so_far
 from polyarm.results.gain import gain_of, known_gain
 from polyarm.results.outlook import outlook
 from polyarm.results.sentences import differs_by_segment, on_gain
@@ -52,13 +52,13 @@ class Assessment:
         self.caveats = Caveats(state, self._cells, self._plain.snapshot, self._contenders)
 
         comparable = self._cells.until(self._plain.snapshot.comparable_until(self._contenders).item())
-        self._ranked = Ranked.on_reward(
+        self._standings = Standings.on_reward(
             comparable, state.names, self._contenders, state.rules, _rechecked(state)
         )
 
     def verdict_alone(self) -> Report:
         """The report without its caveats, gain and outlook, and with metrics only if there is a winner."""
-        return self._verdict(with_metrics=self._ranked.winner is not None)
+        return self._verdict(with_metrics=self._standings.winner is not None)
 
     def report(self, versus: int | None) -> Report:
         session, state, report = self._session, self._state, self._verdict(with_metrics=True)
@@ -66,13 +66,11 @@ class Assessment:
         changes = [(arm, ChangePoint.model_validate_json(text)) for arm, text in found if arm in state.arms]
         report.changes = [_changed_arm(state, arm, change) for arm, change in changes]
 
-        name, gain = (
-            None if versus is None else state.arms[versus].name,
-            known_gain(state, self._table, versus),
-        )
+        name = None if versus is None else state.arms[versus].name
+        gain = known_gain(state, self._table, versus)
         report.gain = gain and gain_of(gain, state.rules, name)
         report.decisions_needed, report.seconds_needed, on_wait = outlook(
-            state, self._cells, self._ranked.verdict, self._contenders, self._plain, session.now()
+            state, self._cells, self._standings.verdict, self._contenders, self._plain, session.now()
         )
         report.lists = self._count_lists() if state.row.ranked else None
 
@@ -101,21 +99,21 @@ class Assessment:
         )
         active = [arm.active for arm in state.arms.values()]
         return build_report(
-            self._cells, self._ranked, active, self._contenders, state.definition, circumstances
+            self._cells, self._standings, active, self._contenders, state.definition, circumstances
         )
 
     def doubtful_metrics(self) -> list[str]:
         """The metrics on which the winner looks worse, by values that are too fresh to be compared."""
-        state, winner = self._state, int(self._ranked.verdict.leader)
-        names = state.metric_rules if self._ranked.winner else ()
+        state, winner = self._state, int(self._standings.verdict.leader)
+        names = state.metric_rules if self._standings.winner else ()
         return [
             name
             for name in names
             if looks_worse_so_far(self._metric_cells[name], state, name, winner, self._contenders)
         ]
 
-    def _on_metric(self, name: str) -> Ranked:
-        return Ranked.on_metric(self._metric_cells[name], self._state, self._contenders, name)
+    def _on_metric(self, name: str) -> Standings:
+        return Standings.on_metric(self._metric_cells[name], self._state, self._contenders, name)
 
     @cached_property
     def _metric_cells(self) -> dict[str, Cells]:
@@ -128,33 +126,36 @@ class Assessment:
 
 def build_report(
     cells: Cells,
-    ranked: Ranked,
+    standings: Standings,
     active: list[bool],
     contenders: Flags,
     definition: Definition,
     circumstances: Circumstances,
 ) -> Report:
     """The verdict on these cells, in numbers and in words."""
-    rules, context, verdict = (
-        rules_of(definition.policy, definition.reward),
-        circumstances.context,
-        ranked.verdict,
-    )
+    rules = rules_of(definition.policy, definition.reward)
+    context, verdict = circumstances.context, standings.verdict
     # Where the best arm differs between visitors, shipping any one costs more than the arms' means show.
-    has_risk = ranked.leader is not None and not differs_by_segment(context)
+    has_risk = standings.leader is not None and not differs_by_segment(context)
     risk = finite_or_none(verdict.risk(contenders, rules)) if has_risk else None
-    names = [arm.name for arm in ranked.arms]
+    names = [arm.name for arm in standings.arms]
     summary = Summary(
-        cells, ranked.samples, verdict, names, active, contenders, definition, risk, circumstances
+        cells, standings.samples, verdict, names, active, contenders, definition, risk, circumstances
     )
     metrics = {
         name: MetricReport(
-            on_metric.arms, on_metric.better_than(int(verdict.leader)) if ranked.winner else None
+            on_metric.arms, on_metric.better_than(int(verdict.leader)) if standings.winner else None
         )
         for name, on_metric in circumstances.metrics.items()
     }
     return Report(
-        ranked.winner, summary.text(), ranked.arms, ranked.leader, risk, context=context, metrics=metrics
+        standings.winner,
+        summary.text(),
+        standings.arms,
+        standings.leader,
+        risk,
+        context=context,
+        metrics=metrics,
     )
 
 

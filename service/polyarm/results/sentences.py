@@ -59,9 +59,9 @@ def on_gain(gain: Gain | None, known: KnownGain | None, versus: str | None) -> s
         return ""
 
     subject = "In the first position, the experiment" if gain.first_position_only else "The experiment"
-    amount = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
+    difference = f"{figure(abs(gain.total))} {'more' if gain.total >= 0 else 'less'}"
     interval = f"between {figure(gain.low)} and {figure(gain.high)}"
-    sentence = f"{subject} has earned about {amount} than {other} ({interval})"
+    sentence = f"{subject} has earned about {difference} than {other} ({interval})"
     if not known.draws_left_out:
         return f"{sentence}."
     until = f" up to {moment(gain.until)}" if gain.until else ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyarm.counting.offer import for_each
 from polyarm.counting.open_period import SETS_PER_PERIOD
-from polyarm.results.comparison import Ranked
+from polyarm.results.comparison import Standings
 from polyarm.results.sentences import amount, differs_by_segment, duration, figure, on_segments, quoted
 from polyarm.schemas.experiments import Definition
 from polyarm.schemas.replies import ContextFindings
@@ -30,7 +30,7 @@ class Circumstances:
     has_ended: bool = False
     rechecked: Flags | bool = False  # the arms that are being tried again, as some arm seems to have changed
     stopped: dict[str, str] = field(default_factory=dict)  # the metric that has stopped each arm, by its name
-    metrics: dict[str, Ranked] = field(default_factory=dict)
+    metrics: dict[str, Standings] = field(default_factory=dict)
     doubtful_metrics: list[str] = field(default_factory=list)  # on which the winner looks worse so far
 
 
@@ -114,9 +114,9 @@ class Summary:
     def _harm(self) -> str:
         """The metrics on which the winner is proved worse than another arm."""
         clauses = []
-        for name, ranked in self.circumstances.metrics.items():
-            if rival := ranked.better_than(self._leader):
-                values, settings = ranked.verdict.value, self.definition.metrics[name]
+        for name, standings in self.circumstances.metrics.items():
+            if rival := standings.better_than(self._leader):
+                values, settings = standings.verdict.value, self.definition.metrics[name]
                 own, other = (
                     amount(values[arm], settings) for arm in (self._leader, self.names.index(rival))
                 )
@@ -192,7 +192,7 @@ class Summary:
         if doubtful := self.circumstances.doubtful_metrics:
             return f"Before you pin it, wait for {quoted(doubtful[0])}, on which it looks worse so far."
         if waiting := [
-            name for name, ranked in self.circumstances.metrics.items() if not ranked.samples.size.any()
+            name for name, standings in self.circumstances.metrics.items() if not standings.samples.size.any()
         ]:
             return f"Before you pin it, wait for {quoted(waiting[0])}, which cannot be compared yet."
         if self.cells.has_several_offers_at_once:

@@ -70,9 +70,7 @@ def adjust(
     design = np.hstack([in_stretch, of_kind])  # the terms that add up to each stratum's baseline
     arm_count, visitors = count.sum(axis=-2), count.sum(axis=-1)
     count_by_term = design.T @ count
-    share_by_term = ratio(
-        count_by_term, arm_count[..., None, :]
-    )  # the share of an arm's rewards under each term
+    share_by_term = ratio(count_by_term, arm_count[..., None, :])  # of each arm's rewards
 
     # Only what differs between one arm's own rewards tells of the baselines.
     information = design.T @ (visitors[..., None] * design) - count_by_term @ share_by_term.mT
@@ -98,10 +96,7 @@ def adjust(
 
 
 def _mix_of_kinds(recent: Array) -> Array:
-    """The share of each kind among the visitors that each arm meets.
-
-    An untried arm will meet the usual mix.
-    """
+    """The share of each kind among the visitors that each arm meets. An untried arm gets the usual mix."""
     is_tried = recent.any(axis=-2, keepdims=True)
     mix = np.where(is_tried, recent, recent.sum(axis=-1, keepdims=True))
     return ratio(mix, mix.sum(axis=-2, keepdims=True))

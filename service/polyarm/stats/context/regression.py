@@ -56,9 +56,8 @@ def regress(
 
     # Integrate out each arm's own coefficients (a Schur complement). That leaves one system for the shared
     # ones, whose size does not depend on the number of arms.
-    own_covariance = np.linalg.inv(
-        xx[:, :n_own, :n_own] + np.eye(n_own) / own_prior[:, None]
-    )  # given `shared`
+    own_precision = xx[:, :n_own, :n_own] + np.eye(n_own) / own_prior[:, None]
+    own_covariance = np.linalg.inv(own_precision)  # given `shared`
     absorbed = own_covariance @ xx[:, :n_own]  # how much of a change in a shared effect `own` would cancel
     reduced_xx = xx - xx[:, :, :n_own] @ absorbed
     reduced_xy = xy - np.vecmat(xy[:, :n_own], absorbed)

@@ -43,7 +43,7 @@ def find_shift(fitted: Round, fit_to: Callable[[Design], Round]) -> Shift:
     has_fallen = evidence_of_fall[moment] > TO_SUSPECT and fall[moment] > SMALLEST_MOVE
     before, is_earlier = fitted, design.number < numbers[moment]
     if has_fallen and np.ptp(design.reward[is_earlier]):
-        # The rows since the fall would soon wear the model's effects down, and so hide a reversal
+        # The rows since the fall would soon wear the model's effects down, and so hide a reversal.
         before = fit_to(replace(design, weight=design.weight * is_earlier))
         worn_down = _predict(fitted, fitted.coefficients) - _predict(before, before.coefficients)
         score = score + precision * worn_down[newest_first]
@@ -61,9 +61,8 @@ def find_shift(fitted: Round, fit_to: Callable[[Design], Round]) -> Shift:
 
 def _context_effects(fitted: Round) -> Array:
     """Coefficients that say how much more a context does for each arm than for the average arm."""
-    effects: Array = fitted.coefficients - fitted.coefficients[np.unique(fitted.residuals.design.arm)].mean(
-        axis=0
-    )
+    tried = np.unique(fitted.residuals.design.arm)
+    effects: Array = fitted.coefficients - fitted.coefficients[tried].mean(axis=0)
     effects[:, 0] = 0
     return effects
 

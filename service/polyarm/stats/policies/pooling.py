@@ -28,8 +28,7 @@ def standardise(evidence: Evidence, *, allow_for_unseen: bool = False) -> tuple[
     prior_variance: Array | float = 1.0
     if allow_for_unseen and math.isfinite(evidence.rules.low):
         above_least = (share * (evidence.estimate - evidence.rules.low)).sum(axis=-1, keepdims=True)
-        prior_variance = ratio(pooled_variance, np.maximum(above_least**2, pooled_variance * 1e-12)).clip(
-            min=1
-        )
+        squared_mean = np.maximum(above_least**2, pooled_variance * 1e-12)
+        prior_variance = ratio(pooled_variance, squared_mean).clip(min=1)
     shrunk_variance = (ratio(count * variance, pooled_variance) + prior_variance) / (count + 1)
     return count, ratio(mean, np.sqrt(pooled_variance)), shrunk_variance
