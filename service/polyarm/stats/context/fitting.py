@@ -10,7 +10,8 @@ import numpy as np
 from polyarm.stats.arrays import Array, logit, sigmoid
 from polyarm.stats.context.columns import Column, Context, read_bins
 from polyarm.stats.context.describing import Findings, describe
-from polyarm.stats.context.design import Design, Histories, Rows
+from polyarm.stats.context.design import Design, Rows
+from polyarm.stats.context.forgetting import forget_changed_arms
 from polyarm.stats.context.known import known_fields
 from polyarm.stats.context.learner import Learner, Round
 from polyarm.stats.context.model import Model
@@ -19,6 +20,7 @@ from polyarm.stats.context.shifts import find_shift
 from polyarm.stats.context.survey import survey
 from polyarm.stats.context.table import ContextTable
 from polyarm.stats.context.terms import Encoder, Term, main_effects
+from polyarm.stats.histories import Histories
 from polyarm.stats.rules import CountingRules
 
 SAMPLE_SIZE = 100_000  # the most decisions that a model is fitted on
@@ -71,7 +73,8 @@ def fit(rows: Rows, arms: Mapping[int, Arm], rules: CountingRules, since: int = 
     by_arms = math.sqrt(MAX_CROSS_PRODUCTS / len(fitted_arms))
     max_active = int(min(MAX_ACTIVE_TERMS, by_arms, MAX_SHARED_COEFFICIENTS / len(arm_terms)))
 
-    design = Design.of(rows, table, numbers, histories, rules, since, max_offsets=max_active // 2)
+    current = forget_changed_arms(rows, table)
+    design = Design.of(current, table, numbers, histories, rules, since, max_offsets=max_active // 2)
     no_model = Fit(None, Findings(unused=table.unused, known=known_fields(table.columns)), since)
     if design is None:
         return no_model
