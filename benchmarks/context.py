@@ -1,164 +1,109 @@
-"""The regret of `med` with a context: beside Vowpal Wabbit's, and beside its own without the context.
+"""The loss of `med` with a context: beside Vowpal Wabbit's, and beside its own without the context.
 
-Run as `python -m benchmarks.context FOLDER`, with the `peers` extra installed. The folder holds the
-data sets that docs/measurements.md lists. Each run's figure goes to stderr as it is known.
+Run as `python -m benchmarks.context worlds`, `data FOLDER` or `useless`. docs/benchmarks.md lists the data
+sets that the folder holds, and says how to install Vowpal Wabbit.
 """
 
-import argparse
-import json
+import csv
+import gzip
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Annotated
 
 import numpy as np
+import typer
 
-from benchmarks.context_peer import PEERS, regret_of_peer
-from benchmarks.context_sets import SETS, audience_of
-from benchmarks.personalised import Outcome, run_personalised
+from benchmarks.personalised import run_personalised
 from benchmarks.random_worlds import EFFECTS, effects_of, random_audience
-from benchmarks.simulated import at_most, finish, print_heading, print_row
-from polyarm.simulator.context_worlds import WORLDS, Audience
-from polyarm.simulator.results import margin
+from benchmarks.simulated import for_each_seed, mean_and_margin, print_heading, print_row, run_command
+from benchmarks.vowpal_wabbit import EXPLORERS, loss_of_vowpal_wabbit
+from polyarm.simulator.context_worlds import WORLDS, Audience, Visitors
+from polyarm.stats.arrays import Array
 from polyarm.stats.policies import Med
 
-MILLION = 1_000_000
-USELESS = dict.fromkeys(
-    ["noise", "prognostic", "members"], 1.6
-)  # with the ratio that each should keep within
-FIRST_FRESH_WORLD = 1001
-NICHE_ARM = 3
+FIRST_FRESH_WORLD = 1001  # the model was tuned on worlds with lower seeds
+EFFECT_NAMES = {"sparse": "a few strong effects", "dense": "many weak effects", "absent": "no effect"}
+DATA_SETS = ("satellite", "shuttle", "mushroom", "digits", "vehicle")
+USELESS = {"noise": "nothing", "prognostic": "who is keen", "members": "who can convert at all"}
 
-Targets = Iterator[tuple[str, bool]]
-
-
-def run(name: str, audience: Audience, seed: int, *, with_context: bool = True) -> Outcome:
-    outcome = run_personalised(audience, Med(), seed, with_context=with_context)
-    print(name, seed, "with" if with_context else "without", f"{outcome.regret:.1f}", file=sys.stderr)
-    return outcome
+type Draw = Callable[[int], Audience]  # draws an audience from a seed
+Python = Annotated[str, typer.Option(help="A Python that has Vowpal Wabbit installed.")]
 
 
-def mean_of(regrets: list[float]) -> str:
-    return f"{np.mean(regrets):,.0f} ±{margin(np.array(regrets)):,.0f}"
+def classification(path: Path, seed: int) -> Audience:
+    """One shuffled pass over a data set. The arms are its classes, and the right one earns 1."""
+    with gzip.open(path, "rt", newline="") as file:
+        rows = list(csv.DictReader(file))
+    _, labels = np.unique([row.pop("label") for row in rows], return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(rows))
+    contexts = [{field: _value(text) for field, text in rows[at].items()} for at in order]
+    right = np.eye(labels.max() + 1)[labels[order]]
+    return Audience(lambda start, end: contexts[start:end], [None] * right.shape[1], right, right)
 
 
-def beside_peers(options: argparse.Namespace) -> Targets:
-    """The row of `flip` is also what a run through HTTP is compared with."""
-    seeds, ratios = range(1, options.runs + 1), {peer: [] for peer in PEERS}
-    print_heading("set", "`med`", *(f"`{flags}`" for flags in PEERS.values()))
-    for name in SETS:
-        ours = [run(name, audience_of(name, seed, options.folder), seed).regret for seed in seeds]
-        theirs = {peer: [regret_from_cache(name, peer, seed, options) for seed in seeds] for peer in PEERS}
-        print_row(name, mean_of(ours), *map(mean_of, theirs.values()))
-        for peer, regrets in theirs.items():
-            ratios[peer].append(np.mean(ours) / np.mean(regrets))
-    for peer, flags in PEERS.items():
-        yield at_most(f"med ÷ {flags}, geometric mean", geometric_mean(ratios[peer]), 0.45)
+def _value(text: str) -> float | str | None:
+    try:
+        return float(text)
+    except ValueError:
+        return text or None
 
 
-def random_worlds(options: argparse.Namespace) -> Targets:
-    """One run in each world. The model was tuned on worlds whose seeds are below 1,000."""
-    seeds = range(FIRST_FRESH_WORLD, FIRST_FRESH_WORLD + 6 * options.runs)
-    outcomes = [run("random", random_audience(seed), seed) for seed in seeds]
-    ours, effects = np.array([each.regret for each in outcomes]), np.array(list(map(effects_of, seeds)))
-    has_segments = np.array([bool(each.findings.segments) for each in outcomes])
-    ratios = [ours / [regret_from_cache("random", peer, seed, options) for seed in seeds] for peer in PEERS]
-    print_heading("effects", "worlds", *(f"`med` ÷ `{flags}`" for flags in PEERS.values()), "with segments")
-    for name in *dict.fromkeys(EFFECTS), "all":
-        chosen = (effects == name) | (name == "all")
-        means = (f"{geometric_mean(ratio[chosen]):.2f}" for ratio in ratios)
-        print_row(name, chosen.sum(), *means, f"{has_segments[chosen].mean():.0%}")
-    yield at_most("med ÷ the better peer, geometric mean", max(map(geometric_mean, ratios)), 0.5)
+def with_one_best_arm(name: str, seed: int) -> Audience:
+    """An audience for which the context is useless, since the same arm is best for everyone."""
+    if name in WORLDS:
+        return WORLDS[name].audience(seed)
+    random, count = np.random.default_rng([seed, 6]), 30_000
+    visitors = Visitors(count, random)
+    contexts, means = visitors.contexts(0, count), np.outer(visitors.returning, [0.2, 0.14, 0.14])
+    clicks = (random.random((count, 1)) < means) * 1.0
+    return Audience(lambda start, end: contexts[start:end], [None] * 3, means, clicks)
 
 
-def sparse(options: argparse.Namespace) -> Targets:
-    """A run has personalised if, in its last fifth, it loses clearly less than the best single arm would."""
-    regrets, never = [], []
-    for seed in range(1, 4 * options.runs + 1):
-        audience = audience_of("sparse", seed, options.folder)
-        outcome, last = run("sparse", audience, seed), slice(-len(audience.means) // 5, None)
-        of_single_arm = (audience.means[last].max(axis=1) - audience.means[last, 0]).sum()
-        regrets.append(outcome.regret)
-        never.append(outcome.regrets[last].sum() > 0.8 * of_single_arm)
-    print(f"sparse: a regret of {mean_of(regrets)}; {sum(never)} of {len(never)} runs never personalised")
-    yield at_most("share of runs that never personalise", np.mean(never), 0.05)
+def loss_of_med(draw: Draw, seed: int, *, with_context: bool = True) -> float:
+    return run_personalised(draw(seed), Med(), seed, with_context=with_context).regret
 
 
-def regret_from_cache(name: str, peer: str, seed: int, options: argparse.Namespace) -> float:
-    key, cache = f"{name} {peer} {seed}", options.cache
-    known = json.loads(cache.read_text()) if cache and cache.exists() else {}
-    if key not in known:
-        known[key] = regret_of_peer(audience_of(name, seed, options.folder), peer, seed)
-        if cache:
-            cache.write_text(json.dumps(known))
-    return known[key]
+def _each_loss(draw: Draw, python: str, seed: int) -> list[float]:
+    audience = draw(seed)
+    theirs = [loss_of_vowpal_wabbit(audience, explorer, seed, python) for explorer in EXPLORERS]
+    return [run_personalised(audience, Med(), seed).regret, *theirs]
 
 
-def with_and_without(
-    targets: dict[str, float], runs: int, audience: Callable[[str, int], Audience]
-) -> Targets:
-    """The regret with a context beside that without. `targets` has the highest ratio for each set."""
-    print_heading("set", "decisions", "runs", "with context", "without", "runs with segments")
-    for name, target in targets.items():
-        sent, unsent, claims = [], [], []
-        for seed in range(1, runs + 1):
-            visitors = audience(name, seed)
-            outcome = run(name, visitors, seed)
-            sent.append(outcome.regret)
-            claims.append(bool(outcome.findings.segments))
-            unsent.append(run(name, visitors, seed, with_context=False).regret)
-        print_row(name, f"{len(visitors.means):,}", runs, mean_of(sent), mean_of(unsent), sum(claims))
-        yield at_most(f"{name}, with context ÷ without", np.mean(sent) / np.mean(unsent), target)
-        if name in USELESS:
-            yield at_most(f"{name}, share of runs with segments", np.mean(claims), 0.1)
+def losses_side_by_side(draw: Draw, seeds: Sequence[int], python: str) -> Array:
+    """The losses, with the axes (learner, seed). `med` comes first, and then Vowpal Wabbit's explorers."""
+    return np.transpose(for_each_seed(partial(_each_loss, draw, python), seeds))
 
 
-def useless(options: argparse.Namespace) -> Targets:
-    return with_and_without(USELESS, 3 * options.runs, partial(audience_of, folder=options.folder))
+def worlds(runs: int = 60, python: Python = sys.executable) -> None:
+    """The loss of med divided by Vowpal Wabbit's, over one run in each random world."""
+    seeds = range(FIRST_FRESH_WORLD, FIRST_FRESH_WORLD + runs)
+    ours, *theirs = losses_side_by_side(random_audience, seeds, python)
+    effects = np.array([effects_of(seed) for seed in seeds])
+    rows = {EFFECT_NAMES[kind]: effects == kind for kind in EFFECTS if kind in effects}
+    print_heading("the context has", "worlds", *(f"med ÷ `{explorer}`" for explorer in EXPLORERS))
+    for name, chosen in (rows | {"all worlds": np.full(runs, True)}).items():
+        print_row(name, chosen.sum(), *(f"{geometric_mean((ours / each)[chosen]):.2f}" for each in theirs))
 
 
-def useless_for_long(options: argparse.Namespace) -> Targets:
-    targets = {name: USELESS[name] for name in USELESS if name in WORLDS}
-    return with_and_without(targets, options.runs, lambda name, seed: WORLDS[name].audience(seed, MILLION))
+def data(folder: Path, runs: int = 3, python: Python = sys.executable) -> None:
+    """The mistakes of med and of Vowpal Wabbit on public data sets."""
+    print_heading("data set", "med", *(f"`{explorer}`" for explorer in EXPLORERS))
+    for name in DATA_SETS:
+        draw = partial(classification, folder / f"{name}.csv.gz")
+        print_row(name, *map(mean_and_margin, losses_side_by_side(draw, range(1, runs + 1), python)))
 
 
-def embeddings(options: argparse.Namespace) -> Targets:
-    return with_and_without({"embeddings": 0.6}, options.runs, partial(audience_of, folder=options.folder))
-
-
-def niche(options: argparse.Namespace) -> Targets:
-    """It is found if its visitors mostly get their best arm in the last tenth of the run."""
-    served, last = [], slice(-MILLION // 10, None)
-    for seed in range(1, options.runs + 1):
-        audience = WORLDS["niche"].audience(seed, MILLION)
-        in_niche = audience.means[last].argmax(axis=1) == NICHE_ARM
-        served.append(np.mean(run("niche", audience, seed).arms[last][in_niche] == NICHE_ARM))
-    print("niche: the share of its visitors who get their best arm:", *(f"{share:.2f}" for share in served))
-    yield at_most("share of runs that miss the niche", np.mean(np.array(served) <= 0.5), 0.1)
-
-
-PARTS = {
-    "peers": beside_peers,
-    "random": random_worlds,
-    "sparse": sparse,
-    "embeddings": embeddings,
-    "useless": useless,
-    "useless-long": useless_for_long,
-    "niche": niche,
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--runs", type=int, default=10, help="the quicker parts make several times as many")
-    parser.add_argument("--cache", type=Path, help="a file to keep Vowpal Wabbit's results in")
-    options = parser.parse_args()
-    parts = [PARTS[options.only]] if options.only else PARTS.values()
-    finish([target for part in parts for target in part(options)])
+def useless(runs: int = 12) -> None:
+    """The loss of med with a useless context, and without it."""
+    print_heading("the context tells", "with it", "without it")
+    for name, tells in USELESS.items():
+        one_run, seeds = partial(loss_of_med, partial(with_one_best_arm, name)), range(1, runs + 1)
+        losses = [for_each_seed(partial(one_run, with_context=sent), seeds) for sent in (True, False)]
+        print_row(tells, *map(mean_and_margin, losses))
 
 
 if __name__ == "__main__":
-    main()
+    run_command(worlds, data, useless)

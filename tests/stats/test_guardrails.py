@@ -1,9 +1,9 @@
-"""A guardrail's test, on seeded values. `benchmarks/harm.py` has many more runs."""
+"""A guardrail's test, on seeded values. `benchmarks/guardrails.py` has many more runs."""
 
 import numpy as np
 import pytest
 
-from benchmarks.harm import AT_THE_LIMIT, RATE, is_beyond
+from benchmarks.guardrails import AT_THE_LIMIT, RATE, is_beyond
 
 
 @pytest.mark.parametrize("kind", AT_THE_LIMIT)

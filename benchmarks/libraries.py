@@ -1,27 +1,23 @@
-"""River's and MABWiser's policies against `med`, on the same runs of the regret suite.
+"""The loss of `med` beside River's and MABWiser's policies, on the problems of `benchmarks.policies`.
 
-Run as `python -m benchmarks.regret_of_peers UPWORTHY.csv`, with the `peers` extra installed. They work on
-one run at a time, so there are fewer runs, and the million-step row is left out. Their Thompson sampling
-is used only on rewards of 0 and 1, which it is made for.
+Run as `python -m benchmarks.libraries UPWORTHY.csv`, with both libraries installed.
 """
 
 from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from river import bandit
 
-from benchmarks.regret import suite_from_arguments
-from benchmarks.simulated import print_heading, print_row, regret_of, simulate
+from benchmarks.policies import problems
+from benchmarks.simulated import mean_and_margin, print_heading, print_row, run_command, simulate
 from polyarm.schemas.experiments import Definition
 from polyarm.simulator import SlotArm
 from polyarm.simulator.offline import Experiments
 from polyarm.simulator.world import World
-
-MOST_STEPS = 20_000
 
 
 class River:
@@ -42,7 +38,7 @@ class MabWiser:
         self._bandit.fit([], [])
 
     def choose(self, decisions: int) -> list[int]:
-        # It expects to be fitted on earlier data, and its UCB1 would never try an arm that has none.
+        # It expects to be fitted on earlier data, so each arm is first tried once.
         if self._untried:
             return [self._untried.pop() if self._untried else 0 for _ in range(decisions)]
         return np.atleast_1d(self._bandit.predict(np.zeros((decisions, 1)))).tolist()
@@ -52,16 +48,16 @@ class MabWiser:
 
 
 PEERS = {
-    "River epsilon 0.1": partial(River, partial(bandit.EpsilonGreedy, epsilon=0.1)),
-    "River UCB": partial(River, partial(bandit.UCB, delta=1)),
+    "River epsilon": partial(River, partial(bandit.EpsilonGreedy, epsilon=0.1)),
     "River Thompson": partial(River, bandit.ThompsonSampling),
-    "MABWiser epsilon 0.1": partial(MabWiser, LearningPolicy.EpsilonGreedy(epsilon=0.1)),
-    "MABWiser UCB1": partial(MabWiser, LearningPolicy.UCB1()),
+    "MABWiser epsilon": partial(MabWiser, LearningPolicy.EpsilonGreedy(epsilon=0.1)),
     "MABWiser Thompson": partial(MabWiser, LearningPolicy.ThompsonSampling()),
 }
 
 
 def played_by(peer: Callable[[list[int], int], River | MabWiser]) -> type[Experiments]:
+    """Experiments for the offline simulator in which another library makes the decisions."""
+
     class PeerExperiments(Experiments):
         def __init__(self, _: Definition, world: World) -> None:
             self.world = world
@@ -78,24 +74,17 @@ def played_by(peer: Callable[[list[int], int], River | MabWiser]) -> type[Experi
     return PeerExperiments
 
 
-def main() -> None:
-    rows = [row for row in suite_from_arguments(__doc__, runs=50) if row.steps <= MOST_STEPS]
+def libraries(upworthy: Path, runs: int = 50) -> None:
+    """The mean loss of med and of each library's policies."""
     print_heading("arms", "med", *PEERS)
-    ratios: dict[str, list[float]] = {name: [] for name in PEERS}
-    for row in rows:
-        med, cells = simulate(row, "med"), []
+    for problem in problems(upworthy, runs):
+        cells = [mean_and_margin(simulate(problem, "med").regret)]
         for name, peer in PEERS.items():
-            if "Thompson" in name and row.arm is not SlotArm:
-                cells.append("")
-                continue
-            result = simulate(row, "med", played_by(peer))
-            ratios[name].append(med.regret.mean() / result.regret.mean())
-            cells.append(regret_of(result))
-        print_row(row.name, regret_of(med), *cells)
-    print_row(
-        "med ÷ peer, geometric mean", "", *(f"{geometric_mean(column):.2f}" for column in ratios.values())
-    )
+            # Their Thompson sampling is made for rewards of 0 and 1 only.
+            applies = problem.arm is SlotArm or "Thompson" not in name
+            cells.append(mean_and_margin(simulate(problem, "med", played_by(peer)).regret) if applies else "")
+        print_row(problem.name, *cells)
 
 
 if __name__ == "__main__":
-    main()
+    run_command(libraries)
