@@ -93,7 +93,7 @@ def loss_on_plain_averages(week: str, policy: str, run: int) -> float:
     return lost
 
 
-def loss(runs: int = 10) -> None:
+def loss(runs: int = 20) -> None:
     """The clicks lost in a week, by Polyarm and by the same policy on plain averages."""
     names = ["default", "med"]
     print_heading("the week", *(heading for name in names for heading in (name, "on plain averages")))
@@ -101,7 +101,7 @@ def loss(runs: int = 10) -> None:
         cells = []
         for name in names:
             # Plain averages are far quicker to play, so they get more runs.
-            for one_run, count in (loss_of_engine, runs), (loss_on_plain_averages, 10 * runs):
+            for one_run, count in (loss_of_engine, runs), (loss_on_plain_averages, 5 * runs):
                 losses = for_each_seed(partial(one_run, week, POLICIES[name]), range(count))
                 cells.append(mean_and_margin(losses))
         print_row(week, *cells)
