@@ -1,6 +1,5 @@
 """What the benchmarks on simulated traffic share: the policies, the runs, the tables and the command line."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -82,14 +81,3 @@ def run_command(*tables: Callable[..., None]) -> None:
     for table in tables:
         app.command()(table)
     app()
-
-
-def finish(targets: Iterable[tuple[str, bool]]) -> None:
-    """Print each target with its verdict, and exit with 1 if any was missed."""
-    verdicts = list(targets)
-    print("", *(f"{'met   ' if met else 'MISSED'} {target}" for target, met in verdicts), sep="\n")
-    sys.exit(not all(met for _, met in verdicts))
-
-
-def at_most(name: str, figure: float, limit: float) -> tuple[str, bool]:
-    return f"{name}: {figure:.3g}, at most {limit:g}", figure <= limit
