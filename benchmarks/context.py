@@ -20,9 +20,10 @@ from benchmarks.personalised import run_personalised
 from benchmarks.random_worlds import EFFECTS, effects_of, random_audience
 from benchmarks.simulated import for_each_seed, mean_and_margin, print_heading, print_row, run_command
 from benchmarks.vowpal_wabbit import EXPLORERS, loss_of_vowpal_wabbit
-from polyarm.simulator.context_worlds import WORLDS, Audience, Visitors
+from polyarm.simulator.visitors import Visitors
 from polyarm.stats.arrays import Array
 from polyarm.stats.policies import Med
+from tests.support.context_worlds import WORLDS, Audience
 
 FIRST_FRESH_WORLD = 1001  # the model was tuned on worlds with lower seeds
 EFFECT_NAMES = {"sparse": "a few strong effects", "dense": "many weak effects", "absent": "no effect"}

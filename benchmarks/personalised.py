@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 
 from polyarm.simulator.aggregates import SimulatedAggregates, period_starts
-from polyarm.simulator.context_worlds import Audience
 from polyarm.stats.arrays import Array, Index
 from polyarm.stats.context.describing import Findings
 from polyarm.stats.context.design import Rows
@@ -20,6 +19,7 @@ from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
 from polyarm.stats.policies import Policy
 from polyarm.stats.rules import CountingRules
+from tests.support.context_worlds import Audience
 
 SERVED_AT_ONCE = 2_000
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from polyarm.simulator.context_worlds import MEAN_PURCHASE, Audience
 from polyarm.stats.arrays import Array, Flags, sigmoid
+from tests.support.context_worlds import MEAN_PURCHASE, Audience
 
 VISITORS = 20_000
 # Seeds take these in turn. Sparse effects each lift one arm for one group of visitors. With dense effects,

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.personalised import batches, regrets_of
-from polyarm.simulator.context_worlds import MEAN_PURCHASE, Audience
 from polyarm.stats.draw import draw
+from tests.support.context_worlds import MEAN_PURCHASE, Audience
 
 EXPLORERS = ("--bag 4", "--squarecb")
 SPARED = ("user_id", "timestamp")

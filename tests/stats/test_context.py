@@ -7,7 +7,6 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from benchmarks.personalised import run_personalised
-from polyarm.simulator.context_worlds import WORLDS, ContextWorld
 from polyarm.stats.arm_stats import new_stats
 from polyarm.stats.context.columns import number_of
 from polyarm.stats.context.design import Change, Rows
@@ -20,6 +19,7 @@ from polyarm.stats.evidence import evidence_from
 from polyarm.stats.policies import EpsilonGreedy, Med, Race, Thompson, Ucb1
 from polyarm.stats.rules import CountingRules
 from tests.api.driver import repeats
+from tests.support.context_worlds import WORLDS, ContextWorld
 
 CLICKS = CountingRules()
 POLICIES = [EpsilonGreedy(), Ucb1(), Thompson(), Med(), Race(), Med(prove=True, min_probability=0.01)]

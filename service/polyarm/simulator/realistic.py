@@ -17,10 +17,10 @@ from polyarm.errors import ApiError
 from polyarm.migrations.runner import migrate
 from polyarm.schemas.decisions import AliasRequest, RankRequest, RewardRequest, SelectRequest
 from polyarm.schemas.experiments import ArmChange, Definition, ExperimentChange, NewArm, NewExperiment
-from polyarm.simulator.context_worlds import Visitors
 from polyarm.simulator.results import SimulationResult
 from polyarm.simulator.scenarios import Scenario
 from polyarm.simulator.stories import Story, arms_in
+from polyarm.simulator.visitors import Visitors
 from polyarm.simulator.world import World, worlds
 from polyarm.storage.database import Database
 from polyarm.storage.session import Clock
