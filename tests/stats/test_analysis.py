@@ -1,4 +1,4 @@
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -9,19 +9,20 @@ from polyarm.stats.arm_stats import ArmStats, new_stats
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.delays import Delay
 from polyarm.stats.evidence import evidence_from
+from polyarm.stats.gain import gain_weight
 from polyarm.stats.histories import Histories
 from polyarm.stats.periods import stretches
 from polyarm.stats.policies import Med
 from polyarm.stats.rules import CountingRules
-from tests.period_tables import clicks, no_sums, table
+from tests.period_tables import clicks, no_sums, settled, sums_of, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 RULES, NONE = CountingRules(), no_sums()
 
 
-def evidence_after(*periods, later=()):
-    """With an analysis of the periods, and then some more rewards, each as its arm, count and mean."""
+def analysed(*periods, later=()):
+    """The evidence and the changes. `later` has rewards after the analysis, as arm, count and mean."""
     cells = table(*periods)
     arms = [new_stats(RULES, 0) for _ in range(cells.arms)]
 
@@ -40,8 +41,21 @@ def evidence_after(*periods, later=()):
     )
     everyone, now = np.full(cells.arms, True), len(periods)
     background = Background(Histories(*np.zeros((2, cells.arms))), everyone, ~everyone, everyone * np.inf)
-    analysis, _ = analyse(cells, evidence_from(stats, RULES, now, Delay(1, 1)), background, Med())
-    return evidence_from(stats_with(later), RULES, now, Delay(1, 1), analysis)
+    analysis, changes = analyse(cells, evidence_from(stats, RULES, now + 9, Delay(1, 1)), background, Med())
+    return evidence_from(stats_with(later), RULES, now + 9, Delay(1, 1), analysis), changes
+
+
+def evidence_after(*periods, later=()):
+    return analysed(*periods, later=later)[0]
+
+
+def arm_through(*parts):
+    """One of two arms over a period. Each part has 2,000 visitors, and is the share and the rate."""
+    drawn = []
+    for share, rate in parts:
+        for reward, count in (1, 2000 * share * rate), (0, 2000 * share * (1 - rate)):
+            drawn.append(replace(settled(reward, share, count), gain_weight=gain_weight(share, 2)))
+    return sums_of(*drawn)
 
 
 def test_steady_traffic_gets_no_correction():
@@ -70,6 +84,15 @@ def test_later_rewards_move_the_estimate_at_once_and_at_the_level_of_their_time(
     )
     a, b = evidence_after(*periods, later=[(0, 5000, 0.6)]).estimate
     assert a - b == pytest.approx(0.1 * 5 / 17, abs=0.001)
+
+
+@pytest.mark.parametrize(("others_rate", "has_changed"), [(0.1, [False, False]), (0.5, [True, False])])
+def test_traffic_that_moves_within_a_period_hides_no_season_and_no_change(others_rate, has_changed):
+    """The first arm falls from 0.5 to 0.1 in mid-period, just as the traffic leaves it."""
+    usual = [arm_through((0.7, 0.5)), arm_through((0.3, 0.5))]
+    moving = [arm_through((0.7, 0.5), (0.3, 0.1)), arm_through((0.3, 0.5), (0.7, others_rate))]
+    _, changes = analysed(*[usual] * 10, moving)
+    assert changes.confirmed.tolist() == has_changed
 
 
 @pytest.mark.parametrize("sizes", [np.ones(9000), 1.1 ** np.arange(120), np.r_[1e6, np.ones(500)]])

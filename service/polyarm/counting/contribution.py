@@ -73,17 +73,17 @@ def _value_of(events: Events, rules: CountingRules, is_open: bool) -> float | No
     return None if is_open else rules.default
 
 
-def _weights_of(decision: DecisionRow, offer: Offer) -> tuple[float, float, float]:
+def _weights_of(decision: DecisionRow, offer: Offer) -> tuple[float, float | None, float]:
     """The decision's draw weight, gain weight and divergence."""
     probability = decision.probability
     # A lower position depends on those above it, so it neither compares arms nor counts towards the gain.
     if not (offer.had_rivals and offer.position == 1 and probability):
-        return 0.0, 0.0, 0.0
+        return 0.0, None, 0.0
     arms = offer.size or (len(from_json(decision.eligible)) if decision.eligible else 0)
     if offer.anchor == decision.arm:
         weight = (arms - 1) / probability  # the anchor's decision is counted in just one of its pairs
     else:
         weight = 0.0 if offer.code == UNKNOWN_OFFER else 1 / probability
     if not arms:
-        return weight, 0.0, 0.0
+        return weight, None, 0.0
     return weight, gain_weight(probability, arms), decision.divergence or 0.0

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from polyarm.stats.arrays import Array, Index, ratio
 from polyarm.stats.contribution import Contribution
 from polyarm.stats.draw import draw
 from polyarm.stats.evidence import Evidence
+from polyarm.stats.gain import gain_weight
 
 # Runs go in groups, so that memory is bounded however many there are.
 ARMS_AT_ONCE = 20_000
@@ -71,13 +72,8 @@ class Experiments:
         """Count a batch's decisions with their rewards. `probabilities` has that of every slot."""
 
         def count(slots: Index, mean: Array, times: Array | float = 1, spread: Array | float = 0.0) -> None:
-            settled = Contribution(
-                np.array(now),
-                reward=mean,
-                credit=mean,
-                draw_weight=1 / probabilities[slots],
-                count=times,
-                spread=spread,
+            settled = self._drawn(
+                np.array(now), probabilities[slots], reward=mean, credit=mean, count=times, spread=spread
             )
             self.aggregates.apply(slots, self.period, None, settled)
 
@@ -92,6 +88,11 @@ class Experiments:
         chosen = times.nonzero()[0]
         count(chosen, mean[chosen], times[chosen], spread[chosen])
 
+    def _drawn(self, decided_at: Array, probability: Array, **outcome: Any) -> Contribution[Array]:
+        """What decisions add that were drawn with these probabilities."""
+        gain = gain_weight(probability, self.world.scenario.arms)
+        return Contribution(decided_at, draw_weight=1 / probability, gain_weight=gain, **outcome)
+
 
 class _Events(NamedTuple):
     """Things that are to happen to decisions: rewards that arrive, or windows that close."""
@@ -100,7 +101,7 @@ class _Events(NamedTuple):
     slot: Array
     period: Array
     decided_at: Array
-    weight: Array
+    probability: Array
     value: Array  # the reward, or how many windows close
 
 
@@ -121,12 +122,12 @@ class WaitingExperiments(Experiments):
 
     def report(self, now: float, slots: Index, rewards: Array, probabilities: Array) -> None:
         def events(due_at: Array | float, slots: Index, value: Array) -> Array:
-            return np.array(
-                np.broadcast_arrays(due_at, slots, self.period, now, 1 / probabilities[slots], value)
-            )
+            return np.array(np.broadcast_arrays(due_at, slots, self.period, now, probabilities[slots], value))
 
         chosen, times = _tally(slots)
-        self.aggregates.apply(chosen, self.period, None, _pending(np.array(now), times))
+        self.aggregates.apply(
+            chosen, self.period, None, self._pending(np.array(now), probabilities[chosen], times)
+        )
 
         delays, end = self.delays(slots, rewards), self.world.scenario.steps / self._traffic.rate
         is_timely, is_heard = delays <= self.rules.window, now + delays < end
@@ -138,31 +139,31 @@ class WaitingExperiments(Experiments):
 
     def _catch_up(self) -> None:
         for events in _in_turns(self._closings.take_due(self.now)):
-            self._apply(events, _pending(events.decided_at, events.value), self._closed(events, events.value))
+            pending = self._pending(events.decided_at, events.probability, events.value)
+            self._apply(events, pending, self._closed(events, events.value))
         for events in _in_turns(self._timely.take_due(self.now)):
-            self._apply(events, _pending(events.decided_at), self._rewarded(events))
+            self._apply(events, self._pending(events.decided_at, events.probability), self._rewarded(events))
         for events in _in_turns(self._late.take_due(self.now)):
             self._apply(events, self._closed(events), self._rewarded(events))
 
     def _apply(self, events: _Events, old: Contribution[Array], new: Contribution[Array]) -> None:
         self.aggregates.apply(events.slot.astype(np.int64), events.period.astype(np.int64), old, new)
 
+    def _pending(
+        self, decided_at: Array, probability: Array, count: Array | float = 1
+    ) -> Contribution[Array]:
+        return self._drawn(decided_at, probability, pending=True, awaited=True, count=count)
+
     def _closed(self, events: _Events, count: Array | float = 1) -> Contribution[Array]:
         default = self.rules.default
-        return Contribution(
-            events.decided_at, reward=default, credit=default, draw_weight=events.weight, count=count
-        )
+        return self._drawn(events.decided_at, events.probability, reward=default, credit=default, count=count)
 
     def _rewarded(self, events: _Events) -> Contribution[Array]:
         log_delay = np.log1p(events.due_at - events.decided_at)
         reward = events.value
-        return Contribution(
-            events.decided_at, reward=reward, credit=reward, log_delay=log_delay, draw_weight=events.weight
+        return self._drawn(
+            events.decided_at, events.probability, reward=reward, credit=reward, log_delay=log_delay
         )
-
-
-def _pending(decided_at: Array, count: Array | float = 1) -> Contribution[Array]:
-    return Contribution(decided_at, pending=True, awaited=True, count=count)
 
 
 def is_analysed(scenario: Scenario, definition: Definition) -> bool:

@@ -18,6 +18,7 @@ from polyarm.stats.moves import Rewards
 from polyarm.stats.policies import Policy
 from polyarm.stats.samples import Samples
 from polyarm.stats.showings import Showings
+from polyarm.stats.sums import Sums, credits_so_far
 from polyarm.stats.verdict import judge
 
 # An analysis is due after a number of updates, which are decisions and their outcomes.
@@ -81,7 +82,9 @@ def analyse(
         rewards = _rewards(cells, showings, plain, background.alarm_at)
         estimate = plain.estimate - analysis.adjustment.past_baseline
         preference = _preference(cells, estimate, background.contending)
-        changes = find_changes(cells, rewards, preference, background.has_changed, rules)
+        # A model's predictions are for the visitors that each arm got, so those must not be reweighted.
+        evened = rewards if _is_served_by_model(cells) else _evened_out(rewards, cells.sums, rules.default)
+        changes = find_changes(cells, rewards, evened, preference, background.has_changed, rules)
         analysis.floor = np.maximum(changes.recheck, recovery_floors(background.decisions_since_fall))
         # A verdict waits for windows to close, and on a busy site a broken arm would be open for too long.
         has_fallen = np.isfinite(background.decisions_since_fall)
@@ -101,6 +104,22 @@ def _rewards(cells: Cells, showings: Showings, plain: Evidence, alarm_at: float)
     has_waited = snapshot.now - cells.ends[cells.period] >= snapshot.waits[..., cells.arm]
     is_known = (~showings.may_grow | is_alert) & has_waited
     return Rewards(*only_if(is_known, figures))
+
+
+def _evened_out(rewards: Rewards, sums: Sums[Array], default: float | None) -> Rewards:
+    """Each cell's rewards, as if its arm had had the same share of the traffic throughout the period.
+
+    Otherwise, an arm that gains traffic while all rewards rise would seem to have pulled ahead.
+    """
+    count, total = credits_so_far(sums, default)
+    # The importance weights follow from the gain weights, which pending decisions have too.
+    weights = count - sums.gain_weights
+    squared_weights = count - 2 * sums.gain_weights + sums.squared_gain_weights
+    size = rewards.weight * ratio(weights**2, count * squared_weights).clip(0, 1)
+    correction = ratio(total - sums.gain_total, weights) * count - total
+    plain = rewards.means()
+    mean = plain.total + ratio(correction, rewards.weight)
+    return Rewards(size, size * mean, size * (plain.variance + mean**2), size * plain.predicted)
 
 
 def _preference(cells: Cells, estimate: Array, contending: Flags) -> Array:

@@ -58,16 +58,24 @@ def recovery_floors(decisions_since_fall: Array) -> Array:
 
 
 def find_changes(
-    cells: Cells, rewards: Rewards, preference: Array, has_changed: Flags, rules: CountingRules
+    cells: Cells,
+    rewards: Rewards,
+    evened: Rewards,
+    preference: Array,
+    has_changed: Flags,
+    rules: CountingRules,
 ) -> Changes:
-    """Look for changes. `rewards` has each cell's, and `preference` ranks the arms as the policy does."""
+    """Look for changes. `preference` ranks the arms as the policy does.
+
+    `rewards` has each cell's rewards, and `evened` has them as they can be compared with another arm's.
+    """
     stretch_of_period = stretches_back(cells.total_by(cells.period, cells.sums.selections))
     stretch = stretch_of_period[cells.period]
     after = Rewards(*from_each_on(cells.grid(stretch, np.array(rewards))))
     own = own_moves(after, np.where(has_changed, TO_SUSPECT_AGAIN, TO_SUSPECT)[..., None, :], rules)
     recheck, confirmed = np.zeros(preference.shape), np.zeros(preference.shape, bool)
     if own.size.any():
-        recheck, confirmed = _weigh_suspicions(cells, rewards, stretch, own, preference, rules)
+        recheck, confirmed = _weigh_suspicions(cells, evened, stretch, own, preference, rules)
 
     # The stretch in which an arm changed is partly from before, so it is left out if there is a later one.
     moment = only_if(own.size != 0, own.evidence).argmax(axis=-2)[..., None, :]

@@ -20,7 +20,7 @@ class Contribution[V: (float, Array)]:
     credit: V | float | None = None
     log_delay: V | float | None = None  # of its first reward, if one came; see delays.py
     draw_weight: V | float = 0.0  # 1 over the probability of its draw, or 0 if it had no rival
-    gain_weight: float = 0.0  # see gain.py
+    gain_weight: V | float | None = None  # see gain.py
     divergence: float = 0.0  # likewise
     predicted: V | None = None  # the reward that a context model expected, if one made the draw
 

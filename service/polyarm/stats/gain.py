@@ -26,7 +26,7 @@ RECENT_REWARDS = 200  # how many the mean before a period is taken over
 DRAWS_PER_DIVERGENCE = 1_000
 
 
-def gain_weight(probability: float, arms: int) -> float:
+def gain_weight[V: (float, Array)](probability: V, arms: int) -> V:
     """The gain weight of a draw among so many arms, against an even split."""
     return 1 - 1 / (arms * probability)
 

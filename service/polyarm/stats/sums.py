@@ -87,15 +87,14 @@ class Sums[V: (float, Array)]:
         self.divergence += count * contribution.divergence
         # In the gain a pending decision counts as the default, or rewards that come sooner would be favoured.
         earned = default if credit is None else credit
-        if contribution.gain_weight and earned is not None:
+        if contribution.gain_weight is not None and earned is not None:
             weight = count * contribution.gain_weight
             squared_weight = weight * contribution.gain_weight
             self.gain_weights += weight
             self.squared_gain_weights += squared_weight
-            if earned:
-                self.gain_total += weight * earned
-                self.squared_gain_total += squared_weight * earned
-                self.squared_gain_squares += squared_weight * earned * earned * share_of_square
+            self.gain_total += weight * earned
+            self.squared_gain_total += squared_weight * earned
+            self.squared_gain_squares += squared_weight * earned * earned * share_of_square
 
 
 def no_sums() -> Sums[float]:
