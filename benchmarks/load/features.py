@@ -109,7 +109,7 @@ def _results():
             ("GET", f"{SHOP}/report", None),
             lambda client: client.report("shop-1"),
             command=("experiments", "report", "shop-1"),
-            page=("/experiments/shop-1", "text=device is ios"),
+            page=("/experiments/shop-1", "text=Fields that matter"),
         ),
         Feature(
             "timeline of 20,000 decisions",
