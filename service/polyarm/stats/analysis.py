@@ -13,6 +13,7 @@ from polyarm.stats.cells import Cells
 from polyarm.stats.changes import Changes, find_changes, recovery_floors
 from polyarm.stats.drift import DriftAdjustment
 from polyarm.stats.evidence import Analysis, Evidence
+from polyarm.stats.gain import importance_sums
 from polyarm.stats.histories import Histories
 from polyarm.stats.moves import Rewards
 from polyarm.stats.policies import Policy
@@ -112,11 +113,9 @@ def _evened_out(rewards: Rewards, sums: Sums[Array], default: float | None) -> R
     Otherwise, an arm that gains traffic while all rewards rise would seem to have pulled ahead.
     """
     count, total = credits_so_far(sums, default)
-    # The importance weights follow from the gain weights, which pending decisions have too.
-    weights = count - sums.gain_weights
-    squared_weights = count - 2 * sums.gain_weights + sums.squared_gain_weights
+    weights, squared_weights, weighted_total = importance_sums(sums, default)
     size = rewards.weight * ratio(weights**2, count * squared_weights).clip(0, 1)
-    correction = ratio(total - sums.gain_total, weights) * count - total
+    correction = ratio(weighted_total, weights) * count - total
     plain = rewards.means()
     mean = plain.total + ratio(correction, rewards.weight)
     return Rewards(size, size * mean, size * (plain.variance + mean**2), size * plain.predicted)

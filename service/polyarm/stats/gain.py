@@ -31,6 +31,16 @@ def gain_weight[V: (float, Array)](probability: V, arms: int) -> V:
     return 1 - 1 / (arms * probability)
 
 
+def importance_sums(sums: Sums[Array], default: float | None) -> tuple[Array, Array, Array]:
+    """Each cell's sums of the importance weights, of their squares, and of the weighted rewards.
+
+    They follow from the gain weights, so unlike the sums of draw weights they cover pending decisions too.
+    """
+    count, total = credits_so_far(sums, default)
+    squared_weights = count - 2 * sums.gain_weights + sums.squared_gain_weights
+    return count - sums.gain_weights, squared_weights, total - sums.gain_total
+
+
 def divergence(probabilities: Array) -> Array:
     """The divergence of an even split from these probabilities, along the last axis."""
     arms: int = probabilities.shape[-1]
@@ -94,11 +104,11 @@ def against_one_arm(
     """
     count, total = credits_so_far(sums, plain.rules.default)
     recent_mean, was_offered = _recent_means(period, count, total), offer_size > 0
-    # The arm's own decisions weigh 1 over their probability, which is offer_size * (1 - gain weight).
+    # The arm's own decisions weigh 1 over their probability, which is offer_size * their importance weight.
     own_size = offer_size * is_own
-    weights = own_size * (count - sums.gain_weights)
-    squared_weights = own_size**2 * (count - 2 * sums.gain_weights + sums.squared_gain_weights)
-    weighted_total = own_size * (total - sums.gain_total)
+    weights, squared_weights, weighted_total = importance_sums(sums, plain.rules.default)
+    weights, weighted_total = own_size * weights, own_size * weighted_total
+    squared_weights = own_size**2 * squared_weights
     gain = (total - recent_mean * count) * was_offered - (weighted_total - recent_mean * weights)
 
     squares = Moments(sums.weights, sums.weighted_total, sums.weighted_squares).squares_around(recent_mean)
