@@ -39,10 +39,11 @@ def analysed(*periods, later=()):
         for arm, n, total in zip(cells.arm, cells.sums.rewards, cells.sums.reward_total, strict=True)
         if n
     )
-    everyone, now = np.full(cells.arms, True), len(periods)
+    everyone = np.full(cells.arms, True)
+    now = len(periods) + 9  # long enough after the last period for its rewards to have come
     background = Background(Histories(*np.zeros((2, cells.arms))), everyone, ~everyone, everyone * np.inf)
-    analysis, changes = analyse(cells, evidence_from(stats, RULES, now + 9, Delay(1, 1)), background, Med())
-    return evidence_from(stats_with(later), RULES, now + 9, Delay(1, 1), analysis), changes
+    analysis, changes = analyse(cells, evidence_from(stats, RULES, now, Delay(1, 1)), background, Med())
+    return evidence_from(stats_with(later), RULES, now, Delay(1, 1), analysis), changes
 
 
 def evidence_after(*periods, later=()):
@@ -50,7 +51,7 @@ def evidence_after(*periods, later=()):
 
 
 def arm_through(*parts):
-    """One of two arms over a period. Each part has 2,000 visitors, and is the share and the rate."""
+    """One arm's sums for a period. Each part gives its share of 2,000 visitors, and its click rate."""
     drawn = []
     for share, rate in parts:
         for reward, count in (1, 2000 * share * rate), (0, 2000 * share * (1 - rate)):
@@ -87,7 +88,7 @@ def test_later_rewards_move_the_estimate_at_once_and_at_the_level_of_their_time(
 
 
 @pytest.mark.parametrize(("others_rate", "has_changed"), [(0.1, [False, False]), (0.5, [True, False])])
-def test_traffic_that_moves_within_a_period_hides_no_season_and_no_change(others_rate, has_changed):
+def test_a_change_is_told_from_a_season_while_traffic_moves_within_a_period(others_rate, has_changed):
     """The first arm falls from 0.5 to 0.1 in mid-period, just as the traffic leaves it."""
     usual = [arm_through((0.7, 0.5)), arm_through((0.3, 0.5))]
     moving = [arm_through((0.7, 0.5), (0.3, 0.1)), arm_through((0.3, 0.5), (0.7, others_rate))]

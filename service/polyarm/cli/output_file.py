@@ -1,4 +1,4 @@
-"""The --output option. A file or standard output gets all that a command writes, or none of it."""
+"""The --output option. A command's output is written whole or not at all, even to standard output."""
 
 import os
 import shutil

@@ -25,7 +25,7 @@ from polyarm.storage import catalog, statements
 from polyarm.storage.session import Session
 
 EXPERIMENTS_PER_READ = 10
-FEW_DECISIONS = 5_000  # they make no more cells than this, so several such tables fit in memory
+FEW_DECISIONS = 5_000  # up to here, the sums of several experiments fit in memory together
 UNTOLD_SHARE = 0.01  # the share of draws for which the sums may fail to say whether an arm was on offer
 
 
@@ -159,8 +159,8 @@ def _read_parts(serials: list[int], versus: str | None, session: Session) -> dic
     """The parts of those of these experiments that can be read, by serial and version."""
     loaded = map(state_of, statements.load_experiments(session, serials))
     states = [state for state in loaded if isinstance(state, ExperimentState)]
-    fit = [state for state in states if not state.is_unfit_to_report]
-    counted = [state for state in fit if versus is None or versus in state.numbers]
+    reportable = [state for state in states if not state.is_unfit_to_report]
+    counted = [state for state in reportable if versus is None or versus in state.numbers]
     gains: dict[ExperimentState, KnownGain | None] = dict.fromkeys(counted, _NO_GAIN_YET)
     for state, table in _with_tables(session, [state for state in counted if state.row.decisions]):
         gains[state] = known_gain(state, table, None if versus is None else state.numbers[versus])

@@ -89,7 +89,7 @@ class Experiments:
         count(chosen, mean[chosen], times[chosen], spread[chosen])
 
     def _drawn(self, decided_at: Array, probability: Array, **outcome: Any) -> Contribution[Array]:
-        """What decisions add that were drawn with these probabilities."""
+        """The contribution of decisions, with the weights that follow from their draws' probabilities."""
         gain = gain_weight(probability, self.world.scenario.arms)
         return Contribution(decided_at, draw_weight=1 / probability, gain_weight=gain, **outcome)
 
