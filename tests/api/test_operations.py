@@ -56,9 +56,10 @@ def test_metrics_add_up_over_workers(two_workers):
             for _ in range(5):
                 experiment.select()
     wait_until(lambda: requests(http, route="select", status="200") == expected, "the last count")
-    assert total(http, "polyarm_request_seconds_count", route="select") == requests(http, route="select")
+    selects = requests(http, route="select")
+    wait_until(lambda: total(http, "polyarm_request_seconds_count", route="select") == selects, "its time")
     assert total(http, "polyarm_batch_size_sum") >= 10
-    assert "polyarm_queue_depth 0.0" in http.get("/metrics").text
+    wait_until(lambda: "polyarm_queue_depth 0.0" in http.get("/metrics").text, "the queue's next sample")
 
 
 def test_no_key_is_logged_and_no_label_holds_users_data(two_workers):
