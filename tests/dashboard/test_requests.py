@@ -44,6 +44,29 @@ def test_a_change_that_has_been_sent_cannot_be_cancelled(page, service, fresh_id
     expect(rows(page).last).to_contain_text("Inactive")
 
 
+def test_no_dialog_opens_until_the_page_shows_the_last_change(page, service, fresh_id):
+    create(service, fresh_id, ["a", "b"])
+    visit(page, service, fresh_id)
+    button(page, "Settings").click()
+    fill(page, {"Description": "New"})
+    refreshes = []
+    page.route("**/timeline", lambda route: refreshes.append(route))
+    wait_in(page, lambda: refreshes, "a refresh that began before the change")
+    confirm(page, "Save")
+    refreshes.pop().continue_()
+    wait_in(page, lambda: refreshes, "the next refresh")
+
+    expect(button(page, "Settings")).to_be_focused()
+    for name in ("Settings", "Delete", "Edit a"):
+        expect(button(page, name)).to_be_disabled()
+        button(page, name).click(force=True)
+        assert dialog(page).count() == 0
+
+    refreshes.pop().continue_()
+    button(page, "Settings").click()
+    expect(field(page, "Description")).to_have_value("New")
+
+
 def test_a_cancelled_export_neither_downloads_nor_closes_the_next_form(page, service, fresh_id, network):
     create(service, fresh_id, ["a"])
     downloads = []

@@ -12,15 +12,22 @@ import { openExclusionsDialog } from "./exclusions.js";
 import { deleting, editing } from "./plans.js";
 import { settingsForm } from "./settings.js";
 
-/** Make an experiment's buttons. `changed` is called after a change, with the name of any arm to show. */
-export function controlsFor(experiment, changed) {
+/**
+ * Make an experiment's buttons. `changed` is called after a change, with the name of any arm to show.
+ * While the experiment `isOutdated` they do nothing, or a dialog would clash with the user's own last change.
+ */
+export function controlsFor(experiment, changed, isOutdated) {
   const { id, arms, pinned_arm } = experiment;
   const open = (dialog) => openDialog({ about: id, after: () => changed(), ...dialog });
+
+  // With `disabled`, a button would lose the focus that its closing dialog has just given back.
+  const control = (label, onclick, attributes) =>
+    button(label, isOutdated ? null : onclick, { "aria-disabled": isOutdated && "true", ...attributes });
 
   /** Make a button that opens a dialog about an arm. `form` returns the dialog's content and plan. */
   function armControl(action, name, form, label = action) {
     const dialog = { title: `${action} ${quoted(name)}?`, action, after: () => changed(name) };
-    return button(label, () => open({ ...dialog, ...form() }), {
+    return control(label, () => open({ ...dialog, ...form() }), {
       "aria-label": label === action && `${action} ${name}`,
     });
   }
@@ -76,18 +83,18 @@ export function controlsFor(experiment, changed) {
   }
 
   const addArm = () =>
-    button("Add arm", () => {
+    control("Add arm", () => {
       const { name, ...form } = newArmForm(experiment);
       open({ title: "Add arm", action: "Add arm", ...form, after: () => changed(name()) });
     });
 
   const settings = () =>
-    button("Settings", () => open({ title: "Settings", action: "Save", ...settingsForm(experiment) }));
+    control("Settings", () => open({ title: "Settings", action: "Save", ...settingsForm(experiment) }));
 
-  const exclusions = () => button("Exclusions", () => openExclusionsDialog(experiment, () => changed()));
+  const exclusions = () => control("Exclusions", () => openExclusionsDialog(experiment, () => changed()));
 
   const deleteExperiment = () =>
-    button("Delete", () => {
+    control("Delete", () => {
       const size = h("span");
       open({
         title: `Delete ${quoted(id)}?`,

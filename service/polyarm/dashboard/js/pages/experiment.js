@@ -33,13 +33,18 @@ export function experimentPage(id, { canEdit, refreshNow }) {
     breakdownCard(id),
     revisionsCard(revisions, refreshNow),
   ];
+  let loaded;
+  let changesMade = 0;
 
   function changed(arm) {
+    changesMade++;
+    draw({ isOutdated: true });
     if (arm) arms.reveal(arm);
     refreshNow();
   }
 
   async function refresh() {
+    const changesBefore = changesMade;
     const experimentRequest = api.experiment(id);
     const [experiment, report, { periods }, { notices }] = await Promise.all([
       experimentRequest,
@@ -48,14 +53,21 @@ export function experimentPage(id, { canEdit, refreshNow }) {
       api.notices({ experiment: id, limit: MARKED_NOTICES }),
       revisions.refresh(),
     ]);
-    const controls = canEdit ? controlsFor(experiment, changed) : null;
+    loaded = { experiment, report, periods, notices };
+    draw({ isOutdated: changesMade > changesBefore });
+  }
+
+  /** What was loaded is outdated if it was asked for before the user's last change. */
+  function draw({ isOutdated }) {
+    const { experiment } = loaded;
+    const controls = canEdit ? controlsFor(experiment, changed, isOutdated) : null;
     const label = labeller(
       experiment.arms.map((arm) => arm.name),
       LABEL_ROOM,
     );
     palette.assign(experiment);
     update(head, heading(experiment, controls));
-    for (const card of cards) card.show({ experiment, report, periods, notices, revisions, controls, palette, label });
+    for (const card of cards) card.show({ ...loaded, revisions, controls, palette, label });
     snippets.show(usageSnippets(experiment));
   }
 
