@@ -65,7 +65,11 @@ def test_an_ending_stays_unless_the_body_unpins(clocked, experiment):
     clocked.wait(5)
     ended = experiment.read()
     assert ok(put(experiment, end=end)) == ended
+    assert ok(put(experiment, end=end, pinned_arm=None)) == ended
     refused(put(experiment, ["c"], end=end), "arm_in_use", "pinned")
+    assert ok(put(experiment, end={"after_seconds": 10}, pinned_arm=None))["ended_at"] is None
+    clocked.wait(5)
+    assert experiment.read()["ended_at"] is not None
     assert ok(put(experiment, pinned_arm=None))["ended_at"] is None
 
 

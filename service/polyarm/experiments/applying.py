@@ -59,7 +59,7 @@ def _apply(transaction: Transaction, whole: NewExperiment, editor: Editor) -> tu
     state, revision = unit.state, unit.state.revision
     editor.check(revision)
     definition = whole.definition()
-    if "pinned_arm" not in whole.model_fields_set:
+    if _keeps_pin(state, whole):
         definition = definition.model_copy(update={"pinned_arm": state.definition.pinned_arm})
     check_can_become(state.definition, definition)
 
@@ -69,6 +69,14 @@ def _apply(transaction: Transaction, whole: NewExperiment, editor: Editor) -> tu
     if changes := [*in_settings, *map(_addition, added), *in_arms]:
         _edit(unit, editor, definition, added, in_arms)
     return unit, Differences(revision, changes)
+
+
+def _keeps_pin(state: ExperimentState, whole: NewExperiment) -> bool:
+    """An ending's pin stays as long as its `end` does, or each run of one definition would end it anew."""
+    has_reached_this_end = (
+        state.ended_at is not None and whole.end is not None and whole.end == state.definition.end
+    )
+    return "pinned_arm" not in whole.model_fields_set or (has_reached_this_end and whole.pinned_arm is None)
 
 
 def _edit(
