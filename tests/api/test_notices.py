@@ -27,6 +27,23 @@ def test_a_winner_and_an_ending_are_each_told_once(clocked, create):
     assert experiment.notices("text")[0][0].startswith(f'{experiment.id}: "a" wins: it beats "b" by about')
 
 
+def test_a_winner_is_told_again_only_if_an_edit_had_overturned_it(clocked, create):
+    experiment = create(policy=greedy(1))
+
+    def run_a_while():
+        for _ in range(3):
+            experiment.run(300, {"a": 0.6, "b": 0.2})
+            clocked.wait(400)
+        return experiment.notices("kind", "arm")
+
+    assert run_a_while() == [("winner", "a")]
+    experiment.change(description="This overturns nothing.")
+    assert run_a_while() == [("winner", "a")]
+    experiment.exclude(until=clocked.now.isoformat(), reason="a rehearsal")
+    clocked.wait(400)
+    assert run_a_while() == [("winner", "a"), ("winner", "a")]
+
+
 def test_an_arm_that_breaks_is_told_once(clocked, create):
     experiment = create(policy=greedy(1))
     for rate in [0.4] * 5 + [0] * 6:

@@ -59,10 +59,10 @@ async def _run(run: Run) -> Schedule | None:
         return None  # the end of the recount will bring the job back
     state, mark = review.state, _Mark.model_validate_json(run.note or "{}")
     are_late, next_mark = _lateness(state, mark)
+    winner, does_harm = _winner(state, review.report)
     found: dict[str, object] = {
-        "winner": state.numbers.get(review.report.winner or "", state.incidents.winner),
-        "winner_does_harm": state.incidents.winner_does_harm
-        or any(each.beats_winner for each in review.report.metrics.values()),
+        "winner": winner,
+        "winner_does_harm": does_harm,
         "rewards_stopped": bool(review.silence),
         "rewards_late": are_late,
         "verdict": _verdict(review.report),
@@ -80,6 +80,18 @@ def _read(session: Session, state: ExperimentState) -> _Review | None:
     assessment = Assessment(session, state)
     silence = assessment.caveats.silence(at_least=DECISIONS_WITHOUT_REWARD)
     return _Review(state, session.now(), assessment.verdict_alone(), silence)
+
+
+def _winner(state: ExperimentState, report: Report) -> tuple[int | None, bool]:
+    """The latest winner, and whether it has been found worse than another arm on a metric.
+
+    A win that comes and goes is told once. But after an edit has overturned it, a new win is news.
+    """
+    told = state.incidents
+    if report.winner is None and state.revision != told.reviewed_revision:
+        return None, False
+    does_harm = told.winner_does_harm or any(each.beats_winner for each in report.metrics.values())
+    return state.numbers.get(report.winner or "", told.winner), does_harm
 
 
 def _verdict(report: Report) -> str | None:
@@ -118,10 +130,8 @@ def _tell(review: _Review, found: dict[str, object], unit: UnitOfWork, _: int) -
     unit.note_incidents(changes_told=changes_told, **found)
 
     now = state.incidents
-    if (now.winner, now.winner_does_harm) != (
-        told.winner,
-        told.winner_does_harm,
-    ) and now.winner in state.arms:
+    is_news = now.winner != told.winner or now.winner_does_harm != told.winner_does_harm
+    if is_news and now.winner in state.arms:
         unit.notify("winner", review.report.summary, now.winner)
     # Where rewards are known to come late, as in a nightly file, a silence is no news.
     if now.rewards_stopped and not (told.rewards_stopped or told.rewards_late):
