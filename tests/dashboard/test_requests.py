@@ -308,6 +308,8 @@ def test_keys_decide_what_is_shown(page, guarded, fresh_id, expected_failures):
     expected_failures.append("status of 401")
     create(guarded, fresh_id, ["a", "b"])
     send_traffic(guarded, fresh_id, 100, lambda arm: arm == "a")
+    exclusion = {"keys": ["qa-1"], "reason": "our own orders"}
+    guarded.http.post(f"/experiments/{fresh_id}/exclusions", json=exclusion).raise_for_status()
     visit(page, guarded, fresh_id)
     for key, words in (("a-guess", "does not know that key"), (KEYS["app_keys"], "only select and reward")):
         sign_in(page, key)
@@ -316,8 +318,12 @@ def test_keys_decide_what_is_shown(page, guarded, fresh_id, expected_failures):
     sign_in(page, KEYS["read_keys"])
     expect(decisions_shown(page)).to_have_text("100")
     expect(page.get_by_text("Read only")).to_be_visible()
-    controls = re.compile("^(Settings|Exclusions|Delete|Add arm|Edit|Pin|Unpin|Deactivate)")
+    controls = re.compile("^(Settings|Delete|Add arm|Edit|Pin|Unpin|Deactivate)")
     expect(page.get_by_role("button", name=controls)).to_have_count(0)
+    button(page, "Exclusions").click()
+    expect(dialog(page)).to_contain_text("our own orders")
+    expect(dialog(page).get_by_role("button")).to_have_text(["Close"])
+    confirm(page, "Close")
     button(page, "Export").click()
     with page.expect_download() as download:
         confirm(page, "Download")

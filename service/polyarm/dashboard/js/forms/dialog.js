@@ -28,7 +28,7 @@ addEventListener("beforeunload", (event) => current && !current.isUntouched() &&
  * @property {string} title
  * @property {string} [about] The experiment's id.
  * @property {any} content
- * @property {string} action The label of its main button.
+ * @property {string} [action] The label of its main button, if it has one.
  * @property {string} [actionOnceWarned] That label while a conflict or a warning is shown.
  * @property {boolean} [isDestructive]
  * @property {(state: {isWarned: boolean}) => any} [plan] See submission.js. Without one, nothing is sent.
@@ -54,7 +54,7 @@ export function openDialog(options) {
     { onclick: ignoreDoubleClick },
     action,
   );
-  const actions = h("div.actions", {}, cancel, confirm);
+  const actions = h("div.actions", {}, cancel, action && confirm);
   const keep = button("Keep editing", () => askToDiscard(false), { class: "primary" });
   const question = h(
     "div.actions",

@@ -19,7 +19,7 @@ const PURPOSE =
   "An exclusion leaves decisions out of every result, such as your own tests or a bot's visits. " +
   "They stay in the log, so it can be undone.";
 
-/** List the exclusions. `changed` is called after one has been made or undone. */
+/** List the exclusions. `changed` is called after one has been made or undone. Without it, none can be. */
 export function openExclusionsDialog(experiment, changed) {
   const list = h("div", {}, h("p.muted", {}, "Loading…"));
 
@@ -35,7 +35,7 @@ export function openExclusionsDialog(experiment, changed) {
     const undo = button("Undo", () => open(undoForm(experiment, exclusion)), {
       "aria-label": `Undo ${excerpt(exclusion.reason)}`,
     });
-    return h("li", { "data-key": exclusion.id }, summary(exclusion), undo);
+    return h("li", { "data-key": exclusion.id }, summary(exclusion), changed && undo);
   }
 
   async function refresh() {
@@ -54,7 +54,7 @@ export function openExclusionsDialog(experiment, changed) {
     about: experiment.id,
     content: [h("p.muted", {}, PURPOSE), list],
     refresh,
-    action: "New exclusion",
+    action: changed && "New exclusion",
     after: () => open(newExclusionForm(experiment)),
   });
 }

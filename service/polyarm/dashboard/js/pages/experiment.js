@@ -5,6 +5,7 @@ import { api } from "../api.js";
 import { historyCards } from "../charts/history.js";
 import { button, cardHead, h, update } from "../dom.js";
 import { controlsFor } from "../forms/controls.js";
+import { openExclusionsDialog } from "../forms/exclusions.js";
 import { openExportDialog } from "../forms/export.js";
 import { labeller } from "../labels.js";
 import { Palette } from "../palette.js";
@@ -103,7 +104,7 @@ function heading(experiment, controls) {
       "div.actions",
       {},
       controls?.settings(),
-      controls?.exclusions(),
+      controls?.exclusions() ?? button("Exclusions", () => openExclusionsDialog(experiment)),
       button("Export", () => openExportDialog(id)),
       controls?.deleteExperiment(),
     ),
