@@ -40,7 +40,8 @@ def test_an_experiment_is_created_watched_changed_and_exported(firefox, guarded,
         find(f"//*[@id = //label[. = '{label}']/@for]").send_keys(text)
 
     def press(name):
-        find(f"//main[not(@inert)][not(//dialog)]//button[@aria-label = '{name}' or . = '{name}']").click()
+        ready = "//main[not(@inert)][not(//dialog)]//button[not(@aria-disabled)]"
+        find(f"{ready}[@aria-label = '{name}' or . = '{name}']").click()
 
     def answer(name):
         find(f"//dialog//button[. = '{name}']").click()
