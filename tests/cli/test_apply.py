@@ -99,6 +99,7 @@ def test_a_mistake_in_one_experiment_changes_none(polyarm, service, file, id):
 
 def test_a_printed_definition_is_applied_without_a_change_and_makes_a_copy(polyarm, service, file, fresh_id):
     payloads = ["1e3", "no", "null", "", "True", 1e-7, 1e22, 10, {"on": [None, "007", "日本\n語"], "<<": 1}]
+    payloads += ["next\x85line", "a\u2028b\u2029c"]
     arms = [{"name": f"1.{number}0", "payload": payload} for number, payload in enumerate(payloads)]
     arms += [
         {

@@ -145,6 +145,11 @@ def _drop_nulls(fields: Fields, but: tuple[str, ...] = ()) -> None:
 class _Dumper(yaml.SafeDumper):
     """Also puts quotes around text such as 1e3, which is a number in JSON and not in YAML."""
 
+    def choose_scalar_style(self) -> str:
+        """Only double quotes keep the character U+0085, which YAML otherwise reads as a line break."""
+        has_next_line = isinstance(self.event, yaml.ScalarEvent) and "\x85" in self.event.value
+        return '"' if has_next_line else super().choose_scalar_style()
+
 
 _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(f"({_JSON_VALUE.pattern})$"), list("-0123456789")
