@@ -47,6 +47,14 @@ SAME_SUMS = {
     "a total": [LINES + "Total,,,59.90\n"],
     "a total at the top": [LINES.replace(HEADER, HEADER + ",Grand total,,59.90\n")],
     "a total with no label": [LINES + ",,,59.90\n"],
+    "a customer's subtotal": [LINES + "Total,bob,,15\n"],
+    "dashes for no refund": [
+        'Order ID,Customer,Total,Refunds\n1,ann,$44.90," $-   "\n2,bob,$15,\N{EN DASH}\n'
+    ],
+    "failed transactions": [
+        "Order ID,Customer,Type,Amount,Status\n1,ann,sale,44.90,success\n1,ann,refund,44.90,failure\n"
+        "2,bob,sale,15,error\n2,bob,sale,15,success\n3,cy,sale,9,Payment failed\n"
+    ],
     "a footer": [LINES + "\nExported on 1 May\n"],
     "excel in germany": [
         "Bestellungen\n\nBestellnummer;Kunde;Artikel;Betrag\n1;ann;Tasse;20,10 €\n1;ann;Glas;24,80 €\n;;;\n"
@@ -142,6 +150,19 @@ def test_a_refunded_order_is_worth_nothing(read):
     assert read(text) == ({("ann", "1"): 0, ("bob", "2"): 0}, {})
 
 
+def test_a_cancelled_order_replaces_an_earlier_load_with_nothing(read):
+    text = (
+        "Order ID,Customer,Type,Status,Amount\n1,ann,sale,cancelled,20\n1,,,,\n"
+        "2,bob,sale,voided,9\n2,bob,sale,paid,15\n3,cy,refund,voided,5\n4,di,sale,failed,5\n"
+    )
+    assert read(text) == ({("bob", "2"): 15}, {})
+    assert read(text, replace=True) == ({("ann", "1"): 0, ("bob", "2"): 15}, {})
+
+
+def test_an_event_may_be_named_total(read):
+    assert read("key,amount,event\nann,20,total\n") == ({("ann", "total"): 20}, {})
+
+
 def test_a_status_matters_only_for_payments(read):
     assert read("key,status,reward\nann,failed,0\n") == ({("ann",): 0}, {})
     assert read("key,status\nann,cancelled\n", reward=1) == ({("ann",): 1}, {})
@@ -153,6 +174,8 @@ def test_a_status_matters_only_for_payments(read):
     [
         (LINES + "3,,pen,9\n", "no key"),
         (LINES + "3,cy,pen,\n", "no reward"),
+        (LINES + "5.12346E+12,cy,pen,9\n", "rounded its event"),
+        (LINES + "3,5.12346E+12,pen,9\n", "rounded its key"),
         (LINES + "2,bob,pen,NaN\n", "must be a number"),
         ("event,user,revenue\npurchase,ann,5\npurchase,,7\n", "no key"),
     ],

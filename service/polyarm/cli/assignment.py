@@ -1,7 +1,6 @@
 """Selecting an arm for each row of a file. Every select has a key, so a second run gives the same arms."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,12 +15,11 @@ from polyarm.cli.assigned_file import ADDED_COLUMNS, AssignedFile
 from polyarm.client import Client
 from polyarm.errors import ApiError
 from polyarm.fields import is_placeholder, well_formed
-from polyarm.files.cells import TOTAL
+from polyarm.files.cells import TOTAL, rounding_problem
 from polyarm.files.table import Layout, TableFile, patterns_for, total_label
 from polyarm.schemas.replies import Failure
 
 HINTS = r"e ?mail|customer|user|visitor|subscriber|contact|member|phone|key|\bid\b"
-ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class Person(NamedTuple):
@@ -110,8 +108,6 @@ def _problem(key: object) -> str | None:
     """Say why a key does not identify one person. The service would serve these, but not repeatably."""
     if key is None or is_placeholder(key) or str(key).upper() in ("#N/A", "N/A", "NULL", "NAN"):
         return "it has no key"
-    if ROUNDED_NUMBER.fullmatch(str(key)):
-        return f"a spreadsheet has rounded its key to {key}; export it again, with that column as text"
     if len(str(key)) > limits.NAME_LENGTH or well_formed(key) != key:
         return f"a key is valid text of at most {limits.NAME_LENGTH} characters"
-    return None
+    return rounding_problem(key, "key")

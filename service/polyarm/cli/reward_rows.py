@@ -14,9 +14,11 @@ from polyarm.files.cells import (
     POINT_BEFORE_THREE_DIGITS,
     TOTAL,
     currency_of,
+    is_dash,
     is_missing,
     parse_amount,
     parse_flag,
+    rounding_problem,
 )
 from polyarm.files.table import TableFile, normalised_name, total_label
 
@@ -24,9 +26,11 @@ NAME_FIELDS = "decision_id", "key", "arm", "event", "metric", "experiment"
 # Shops write these only on an order's first line.
 ORDER_FIELDS = "decision_id", "key", "status"
 UNPAID = re.compile(
-    r"(wc )?(failed|cancell?ed|void(ed)?|declined|denied|expired|unpaid|incomplete|blocked|trash"
-    r"|(checkout )?draft|pending payment|requires payment method)"
+    r"(wc |payment )?(fail(ed|ure)?|error|declined|denied|rejected|refused|expired|abandoned|unpaid"
+    r"|incomplete|blocked|(checkout )?draft|pending payment|requires payment method)"
 )
+# Unlike the others, these can befall an order that an earlier file had as paid.
+CANCELLED = re.compile(r"(wc |payment )?(cancell?ed|void(ed)?|trash)")
 REFUNDED = re.compile(r"(wc |fully )?refunded")
 A_REFUND = re.compile(r"(payment |partial )?refund|return|chargeback")
 DECIMAL_COMMA = re.compile(r"\d,\d\d?(?!\d)")
@@ -41,6 +45,7 @@ class RewardRow(NamedTuple):
     amount: float | None = None
     refund: float = 0.0  # the part of the amount that was paid back
     is_refunded: bool = False  # all of it was, and the amount is 0
+    is_cancelled: bool = False  # it has no amount, and takes back what an earlier load has counted
     is_of_an_order: bool = False  # its event is an order, whose lines add up
     replaces: bool = False
     fingerprint: int = 0  # equal for rows that are the same in every column
@@ -57,7 +62,7 @@ class RewardReader:
         self._table = table
         self._experiment = experiment
         self._shared = shared
-        self._events_are_orders = self.holds_money or normalised_name(table.column("event")) != "event"
+        self._has_order_ids = normalised_name(table.column("event")) != "event"
         self._sum = 0.0
         self._amounts = 0
         self._first_seen: dict[str, tuple[int, str]] = {}  # for `_check_one_meaning`
@@ -91,7 +96,8 @@ class RewardReader:
     def _reason_to_leave_out(self, row: dict[str, Any], continues: bool) -> str | None:
         if self._is_a_total(row):
             return "of totals"
-        if UNPAID.fullmatch(status := _word(row, "status")):
+        status = _word(row, "status")
+        if UNPAID.fullmatch(status) or (CANCELLED.fullmatch(status) and not self._takes_back(row)):
             return f"whose status is {status!r}"
         if "reward" in row and _is_blank(row, "reward") and _is_blank(row, "refund"):
             if continues:
@@ -100,8 +106,22 @@ class RewardReader:
                 return "with neither a visitor nor an amount"
         return None
 
+    def _takes_back(self, row: dict[str, Any]) -> bool:
+        """Whether the row is a cancelled order that is to replace its value from an earlier load."""
+        return (
+            bool(self._shared.get("replace") and CANCELLED.fullmatch(_word(row, "status")))
+            and self._is_of_an_order(row)
+            and _names_a_decision(row)
+            and not A_REFUND.fullmatch(_word(row, "kind"))
+        )
+
+    def _is_of_an_order(self, row: dict[str, Any]) -> bool:
+        return (self.holds_money or self._has_order_ids) and not _is_blank(row, "event")
+
     def _is_a_total(self, row: dict[str, Any]) -> bool:
-        """Whether a row names no visitor or order, and is labelled a total or equals the sum above it."""
+        """Whether a row is labelled a total in place of its order, or names nobody and is the sum so far."""
+        if self._has_order_ids and TOTAL.fullmatch(str(row.get("event"))):
+            return True
         names = [str(row[field]) for field in ("decision_id", "key", "event") if not _is_blank(row, field)]
         if not all(map(TOTAL.fullmatch, names)):
             return False
@@ -114,6 +134,8 @@ class RewardReader:
 
     def _parse(self, line: int, row: dict[str, Any]) -> RewardRow:
         target = self._target(row)
+        if self._takes_back(row):
+            return RewardRow(line, target, is_cancelled=True, is_of_an_order=True)
         amount, refund, is_refunded = self._shared.get("reward"), 0.0, False
         if amount is None and not _is_blank(row, "reward"):
             amount = self._amount(row, "reward")
@@ -123,7 +145,8 @@ class RewardReader:
                 amount = -abs(amount)
             elif amount > 0 and REFUNDED.fullmatch(_word(row, "status")):
                 amount, is_refunded = 0.0, True
-        if not (is_missing(row.get("refund")) or is_refunded or (amount or 0) < 0):
+        has_refund = not (is_missing(row.get("refund")) or is_dash(row["refund"]))
+        if has_refund and not (is_refunded or (amount or 0) < 0):
             refund = abs(self._amount(row, "refund"))
             if refund and amount is None:  # a refund on a line of its own
                 amount, refund = -refund, 0.0
@@ -133,7 +156,7 @@ class RewardReader:
             amount,
             refund,
             is_refunded,
-            is_of_an_order=self._events_are_orders and not _is_blank(row, "event"),
+            is_of_an_order=self._is_of_an_order(row),
             replaces=parse_flag(row.get("replace"), "replace"),
             fingerprint=hash(repr(row["whole"])),
         )
@@ -156,6 +179,10 @@ class RewardReader:
             raise ValueError("it has no key or decision_id")
         if "decision_id" in names:
             names = {field: name for field, name in names.items() if field not in ("key", "arm")}
+        if problem := rounding_problem(names.get("key"), "key") or rounding_problem(
+            names.get("event"), "event"
+        ):
+            raise ValueError(problem)
         return to_json(names).decode()
 
     def _check_one_meaning(self, line: int, row: dict[str, Any]) -> None:

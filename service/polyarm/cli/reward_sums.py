@@ -98,6 +98,8 @@ def _check_lines_add_up(database: sqlite3.Connection, column: str) -> None:
 
 def _combine(rows: list[RewardRow], repeats: Repeats | None) -> Reward:
     """Decide what each of a target's rows does: add to the reward, replace it, repeat it, or be refused."""
+    if all(row.is_cancelled for row in rows):
+        return Reward(rows[0].target, value=0.0, lines=[row.line for row in rows])
     reward = Reward(rows[0].target, replaces=any(row.replaces for row in rows))
     is_an_order = rows[0].is_of_an_order and any(row.amount is not None for row in rows)
     added: list[RewardRow] = []

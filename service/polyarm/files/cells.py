@@ -39,6 +39,9 @@ COUNT = re.compile(
     re.VERBOSE,
 )
 POINT_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+# What a spreadsheet makes of a long id, such as 5.12346E+12.
+ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
+DASHES = "-\u2013\u2014"
 SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+?(0?\d|1[0-4])")
 # A currency's code or sign, in lower case. Signs such as € are found by their Unicode category.
 CURRENCY_IN_LETTERS = re.compile(
@@ -93,6 +96,18 @@ def is_missing(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and cell.lower() in MISSING)
 
 
+def is_dash(cell: object) -> bool:
+    """Whether an amount is the dash that accountants write for nothing, with or without a currency."""
+    return not _split_currency(str(cell).lower())[0].strip(f"{DASHES} \xa0")
+
+
+def rounding_problem(cell: object, field: str) -> str | None:
+    """Say so if an id has lost digits, and so may stand for several."""
+    if ROUNDED_NUMBER.fullmatch(str(cell)):
+        return f"a spreadsheet has rounded its {field} to {cell}; export it again, with that column as text"
+    return None
+
+
 def parse_flag(cell: object, field: str) -> bool:
     """Parse true or false, naming `field` in any error. A blank is false."""
     text = str(cell).lower()
@@ -115,7 +130,7 @@ def parse_count(cell: object, field: str, delimiter: str | None) -> int:
         return int(text.replace(".", ""))
     if SCIENTIFIC.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
         return int(number)
-    if not text.strip("-\u2013\u2014"):
+    if not text.strip(DASHES):
         return 0
     if text.lower() in FLAGS:
         return FLAGS[text.lower()]
