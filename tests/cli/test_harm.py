@@ -34,6 +34,17 @@ def test_a_guardrail_from_its_declaration_to_its_notice(polyarm, service, id, tm
         polyarm("arms", "activate", id, "red", "--if-revision", 3)
 
 
+def test_a_guarded_metrics_file_counts_once_though_its_visitors_have_changed_arms(
+    polyarm, service, id, tmp_path
+):
+    experiment = Experiment(service.http, id)
+    experiment.change(metrics={"errors": {"guardrail": {"max": 0.02}}})
+    (file := tmp_path / "errors.csv").write_text("key\nann\n")
+    for arm, summary in ("red", "1 counted, 0 already"), ("blue", "0 counted, 1 already"):
+        experiment.select(key="ann", eligible=[arm])
+        assert summary in polyarm("rewards", "load", id, file, "--reward", 1, "--metric", "errors")
+
+
 def test_an_exclusion_and_a_breakdown(polyarm, service, id):
     experiment = Experiment(service.http, id)
     experiment.select_many(3, context={"device": "ios"})

@@ -321,6 +321,7 @@ def test_definitions_exclusions_breakdowns_and_notices(client, fresh_id):
 
     client.select(fresh_id, key=7, context={"device": "ios"})
     assert client.reward(fresh_id, 1, key=7, metric="errors").total == 1
+    assert client.reward(fresh_id, 1, key=7, metric="errors", once=True).duplicate
     conditions = {"reason": "staff", "keys": {7}, "since": date(2020, 1, 1)}
     assert client.add_exclusion(fresh_id, **conditions, dry_run=True).decisions == 1
     exclusion = client.add_exclusion(fresh_id, **conditions)

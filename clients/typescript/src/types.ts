@@ -40,6 +40,8 @@ export interface Target {
   /** Record the value as this metric of the decision, and not as its reward. */
   metric?: string | undefined;
   replace?: boolean | undefined;
+  /** Count a guarded metric's value by `key` once for the visitor, and not for each decision. */
+  once?: boolean | undefined;
 }
 
 export interface Decision<Payload = unknown> {

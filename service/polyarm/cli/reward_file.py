@@ -59,7 +59,8 @@ class RewardLoader:
 
     def _item(self, reward: Reward) -> dict[str, Any]:
         target = json.loads(reward.target) | {"experiment": self.experiment, "replace": reward.replaces}
-        return {**target, **self.shared, "reward": reward.value}
+        item = {**target, **self.shared, "reward": reward.value}
+        return item | {"once": True} if "metric" in item else item
 
     def _count(self, reward: Reward, result: Receipt | Failure) -> list[Refusal]:
         """Count a reward's rows, or return a refusal for each."""

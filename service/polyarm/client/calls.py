@@ -139,6 +139,7 @@ class Calls[R: Runtime](ManagementCalls):
         event: str | int | None = None,
         metric: str | None = None,
         replace: bool = False,
+        once: bool = False,
         missing_ok: bool = False,
         timeout: float | None = None,
     ) -> Steps[Receipt | None]:
@@ -147,11 +148,12 @@ class Calls[R: Runtime](ManagementCalls):
         An item of a ranked list is named by its `decision_id`, or by `key` and `arm` together.
         A decision's reward is the sum of its events, and each `event`, such as an order's id, counts once.
         With `metric`, the value is recorded as that metric of the decision, and not as its reward.
+        With `once`, a guarded metric's value by `key` counts once for the visitor, and not for each decision.
         A fallback's `decision_id`, which is None, makes this do nothing and return None.
         With `missing_ok`, a decision that is not found also returns None, as for a visitor who never had one.
         With a public key the reward counts, but None is returned in place of a receipt.
         """
-        if not (body := _reward_body(value, decision_id, key, arm, event, metric, replace)):
+        if not (body := _reward_body(value, decision_id, key, arm, event, metric, replace, once)):
             return None
         item = Item("reward", experiment, body)
         try:
@@ -173,13 +175,14 @@ class Calls[R: Runtime](ManagementCalls):
         event: str | int | None = None,
         metric: str | None = None,
         replace: bool = False,
+        once: bool = False,
         missing_ok: bool = False,
     ) -> None:
         """Queue a `reward` and return at once. It is sent in the background, and waits out an outage.
 
         One that has to be dropped is logged, and counted in `dropped_rewards`.
         """
-        if body := _reward_body(value, decision_id, key, arm, event, metric, replace):
+        if body := _reward_body(value, decision_id, key, arm, event, metric, replace, once):
             item = Item("reward", experiment, body)
             self.rewards.add(item, idempotent=_is_idempotent_reward(body), missing_ok=missing_ok)
 
@@ -267,6 +270,7 @@ def _reward_body(
     event: str | int | None,
     metric: str | None,
     replace: bool,
+    once: bool,
 ) -> dict[str, object] | None:
     """A reward's body, or None if it is for a fallback."""
     if key is None and arm is None:
@@ -282,6 +286,7 @@ def _reward_body(
         event=event,
         metric=metric,
         replace=replace or None,
+        once=once or None,
     )
 
 

@@ -69,6 +69,9 @@ class RewardRequest(ServingRequest):
     event: Annotated[Name | None, Field(description="A decision's reward is the sum of its events")] = None
     metric: Annotated[MetricName | None, Field(description="Record this metric, and not the reward")] = None
     replace: Flag = False
+    once: Annotated[
+        Flag, Field(description="Count a guarded metric's value once for the visitor, not for each decision")
+    ] = False
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:

@@ -147,7 +147,8 @@ def _held(cache: DecisionCache, request: RewardRequest) -> Sequence[DecisionRow]
 def _of_visitor(state: ExperimentState, held: Sequence[DecisionRow], request: RewardRequest) -> DecisionRow:
     """Choose among a visitor's decisions. An event counts once for a visitor, so it stays where it is."""
     name, current = request.event or UNNAMED, returning.current(state, held)
-    if request.metric and not request.event and state.definition.metrics[request.metric].guardrail:
+    is_guarded = request.metric and state.definition.metrics[request.metric].guardrail
+    if is_guarded and not (request.event or request.once):
         return current  # a guardrail must know what happened on each arm that the visitor was shown
     candidates = [(decision, events_of(decision, request.metric)) for decision in (current, *reversed(held))]
     for decision, events in candidates:
