@@ -53,6 +53,30 @@ def test_a_file_of_old_errors_is_not_a_burst(clocked, guarded):
     assert experiment.notices("kind") == []
 
 
+def test_values_that_come_long_after_their_windows_stop_an_arm(clocked, guarded, traffic):
+    experiment = guarded()
+    made = experiment.select_many(1000)
+    traffic(experiment, 4000)
+    clocked.wait(2 * 3600)
+    experiment.report_rates(made, {"b": 0.3}, metric="errors", zeros=False)
+    clocked.wait(1)
+    assert experiment.column("active") == [True, False]
+
+
+def test_a_shared_fault_that_is_reported_late_stops_no_arm_that_has_since_lost_traffic(
+    clocked, guarded, traffic
+):
+    experiment = guarded()
+    made = experiment.select_many(400)
+    experiment.change_arm("b", max_share=0.05)
+    traffic(experiment, 6000)
+    clocked.wait(2 * 3600)
+    experiment.report_rates(made, {"a": 0.3, "b": 0.3}, metric="errors", zeros=False)
+    clocked.wait(1)
+    assert experiment.notices("kind", "arm")[-1] == ("arm_stopped", None)
+    assert experiment.column("active") == [True, True]
+
+
 @pytest.mark.parametrize("by_person", [False, True])
 def test_an_arm_that_comes_back_is_judged_afresh(clocked, guarded, traffic, by_person):
     experiment = guarded(retry_after_seconds=None if by_person else 600)
@@ -86,7 +110,8 @@ def test_regulars_keep_their_arm_and_are_judged_too(api, clocked, create, guarde
 
     second, third = visit(), visit()
     assert [each["arm"] for each in second] == [each["arm"] for each in first]
-    assert third == [each | {"repeated": True} for each in second]
+    assert all(each["repeated"] for each in second)  # or a client would take their probability for a pin
+    assert third == second
     experiment.report_rates(third, {"b": 0.8}, metric="errors", zeros=False)
     clocked.wait(1)
     assert experiment.column("active") == [True, False]
@@ -99,7 +124,8 @@ def test_a_list_from_before_a_guardrail_is_judged_too(create, fresh_id):
     experiment.change(metrics={"errors": {"guardrail": {"max": 0.02}}})
     second = experiment.rank(3, key=fresh_id)
     assert second[0]["arm"] == first[0]["arm"]
-    assert not any(each["repeated"] for each in second)
+    assert [each["repeated"] for each in second] == [True, False, False]
+    assert {each["decision_id"] for each in second}.isdisjoint(each["decision_id"] for each in first)
     assert experiment.rank(3, key=fresh_id) == [each | {"repeated": True} for each in second]
 
 
@@ -139,6 +165,16 @@ def test_a_pin_is_told_of_once_and_not_overruled(clocked, guarded, traffic):
     experiment.change(pinned_arm=None)
     clocked.wait()
     assert experiment.column("active") == [True, False]
+
+
+@pytest.mark.parametrize(("broken", "active"), [("abcd", "abcd"), ("ab", "acd")])
+def test_a_pin_in_a_list_does_not_hide_that_a_fault_is_shared(clocked, guarded, broken, active):
+    experiment = guarded("abcd")
+    experiment.change(pinned_arm="a")
+    made = [each for listed in experiment.batch("rank", [{"count": 3}] * 400) for each in listed["decisions"]]
+    experiment.report_rates(made, dict.fromkeys(broken, 0.5), metric="errors", zeros=False)
+    clocked.wait(1)
+    assert experiment.column("active") == [arm in active for arm in "abcd"]
 
 
 def test_errors_count_against_the_arm_that_was_shown(clocked, guarded, fresh_id):

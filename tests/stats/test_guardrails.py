@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.guardrails import AT_THE_LIMIT, RATE, is_beyond
+from benchmarks.guardrails import AT_THE_LIMIT, is_beyond
+from polyarm.stats.rules import CountingRules
 
 
 @pytest.mark.parametrize("kind", AT_THE_LIMIT)
@@ -18,10 +19,8 @@ def test_an_arm_at_the_limit_is_left_alone_and_one_far_beyond_it_is_not(kind):
     )
 
 
-def test_an_arm_that_has_recovered_is_no_longer_beyond():
-    values = np.repeat([0.0, 1, 0], [500, 500, 2000])
-    assert [bool(is_beyond(values[:end], RATE, 0.02, True)) for end in (500, 1000, 3000)] == [
-        False,
-        True,
-        False,
-    ]
+@pytest.mark.parametrize(("default", "is_cleared"), [(None, True), (0, False)])
+def test_good_values_clear_an_arm_unless_they_may_be_defaults(default, is_cleared):
+    values, rules = np.repeat([0.0, 1, 0], [500, 500, 2000]), CountingRules(default=default)
+    found = [is_beyond(values[:end], rules, 0.02, is_max=True) for end in (500, 1000, 3000)]
+    assert found == [False, True, not is_cleared]

@@ -97,6 +97,7 @@ def _act(seen: ExperimentState, readings: list[_Reading], unit: UnitOfWork, _: i
 
 def _enforce(unit: UnitOfWork, reading: _Reading) -> None:
     state, incidents, metric = unit.state, unit.state.incidents, reading.metric
+    serves_several_arms = _pinned(state) is None or state.row.ranked  # a pin takes only a list's first place
     if metric in incidents.crossed_by_all:
         # That fault is over, at least for some arm. What the others got while it lasted was not theirs.
         unit.note_incidents(crossed_by_all=incidents.crossed_by_all - {metric})
@@ -106,7 +107,7 @@ def _enforce(unit: UnitOfWork, reading: _Reading) -> None:
             crossed_by_pin={name: arm for name, arm in incidents.crossed_by_pin.items() if name != metric}
         )
         _judge_afresh(unit, metric)
-    elif _pinned(state) is None and reading.is_shared:
+    elif reading.is_shared and serves_several_arms:
         _excuse_all(unit, reading)
     else:
         _tell_of_pin(unit, reading)

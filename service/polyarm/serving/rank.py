@@ -28,14 +28,12 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
     is_pinned_by_operator = state.definition.pinned_arm is not None and state.ended_at is None
     lacks_pin = is_pinned_by_operator and state.candidates[0] not in arms
     first_arms = arms if lacks_pin else arms_to_draw(state, request, selector.probabilities)
+    earlier_decisions = state.row.decisions
     first, first_is_repeated = selector.choose(request, first_arms)
-    if not first_is_repeated:
+    if first_is_new := first.number > earlier_decisions:
         first.position = 1
 
-    listed = [
-        (first, first_is_repeated),
-        *_lower_positions(selector, request, arms, first, first_is_repeated),
-    ]
+    listed = [(first, first_is_repeated), *_lower_positions(selector, request, arms, first, first_is_new)]
     if len(listed) > 1:
         state.row.ranked = True
     ranked = []
@@ -64,7 +62,7 @@ def _lower_positions(
     request: RankRequest,
     arms: tuple[int, ...],
     first: DecisionRow,
-    first_is_repeated: bool,
+    first_is_new: bool,
 ) -> list[tuple[DecisionRow, bool]]:
     """The decision in each position below the first, and whether it had been made before."""
     cache, count = selector.cache, min(request.count, len(arms))
@@ -74,7 +72,7 @@ def _lower_positions(
     offer = decode(first.offer)
     if offer.reason is Reason.PAIRED:  # a pair tells of the first position alone
         offer = UNKNOWN
-    context_holder = None if first_is_repeated else first.number
+    context_holder = first.number if first_is_new else None
 
     listed = []
     for position in range(2, count + 1):

@@ -51,12 +51,12 @@ class Selector:
         return reply(decision.id, state.arms[decision.arm].name, None, decision.probability, repeated)
 
     def choose(self, visit: Visit, arms: tuple[int, ...]) -> tuple[DecisionRow, bool]:
-        """The visitor's decision among these arms, and whether it had been made before."""
-        state, credits_to = self._state, None
+        """The visitor's decision among these arms, and whether they had been given its arm before."""
+        state, credits_to, own_arm = self._state, None, None
         if visit.key == NO_KEY:
             _warn_of_missing_keys(state.row.id)
         elif held := self.cache.held_by(visit.key):
-            earlier, own_arm = returning.to_repeat(state, held, arms), None
+            earlier = returning.to_repeat(state, held, arms)
             if earlier and not state.is_judged(earlier):
                 # The visitor keeps the arm, but needs a decision whose values the guardrails will see.
                 own_arm = (earlier.arm,)
@@ -81,7 +81,7 @@ class Selector:
         if visit.context:
             self.keep_context(visit, decision)
         self.cache.add(decision)
-        return decision, False
+        return decision, own_arm is not None
 
     def draw(self, visit: Visit, arms: tuple[int, ...], eligible: str | None, offer: Offer) -> DecisionRow:
         """Make a new decision among these arms. `eligible` is how the log shows them."""

@@ -1,7 +1,7 @@
 """Whether an arm's recent values prove that its mean has crossed a limit. See docs/methods.md.
 
 This is the test of moves.py, with the limit in place of the arm's earlier mean: the start of every stretch is
-tried as the moment from which the arm has been beyond the limit, or within it. The latest proof stands.
+tried as the moment from which the arm has been beyond the limit, or within it.
 """
 
 import math
@@ -45,16 +45,23 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
         _latest_proof(cells, rules, limit, direction),
         _latest_proof(cells, rules, limit, -direction),
     )
-    is_beyond = (beyond.since != NO_PROOF) & (beyond.since >= within.since)
     is_within = within.since > beyond.since
+    # A later proof clears an arm, unless it may rest on defaults. A refund can come long after its window.
+    defaults_look_well = rules.default is not None and direction * (rules.default - limit) <= 0
+    is_beyond = (beyond.since != NO_PROOF) & (defaults_look_well | ~is_within)
     if not is_beyond.any():
         return Standing(is_beyond, beyond.mean, is_beyond, is_within)
 
-    weight, mean = _since_each_period(cells, rules.low if is_max else rules.max_credit)
-    excess, latest_proof = direction * (mean - limit), beyond.since[is_beyond].max()
-    fault = excess[latest_proof, is_beyond].max()
-    looks_beyond = (weight[latest_proof] > 0) & (fault > 0) & (excess[latest_proof] >= fault / 2)
+    by_period = _by_period(cells, rules.low if is_max else rules.max_credit)
+    accused = int(np.where(is_beyond, beyond.since, NO_PROOF).argmax())
+    latest_proof = beyond.since[accused]
+    was_tried, mean_beside = _beside(accused, *by_period[:, latest_proof:])
+    excess_beside = direction * (mean_beside - limit)
+    fault = excess_beside[is_beyond].max()
+    looks_beyond = was_tried & (fault > 0) & (excess_beside >= fault / 2)
 
+    weight, total = from_each_on(by_period)
+    excess = direction * (ratio(total, weight) - limit)
     periods = np.arange(len(weight))[:, None]
     is_long_enough = (weight >= CALM_DECISIONS) & (cells.starts[periods] <= cells.ends[-1] - CALM_SECONDS)
     start = np.where(is_long_enough, periods, NO_PROOF).max(axis=0)
@@ -63,13 +70,21 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
     return Standing(is_beyond, beyond.mean, looks_beyond, is_within | is_calm)
 
 
-def _since_each_period(cells: Cells, pending_as: float) -> tuple[Array, Array]:
-    """Each arm's count and mean from each period on. An infinite `pending_as` leaves pending values out."""
+def _by_period(cells: Cells, pending_as: float) -> Array:
+    """Each arm's count and total in each period. An infinite `pending_as` leaves pending values out."""
     sums = cells.sums
     pending, value = (sums.pending, pending_as) if math.isfinite(pending_as) else (0, 0)
     by_cell = np.array([sums.credits + pending, sums.credit_total + pending * value])
-    weight, total = from_each_on(cells.grid(cells.period, by_cell))
-    return weight, ratio(total, weight)
+    return cells.grid(cells.period, by_cell)
+
+
+def _beside(arm: int, count: Array, total: Array) -> tuple[Flags, Array]:
+    """Whether each arm was tried in the same periods as this one, and its mean under the same traffic.
+
+    In a plain mean, an arm that has since gained traffic would seem to have escaped a fault that all shared.
+    """
+    weight = count[:, [arm]] * (count > 0)
+    return weight.any(axis=0), ratio((weight * ratio(total, count)).sum(axis=0), weight.sum(axis=0))
 
 
 def _latest_proof(cells: Cells, rules: CountingRules, limit: float, direction: int) -> _Proof:
