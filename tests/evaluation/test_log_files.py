@@ -30,6 +30,13 @@ def test_a_log_gives_the_decisions_that_are_not_excluded(tmp_path, text):
     assert list(read_log(tmp_path / "log")) == ROWS
 
 
+def test_decisions_come_oldest_first_however_the_file_is_sorted(tmp_path):
+    times = {"c": "09:30:00Z", "a": "10:00:00+01:00", "d": "09:30:00Z", "b": "09:15:00Z"}
+    lines = [f"{arm},0.5,1,2030-01-01T{time}" for arm, time in times.items()]
+    (tmp_path / "log").write_text("\n".join(["arm,probability,reward,decided_at", *lines]))
+    assert [row.arm for row in read_log(tmp_path / "log")] == ["a", "b", "c", "d"]
+
+
 def test_an_opener_reads_another_encoding(tmp_path):
     (tmp_path / "log").write_text(LOGS["csv"], encoding="utf-16")
     assert list(read_log(tmp_path / "log", lambda path: path.open(encoding="utf-16"))) == ROWS

@@ -7,7 +7,7 @@ Its lines can be anywhere in a file, so the rows wait in a temporary database, w
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import groupby
@@ -15,8 +15,8 @@ from operator import attrgetter
 from typing import Literal
 
 from polyarm.cli.reward_rows import RewardReader, RewardRow
-from polyarm.errors import PolyarmError
 from polyarm.files.table import normalised_name
+from polyarm.files.temporary import temporary_database
 
 type Repeats = Literal["add", "once", "last"]
 
@@ -59,22 +59,19 @@ def summed(
 
     `column` is the name of the rewards' column, or "" if every row has the same reward.
     """
-    try:
-        with closing(sqlite3.connect("")) as database:  # with no name, it is a file that SQLite removes
-            database.execute(f"CREATE TABLE rows ({', '.join(RewardRow._fields)})")
-            values = ", ".join("?" * len(RewardRow._fields))
-            rows = database.executemany(f"INSERT INTO rows VALUES ({values})", reader.rows()).rowcount
-            if repeats is None:
-                [(are_flags,)] = database.execute(ARE_ALL_FLAGS)
-                if not column or (are_flags and not reader.holds_money):
-                    repeats = "once"  # a second open or click is not worth more
-                else:
-                    _check_lines_add_up(database, column)
-            ordered = map(RewardRow._make, database.execute(IN_ORDER))
-            groups = groupby(ordered, attrgetter("target"))
-            yield _rewards(groups, repeats), rows
-    except sqlite3.OperationalError as error:
-        raise PolyarmError(f"cannot keep the rows in a temporary file: {error}") from None
+    with temporary_database() as database:
+        database.execute(f"CREATE TABLE rows ({', '.join(RewardRow._fields)})")
+        values = ", ".join("?" * len(RewardRow._fields))
+        rows = database.executemany(f"INSERT INTO rows VALUES ({values})", reader.rows()).rowcount
+        if repeats is None:
+            [(are_flags,)] = database.execute(ARE_ALL_FLAGS)
+            if not column or (are_flags and not reader.holds_money):
+                repeats = "once"  # a second open or click is not worth more
+            else:
+                _check_lines_add_up(database, column)
+        ordered = map(RewardRow._make, database.execute(IN_ORDER))
+        groups = groupby(ordered, attrgetter("target"))
+        yield _rewards(groups, repeats), rows
 
 
 def _rewards(groups: Iterator[tuple[str, Iterator[RewardRow]]], repeats: Repeats | None) -> Iterator[Reward]:

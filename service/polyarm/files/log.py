@@ -1,6 +1,7 @@
 """An exported log, read back for an evaluation."""
 
 import json
+import marshal
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +12,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from polyarm import limits
 from polyarm.files.cells import is_missing, parse_amount, parse_flag, parse_time
-from polyarm.files.table import Layout, Opener, open_table, open_utf8, patterns_for, total_label
+from polyarm.files.table import Layout, Opener, TableFile, open_table, open_utf8, patterns_for, total_label
+from polyarm.files.temporary import temporary_database
 from polyarm.schemas.replies import Outcome
 
 NUMBERS = "probability", "reward", "position"
@@ -45,15 +47,14 @@ _log_row = TypeAdapter(LogRow)
 def read_log(path: str | Path, opener: Opener = open_utf8) -> Iterator[LogRow]:
     """Yield the decisions of an export, in JSON lines or CSV, except those that are excluded.
 
+    They come oldest first, as an evaluation needs them, however the file has been sorted.
     The file is in UTF-8, unless `opener` opens it in another encoding.
     """
     with open_table(path, LAYOUT, opener) as table:
         if "cursor" in table.indexes:
             raise ValueError("it is a change feed, in which a decision may stand many times; give an export")
-        for line, row in table.rows:
+        for line, row in _oldest_first(table):
             try:
-                if isinstance(row, ValueError):
-                    raise row
                 if not (parse_flag(row.get("excluded"), "excluded") or _is_a_total(row)):
                     yield _parse_row(row, table.delimiter)
             except ValidationError as error:
@@ -61,6 +62,21 @@ def read_log(path: str | Path, opener: Opener = open_utf8) -> Iterator[LogRow]:
                 raise ValueError(f"line {line}: {first['loc'][0]}: {first['msg']}") from None
             except ValueError as error:
                 raise ValueError(f"line {line}: {error}") from None
+
+
+def _oldest_first(table: TableFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each row with its line. Rows without a time keep their order."""
+    with temporary_database() as database:
+        database.execute("CREATE TABLE rows (time, line, row)")
+        for line, row in table.rows:
+            if isinstance(row, ValueError):
+                raise ValueError(f"line {line}: {row}")
+            time = _time_or_none(str(row.get("decided_at")))
+            database.execute(
+                "INSERT INTO rows VALUES (?, ?, ?)", (time and time.timestamp(), line, marshal.dumps(row))
+            )
+        for line, stored in database.execute("SELECT line, row FROM rows ORDER BY time, line"):
+            yield line, marshal.loads(stored)
 
 
 def _is_a_total(row: dict[str, Any]) -> bool:
