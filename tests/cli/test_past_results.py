@@ -47,6 +47,10 @@ SAME_AS_CLEAN = {
     "totals with dashes": CLEAN + "Total - Search,13500,401\nTotal - Account,20000,500\n",
     "totals in another column": "Status,Ad name,Impr.,Clicks\nOn,red,12000,340\nOn,café,1500,61\n"
     "Total: Ads, --,13500,401\nTotal: Account,,20000,500\nTotal: Display,,0,0\n",
+    "subtotals by name": HEADER
+    + "red,2000,40\nred,10000,300\nred Total,12000,340\ncafé,1500,61\ncafé Total,1500,61\n",
+    "subtotals in a column": "Arm,Day,Views,Clicks\nred,1,2000,40\nred,2,10000,300\nred,Total,12000,340\n"
+    "café,Total,1500,61\n",
     "a row for each day": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n2,red,10000,300\n2,café,--,\n",
     "each day's total": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n1,Total,3500,101\n"
     "2,red,10000,300\n2,Total,10000,300\n,Total,13500,401\n",
@@ -82,6 +86,18 @@ def test_a_name_stays_as_written(read, name):
 
 def test_an_arm_that_happens_to_be_the_sum_of_the_others_is_kept_beside_a_total(read):
     assert read(CLEAN + "blue,13500,401\nTotal,27000,802\n") == [*ARMS, PastResult("blue", 13_500, 401)]
+
+
+def test_an_arm_may_be_named_like_a_subtotal(read):
+    assert [each.arm for each in read(HEADER + "Order,100,3\nOrder total,100,4\n")] == [
+        "Order",
+        "Order total",
+    ]
+
+
+def test_a_subtotal_that_does_not_add_up_is_refused(read):
+    with pytest.raises(PolyarmError, match="line 3: 'red Total' is not the sum"):
+        read("Arm,Day,Views,Clicks\nred,1,100,3\nred,Total,200,8\n")
 
 
 def test_two_equal_arms_are_not_each_others_total(read):

@@ -39,6 +39,7 @@ USUAL_NAMES = {
 HINTS = "variant|name|title|subject|impr|view|visit|user|session|recipients|deliver|click|conver|open|result"
 NO_NAME = re.compile(r"[-\u2013\u2014]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
+SUBTOTAL_ENDING = re.compile(r"\s+((sub)?total|ergebnis)$", re.IGNORECASE)  # spreadsheets write "red Total"
 
 _looks = lru_cache(limits.ARMS)(looks)
 _arm_name = TypeAdapter[str](ArmName)
@@ -53,13 +54,14 @@ class PastResult:
     clicks: int = 0
     line: int = field(default=0, compare=False)  # the first line with this name
     rows: int = field(default=0, compare=False)
+    total_of: str | None = None  # the arm that these rows name, if another of their cells says "Total"
 
 
 def read_past_results(path: str | Path, columns: str | None = None) -> list[PastResult]:
     """Return the file's arms in order, and print which columns were read. Raise if anything is ambiguous."""
     with file_progress("Reading") as opener, open_table(path, _layout(columns), opener) as table:
         sums, skipped = _add_up(table)
-        arms = _without_totals(sums, table.column("arm"))
+        arms = _without_totals(_without_subtotals(sums), table.column("arm"))
         _check(arms)
     each_row = "" if "impressions" in table.indexes else " Each row is one impression."
     left_out = [each.arm for each in sums if each not in arms] + skipped
@@ -95,7 +97,9 @@ def _add_up(table: TableFile) -> tuple[list[PastResult], list[str]]:
                 if len(skipped) < limits.ARMS:
                     skipped[name or _first_cell(row)] = None
                 continue
-            result = sums.setdefault(_looks(name), PastResult(name, line=line))
+            total_of = arm if _is_a_subtotal(row, name) else None
+            name = f"{arm} Total" if total_of else name
+            result = sums.setdefault(_looks(name), PastResult(name, line=line, total_of=total_of))
             result.rows += 1
             result.impressions += parse_count(row.get("impressions", 1), "impressions", table.delimiter)
             clicks = parse_count(row["clicks"], "clicks", table.delimiter)
@@ -116,6 +120,30 @@ def _first_cell(row: dict[str, Any]) -> str:
 def _is_a_note(row: dict[str, Any]) -> bool:
     """Whether a row is a note, such as a footer. Its counts are blank, where an arm's are 0 or a dash."""
     return row.get("impressions", row["arm"]) in ("", None) and row["clicks"] in ("", None)
+
+
+def _is_a_subtotal(row: dict[str, Any], name: str) -> bool:
+    """Whether a row names an arm, and has "Total" in another cell, such as that of the day."""
+    cells = row["whole"] if isinstance(row["whole"], list) else ()
+    return not TOTAL.fullmatch(name) and any(map(TOTAL.fullmatch, map(str.strip, cells)))
+
+
+def _without_subtotals(sums: list[PastResult]) -> list[PastResult]:
+    """Drop the rows that only repeat an arm's sum. An arm that has no other rows is known by its subtotal."""
+    by_name = {_looks(each.arm): each for each in sums}
+    kept = []
+    for each in sums:
+        arm = by_name.get(_looks(SUBTOTAL_ENDING.sub("", each.arm)))
+        if arm is None or arm is each:
+            each.arm, each.total_of = each.total_of or each.arm, None
+            kept.append(each)
+        elif (each.impressions, each.clicks) != (arm.impressions, arm.clicks):
+            if each.total_of:
+                raise _row_error(
+                    each, f"is not the sum of the other rows of {arm.arm!r}; delete one or the other"
+                )
+            kept.append(each)
+    return kept
 
 
 def _without_totals(sums: list[PastResult], column: str) -> list[PastResult]:
