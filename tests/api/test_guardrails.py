@@ -63,6 +63,60 @@ def test_values_that_come_long_after_their_windows_stop_an_arm(clocked, guarded,
     assert experiment.column("active") == [True, False]
 
 
+class TestLateValues:
+    """Each day's values come two days later, when newer decisions have closed without any."""
+
+    @pytest.fixture
+    def days(self, clocked):
+        waiting = []
+
+        def play(experiment, count, **rates):
+            for _ in range(count):
+                waiting.append((experiment.select_many(600), rates))
+                clocked.wait(24 * 3600)
+                if len(waiting) > 2:
+                    experiment.report_rates(*waiting.pop(0), metric="errors", zeros=False)
+                    clocked.wait(1)
+            return [arm for kind, arm in experiment.notices("kind", "arm") if kind == "arm_stopped"]
+
+        return play
+
+    def test_a_pinned_arm_stays_over_its_limit_and_is_stopped_when_unpinned(self, clocked, guarded, days):
+        experiment = guarded()
+        experiment.change(pinned_arm="b")
+        assert days(experiment, 8, b=0.3) == ["b"]
+        assert experiment.read()["status"] == "over_limit"
+        experiment.change(pinned_arm=None)
+        clocked.wait(1)
+        assert experiment.column("active") == [True, False]
+
+    @pytest.mark.thorough
+    def test_a_shared_fault_is_told_once_and_excuses_no_arm_once_another_is_well(self, guarded, days):
+        experiment = guarded(max=0.12)
+        assert days(experiment, 8, a=0.7, b=0.7) == [None]
+        assert experiment.read()["status"] == "over_limit"
+        assert days(experiment, 45, b=0.7) == ["b"]  # the first notice has expired
+
+
+def test_an_orders_refund_counts_against_the_arm_that_it_was_placed_on(guarded, fresh_id):
+    experiment = guarded()
+    first = experiment.select(key=fresh_id, eligible=["b"])
+    experiment.reward(1, key=fresh_id, event="order-7")
+    experiment.select(key=fresh_id, eligible=["a"])
+    receipt = experiment.reward(1, key=fresh_id, event="order-7", metric="errors")
+    assert receipt["decision_id"] == first["decision_id"]
+
+
+def test_a_pinned_arm_is_no_longer_over_a_limit_that_is_raised(clocked, guarded, traffic):
+    experiment = guarded()
+    experiment.change(pinned_arm="b")
+    traffic(experiment, 600, b=0.2)
+    assert experiment.read()["status"] == "over_limit"
+    experiment.change(metrics={"errors": {"guardrail": {"max": 0.21}}})
+    clocked.wait(1)
+    assert experiment.read()["status"] == "pinned"
+
+
 def test_a_shared_fault_that_is_reported_late_stops_no_arm_that_has_since_lost_traffic(
     clocked, guarded, traffic
 ):

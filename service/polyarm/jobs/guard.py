@@ -14,6 +14,7 @@ from polyarm.learning.evidence import contending
 from polyarm.results.sentences import amount, quoted, rough_time
 from polyarm.scheduling.job import Job, Run
 from polyarm.schemas.measures import Guardrail
+from polyarm.stats.arrays import Flags
 from polyarm.stats.guardrails import standing_of
 from polyarm.storage.jobs import AT_ONCE, NEVER, Schedule
 from polyarm.storage.session import Session
@@ -27,8 +28,10 @@ class _Reading(NamedTuple):
     metric: str
     guardrail: Guardrail
     beyond: dict[int, float]  # with each one's recent mean
+    suspect: set[int]
     well: set[int]
     is_shared: bool  # whether every arm that is on offer is beyond the limit, or looks it
+    is_hindsight: bool  # whether an arm is beyond by its older decisions alone, as when values come late
 
 
 def _when(state: ExperimentState) -> Schedule | None:
@@ -47,21 +50,34 @@ async def _run(run: Run) -> Schedule | None:
 
 
 def _read(session: Session, state: ExperimentState) -> tuple[ExperimentState, int, list[_Reading]]:
-    readings = []
-    for metric, settings in state.definition.metrics.items():
-        if guardrail := settings.guardrail:
-            table = SumsTable.load(session, state, state.series_of(metric, guarding=True).number)
-            since = {arm: state.judged_from(metric, arm) for arm in state.arms}
-            cells = table.cells(state, {arm: moment for arm, moment in since.items() if moment})
-            found = standing_of(
-                cells, state.metric_rules[metric], guardrail.limit, is_max=guardrail.side == "max"
-            )
-            means = zip(state.arms, found.mean.tolist(), strict=True)
-            beyond = {arm: mean for arm, mean in compress(means, found.is_beyond) if state.arms[arm].active}
-            well = set(compress(state.arms, found.seems_well)).intersection(state.active)
-            is_shared = bool(beyond) and bool((found.is_beyond | found.looks_beyond)[contending(state)].all())
-            readings.append(_Reading(metric, guardrail, beyond, well, is_shared))
+    readings = [
+        _reading(session, state, metric, settings.guardrail)
+        for metric, settings in state.definition.metrics.items()
+        if settings.guardrail
+    ]
     return state, session.now(), readings
+
+
+def _reading(session: Session, state: ExperimentState, metric: str, guardrail: Guardrail) -> _Reading:
+    def active_among(flags: Flags) -> set[int]:
+        return set(compress(state.arms, flags)).intersection(state.active)
+
+    table = SumsTable.load(session, state, state.series_of(metric, guarding=True).number)
+    since = {arm: state.judged_from(metric, arm) for arm in state.arms}
+    cells = table.cells(state, {arm: moment for arm, moment in since.items() if moment})
+    found = standing_of(cells, state.metric_rules[metric], guardrail.limit, is_max=guardrail.side == "max")
+    beyond = {arm: float(found.mean[state.columns[arm]]) for arm in sorted(active_among(found.is_beyond))}
+    # Where values come late, the newest decisions always seem well, so that tells of no recovery.
+    is_well = found.is_spared if metric in state.incidents.crossed_in_hindsight else found.seems_well
+    return _Reading(
+        metric,
+        guardrail,
+        beyond,
+        suspect=active_among(found.is_suspect),
+        well=active_among(is_well),
+        is_shared=bool(beyond) and bool((found.is_beyond | found.looks_beyond)[contending(state)].all()),
+        is_hindsight=bool(active_among(found.is_beyond & found.seems_well)),
+    )
 
 
 def _retry_times(state: ExperimentState) -> dict[int, int]:
@@ -76,10 +92,14 @@ def _retry_times(state: ExperimentState) -> dict[int, int]:
 
 def _calls_for_action(state: ExperimentState, reading: _Reading) -> bool:
     if reading.metric in state.incidents.crossed_by_all:
-        return bool(reading.well) or not reading.beyond
+        return bool(reading.well) or not reading.suspect
     if (told := state.incidents.crossed_by_pin.get(reading.metric)) is None:
         return bool(reading.beyond)
-    return told != _pinned(state) or told in reading.well or bool(reading.beyond.keys() - {told})
+    return told != _pinned(state) or _is_cleared(told, reading) or bool(reading.beyond.keys() - {told})
+
+
+def _is_cleared(arm: int, reading: _Reading) -> bool:
+    return arm in reading.well or arm not in reading.suspect
 
 
 def _act(seen: ExperimentState, readings: list[_Reading], unit: UnitOfWork, _: int) -> None:
@@ -99,14 +119,16 @@ def _enforce(unit: UnitOfWork, reading: _Reading) -> None:
     state, incidents, metric = unit.state, unit.state.incidents, reading.metric
     serves_several_arms = _pinned(state) is None or state.row.ranked  # a pin takes only a list's first place
     if metric in incidents.crossed_by_all:
-        # That fault is over, at least for some arm. What the others got while it lasted was not theirs.
         unit.note_incidents(crossed_by_all=incidents.crossed_by_all - {metric})
-        _judge_afresh(unit, metric)
-    elif incidents.crossed_by_pin.get(metric) in reading.well:
+        # The fault is over, at least for some arm. What the others got while it lasted was not theirs.
+        if reading.well:
+            _judge_afresh(unit, metric)
+    elif (told := incidents.crossed_by_pin.get(metric)) is not None and _is_cleared(told, reading):
         unit.note_incidents(
             crossed_by_pin={name: arm for name, arm in incidents.crossed_by_pin.items() if name != metric}
         )
-        _judge_afresh(unit, metric)
+        if told in reading.well:
+            _judge_afresh(unit, metric)
     elif reading.is_shared and serves_several_arms:
         _excuse_all(unit, reading)
     else:
@@ -122,10 +144,16 @@ def _judge_afresh(unit: UnitOfWork, metric: str) -> None:
     unit.state.row.period_full_at = 0
 
 
+def _note_how_found(unit: UnitOfWork, reading: _Reading) -> None:
+    others = unit.state.incidents.crossed_in_hindsight - {reading.metric}
+    unit.note_incidents(crossed_in_hindsight=others | {reading.metric} if reading.is_hindsight else others)
+
+
 def _excuse_all(unit: UnitOfWork, reading: _Reading) -> None:
     """Where even the last active arm crosses a limit, the fault is not the arms'."""
     state, metric = unit.state, quoted(reading.metric)
     unit.note_incidents(crossed_by_all=state.incidents.crossed_by_all | {reading.metric})
+    _note_how_found(unit, reading)
     reason = (
         f"every arm that is being served is past the guardrail on {metric}, so the fault may lie elsewhere"
     )
@@ -144,6 +172,7 @@ def _tell_of_pin(unit: UnitOfWork, reading: _Reading) -> None:
         told[reading.metric], name = pinned, quoted(state.arms[pinned].name)
         text = f"{name} is pinned, so it was not stopped, though {_finding(state, reading, pinned)}."
         unit.notify("arm_stopped", text, pinned)
+        _note_how_found(unit, reading)
     unit.note_incidents(crossed_by_pin=told)
 
 

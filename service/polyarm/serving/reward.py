@@ -155,6 +155,10 @@ def _of_visitor(state: ExperimentState, held: Sequence[DecisionRow], request: Re
         # A named event is a repeat wherever it is, and an unnamed one only while its decision's arm exists.
         if name in events and (request.event or decision.arm in state.arms):
             return decision
+    if is_guarded and request.event:  # the harm of an order lies with the arm that it was placed on
+        for decision in reversed(held):
+            if request.event in events_of(decision, None):
+                return decision
     if request.reward < 0:  # a refund goes where there is something to refund
         for decision, events in candidates:
             if total(events | {name: request.reward}) >= state.rules_for(request.metric).low:

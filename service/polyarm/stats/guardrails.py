@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyarm.stats.arrays import Array, Flags, Index, ratio
+from polyarm.stats.arrays import Array, Flags, Index, only_if, ratio
 from polyarm.stats.cells import Cells
 from polyarm.stats.moves import Rewards, evidence_of, from_each_on, stretches_back, variance_of_both
 from polyarm.stats.rules import CountingRules
@@ -19,6 +19,8 @@ from polyarm.stats.verdict import ENOUGH_PURCHASES, ENOUGH_REWARDS
 # each is another chance of a false proof.
 LEAST_EVIDENCE, EVIDENCE_BEYOND_LOG = 10.0, 1.5
 NO_PROOF = -1
+# An arm stays suspect while it has this share of a proof's evidence, so that an incident does not flicker.
+SUSPICION = 0.5
 # After a fault, an arm seems well again once it has been within the limit for at least this long.
 CALM_SECONDS, CALM_DECISIONS = 60, 100
 
@@ -29,14 +31,15 @@ class Standing(NamedTuple):
     is_beyond: Flags
     mean: Array  # for an arm that is beyond, over the decisions that prove it
     looks_beyond: Flags  # whether, too thinly tried for a proof, it has lately done about as badly as those
-    seems_well: (
-        Flags  # whether it is proved to be within the limit, or at least has shown no fault for a while
-    )
+    seems_well: Flags  # whether it is proved to be within the limit, or has shown no fault for a while
+    is_suspect: Flags
+    is_spared: Flags  # whether it was already being tried when the latest fault began, and shows none of it
 
 
 class _Proof(NamedTuple):
     since: Index  # the period from which each arm's values prove it, or NO_PROOF
     mean: Array
+    strength: Array  # the most evidence from any period on, as a share of what a proof needs
 
 
 def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: bool) -> Standing:
@@ -49,8 +52,10 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
     # A later proof clears an arm, unless it may rest on defaults. A refund can come long after its window.
     defaults_look_well = rules.default is not None and direction * (rules.default - limit) <= 0
     is_beyond = (beyond.since != NO_PROOF) & (defaults_look_well | ~is_within)
+    is_suspect = beyond.strength >= SUSPICION
     if not is_beyond.any():
-        return Standing(is_beyond, beyond.mean, is_beyond, is_within)
+        nobody = np.zeros_like(is_beyond)
+        return Standing(nobody, beyond.mean, nobody, is_within, is_suspect, nobody)
 
     by_period = _by_period(cells, rules.low if is_max else rules.max_credit)
     accused = int(np.where(is_beyond, beyond.since, NO_PROOF).argmax())
@@ -59,6 +64,7 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
     excess_beside = direction * (mean_beside - limit)
     fault = excess_beside[is_beyond].max()
     looks_beyond = was_tried & (fault > 0) & (excess_beside >= fault / 2)
+    is_spared = by_period[0, : latest_proof + 1].any(axis=0) & was_tried & ~(looks_beyond | is_suspect)
 
     weight, total = from_each_on(by_period)
     excess = direction * (ratio(total, weight) - limit)
@@ -67,7 +73,7 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
     start = np.where(is_long_enough, periods, NO_PROOF).max(axis=0)
     is_after_fault = start > np.where(is_beyond, beyond.since, latest_proof)
     is_calm = is_after_fault & (excess[start, np.arange(cells.arms)] <= 0)
-    return Standing(is_beyond, beyond.mean, looks_beyond, is_within | is_calm)
+    return Standing(is_beyond, beyond.mean, looks_beyond, is_within | is_calm, is_suspect, is_spared)
 
 
 def _by_period(cells: Cells, pending_as: float) -> Array:
@@ -102,12 +108,13 @@ def _latest_proof(cells: Cells, rules: CountingRules, limit: float, direction: i
     return _Proof(
         np.maximum(whole.since, settled.since),
         np.where(whole.since >= settled.since, whole.mean, settled.mean),
+        np.maximum(whole.strength, settled.strength),
     )
 
 
 def _scan(cells: Cells, rules: CountingRules, limit: float, direction: int, pending_as: float) -> _Proof:
     if not len(cells.arm):
-        return _Proof(np.full(cells.arms, NO_PROOF), np.zeros(cells.arms))
+        return _Proof(np.full(cells.arms, NO_PROOF), np.zeros(cells.arms), np.zeros(cells.arms))
     sums = cells.sums
     stretch_of_period = stretches_back(cells.total_by(cells.period, sums.selections))
     by_cell = Rewards(
@@ -123,11 +130,12 @@ def _scan(cells: Cells, rules: CountingRules, limit: float, direction: int, pend
     excess = direction * (since.total - limit)
     evidence = evidence_of(excess, since.weight, variance_of_both(since, at_limit))
     needed = np.maximum(np.log1p(since.weight[0]) + EVIDENCE_BEYOND_LOG, LEAST_EVIDENCE)
-    is_proof = (excess > 0) & (evidence >= needed) & (since.weight >= ENOUGH_REWARDS)
+    strength = only_if((excess > 0) & (since.weight >= ENOUGH_REWARDS), evidence / needed)
+    is_proof = strength >= 1
 
     latest = len(is_proof) - 1 - is_proof[::-1].argmax(axis=0)
     period = np.where(is_proof.any(axis=0), stretch_of_period.searchsorted(latest), NO_PROOF)
-    return _Proof(period, since.total[latest, np.arange(cells.arms)])
+    return _Proof(period, since.total[latest, np.arange(cells.arms)], strength.max(axis=0))
 
 
 def _variance_at(limit: float, pooled: Rewards, rules: CountingRules) -> float:
