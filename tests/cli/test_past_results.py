@@ -51,6 +51,8 @@ SAME_AS_CLEAN = {
     + "red,2000,40\nred,10000,300\nred Total,12000,340\ncafé,1500,61\ncafé Total,1500,61\n",
     "subtotals in a column": "Arm,Day,Views,Clicks\nred,1,2000,40\nred,2,10000,300\nred,Total,12000,340\n"
     "café,Total,1500,61\n",
+    "an ad of average quality": "Ad,Quality,Views,Clicks\nred,Average,2000,40\n"
+    "red,Good,10000,300\ncafé,,1500,61\n",
     "a row for each day": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n2,red,10000,300\n2,café,--,\n",
     "each day's total": "Day,Ad,Views,Clicks\n1,red,2000,40\n1,café,1500,61\n1,Total,3500,101\n"
     "2,red,10000,300\n2,Total,10000,300\n,Total,13500,401\n",

@@ -39,7 +39,9 @@ USUAL_NAMES = {
 HINTS = "variant|name|title|subject|impr|view|visit|user|session|recipients|deliver|click|conver|open|result"
 NO_NAME = re.compile(r"[-\u2013\u2014]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
-SUBTOTAL_ENDING = re.compile(r"\s+((sub)?total|ergebnis)$", re.IGNORECASE)  # spreadsheets write "red Total"
+# Narrower than TOTAL, since "Average" is a common value in the other columns of an ad's row.
+SUBTOTAL = re.compile(r"(?:sub)?total|gesamt|summe|ergebnis", re.IGNORECASE)
+SUBTOTAL_ENDING = re.compile(rf"\s(?:{SUBTOTAL.pattern})$", re.IGNORECASE)  # as in "red Total"
 
 _looks = lru_cache(limits.ARMS)(looks)
 _arm_name = TypeAdapter[str](ArmName)
@@ -125,7 +127,7 @@ def _is_a_note(row: dict[str, Any]) -> bool:
 def _is_a_subtotal(row: dict[str, Any], name: str) -> bool:
     """Whether a row names an arm, and has "Total" in another cell, such as that of the day."""
     cells = row["whole"] if isinstance(row["whole"], list) else ()
-    return not TOTAL.fullmatch(name) and any(map(TOTAL.fullmatch, map(str.strip, cells)))
+    return not TOTAL.fullmatch(name) and any(map(SUBTOTAL.fullmatch, map(str.strip, cells)))
 
 
 def _without_subtotals(sums: list[PastResult]) -> list[PastResult]:
