@@ -32,7 +32,7 @@ class Standing(NamedTuple):
     mean: Array  # for an arm that is beyond, over the decisions that prove it
     looks_beyond: Flags  # whether, too thinly tried for a proof, it has lately done about as badly as those
     seems_well: Flags  # whether it is proved to be within the limit, or has shown no fault for a while
-    is_suspect: Flags
+    is_suspect: Flags  # whether some of its values come near to a proof
     is_spared: Flags  # whether it was already being tried when the latest fault began, and shows none of it
 
 
@@ -66,13 +66,9 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
     looks_beyond = was_tried & (fault > 0) & (excess_beside >= fault / 2)
     is_spared = by_period[0, : latest_proof + 1].any(axis=0) & was_tried & ~(looks_beyond | is_suspect)
 
-    weight, total = from_each_on(by_period)
-    excess = direction * (ratio(total, weight) - limit)
-    periods = np.arange(len(weight))[:, None]
-    is_long_enough = (weight >= CALM_DECISIONS) & (cells.starts[periods] <= cells.ends[-1] - CALM_SECONDS)
-    start = np.where(is_long_enough, periods, NO_PROOF).max(axis=0)
+    start, latest_mean = _latest_stretch(cells, by_period)
     is_after_fault = start > np.where(is_beyond, beyond.since, latest_proof)
-    is_calm = is_after_fault & (excess[start, np.arange(cells.arms)] <= 0)
+    is_calm = is_after_fault & (direction * (latest_mean - limit) <= 0)
     return Standing(is_beyond, beyond.mean, looks_beyond, is_within | is_calm, is_suspect, is_spared)
 
 
@@ -82,6 +78,15 @@ def _by_period(cells: Cells, pending_as: float) -> Array:
     pending, value = (sums.pending, pending_as) if math.isfinite(pending_as) else (0, 0)
     by_cell = np.array([sums.credits + pending, sums.credit_total + pending * value])
     return cells.grid(cells.period, by_cell)
+
+
+def _latest_stretch(cells: Cells, by_period: Array) -> tuple[Index, Array]:
+    """The latest period from which each arm has been tried long enough to seem well, and its mean since."""
+    count, total = from_each_on(by_period)
+    periods = np.arange(len(count))[:, None]
+    is_long_enough = (count >= CALM_DECISIONS) & (cells.starts[periods] <= cells.ends[-1] - CALM_SECONDS)
+    start = np.where(is_long_enough, periods, NO_PROOF).max(axis=0)
+    return start, ratio(total, count)[start, np.arange(cells.arms)]
 
 
 def _beside(arm: int, count: Array, total: Array) -> tuple[Flags, Array]:
