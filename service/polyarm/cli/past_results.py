@@ -14,7 +14,7 @@ from polyarm import limits
 from polyarm.cli.progress import file_progress
 from polyarm.errors import PolyarmError
 from polyarm.fields import ArmName, looks
-from polyarm.files.cells import TOTAL, parse_count
+from polyarm.files.cells import DASHES, TOTAL, parse_count
 from polyarm.files.table import Layout, TableFile, open_table, patterns_for, quoted_list, total_label
 
 ADVICE = "Name the three with --columns ARM,IMPRESSIONS,CLICKS; with IMPRESSIONS left empty, each row is one"
@@ -37,7 +37,7 @@ USUAL_NAMES = {
     ],
 }
 HINTS = "variant|name|title|subject|impr|view|visit|user|session|recipients|deliver|click|conver|open|result"
-NO_NAME = re.compile(r"[-\u2013\u2014]*")
+NO_NAME = re.compile(f"[{DASHES}]*")
 MAYBE_A_TOTAL = re.compile(r"\b(totals?|all)\b", re.IGNORECASE)
 # Narrower than TOTAL, since "Average" is a common value in the other columns of an ad's row.
 SUBTOTAL = re.compile(r"(?:sub)?total|gesamt|summe|ergebnis", re.IGNORECASE)
@@ -131,7 +131,7 @@ def _is_a_subtotal(row: dict[str, Any], name: str) -> bool:
 
 
 def _without_subtotals(sums: list[PastResult]) -> list[PastResult]:
-    """Drop the rows that only repeat an arm's sum. An arm that has no other rows is known by its subtotal."""
+    """Drop the rows that only repeat an arm's sum. If an arm has nothing but a subtotal, that is the arm."""
     by_name = {_looks(each.arm): each for each in sums}
     kept = []
     for each in sums:

@@ -29,7 +29,7 @@ UNPAID = re.compile(
     r"(wc |payment )?(fail(ed|ure)?|error|declined|denied|rejected|refused|expired|abandoned|unpaid"
     r"|incomplete|blocked|(checkout )?draft|pending payment|requires payment method)"
 )
-# Unlike the others, these can befall an order that an earlier file had as paid.
+# These are kept apart from UNPAID, since an earlier file may have had the same order as paid.
 CANCELLED = re.compile(r"(wc |payment )?(cancell?ed|void(ed)?|trash)")
 REFUNDED = re.compile(r"(wc |fully )?refunded")
 A_REFUND = re.compile(r"(payment |partial )?refund|return|chargeback")
@@ -179,10 +179,9 @@ class RewardReader:
             raise ValueError("it has no key or decision_id")
         if "decision_id" in names:
             names = {field: name for field, name in names.items() if field not in ("key", "arm")}
-        if problem := rounding_problem(names.get("key"), "key") or rounding_problem(
-            names.get("event"), "event"
-        ):
-            raise ValueError(problem)
+        for field in "key", "event":
+            if problem := rounding_problem(names.get(field), field):
+                raise ValueError(problem)
         return to_json(names).decode()
 
     def _check_one_meaning(self, line: int, row: dict[str, Any]) -> None:

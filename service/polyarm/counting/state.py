@@ -83,7 +83,7 @@ class Incidents(BaseModel, frozen=True):
     # These are by metric; see jobs/guard.py.
     crossed_by_pin: dict[str, int] = {}  # the pinned arm
     crossed_by_all: frozenset[str] = frozenset()
-    crossed_in_hindsight: frozenset[str] = frozenset()  # tells how the latest of those two was found
+    crossed_in_hindsight: frozenset[str] = frozenset()  # if late values revealed the latest crossing
     judged_since: dict[str, int] = {}  # when it was last found that not all arms cross any more
 
 

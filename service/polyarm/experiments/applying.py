@@ -72,7 +72,10 @@ def _apply(transaction: Transaction, whole: NewExperiment, editor: Editor) -> tu
 
 
 def _keeps_pin(state: ExperimentState, whole: NewExperiment) -> bool:
-    """An ending's pin stays as long as its `end` does, or each run of one definition would end it anew."""
+    """Whether the present pin stays.
+
+    An ending's pin stays while its `end` does. Otherwise each apply would unpin it, and it would end again.
+    """
     has_reached_this_end = (
         state.ended_at is not None and whole.end is not None and whole.end == state.definition.end
     )

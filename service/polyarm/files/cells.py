@@ -11,6 +11,7 @@ FLAGS = {
 }
 # What R, pandas, databases and spreadsheets write for a value that is missing.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+DASHES = "-\u2013\u2014"
 # The label of a row of totals, such as "Grand total", "Sum: all campaigns" or "Total - Search".
 TOTAL = re.compile(
     r"""
@@ -39,9 +40,7 @@ COUNT = re.compile(
     re.VERBOSE,
 )
 POINT_BEFORE_THREE_DIGITS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-# What a spreadsheet makes of a long id, such as 5.12346E+12.
-ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
-DASHES = "-\u2013\u2014"
+ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")  # what a spreadsheet makes of a long id: 5.12346E+12
 SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+?(0?\d|1[0-4])")
 # A currency's code or sign, in lower case. Signs such as € are found by their Unicode category.
 CURRENCY_IN_LETTERS = re.compile(

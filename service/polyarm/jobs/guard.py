@@ -28,7 +28,7 @@ class _Reading(NamedTuple):
     metric: str
     guardrail: Guardrail
     beyond: dict[int, float]  # with each one's recent mean
-    suspect: set[int]
+    suspect: set[int]  # those whose values prove that they are beyond, or come near to it
     well: set[int]
     is_shared: bool  # whether every arm that is on offer is beyond the limit, or looks it
     is_hindsight: bool  # whether an arm is beyond by its older decisions alone, as when values come late
@@ -67,7 +67,7 @@ def _reading(session: Session, state: ExperimentState, metric: str, guardrail: G
     cells = table.cells(state, {arm: moment for arm, moment in since.items() if moment})
     found = standing_of(cells, state.metric_rules[metric], guardrail.limit, is_max=guardrail.side == "max")
     beyond = {arm: float(found.mean[state.columns[arm]]) for arm in sorted(active_among(found.is_beyond))}
-    # Where values come late, the newest decisions always seem well, so that tells of no recovery.
+    # Where values come late, the newest decisions always seem well, even if the fault goes on.
     is_well = found.is_spared if metric in state.incidents.crossed_in_hindsight else found.seems_well
     return _Reading(
         metric,
@@ -144,7 +144,8 @@ def _judge_afresh(unit: UnitOfWork, metric: str) -> None:
     unit.state.row.period_full_at = 0
 
 
-def _note_how_found(unit: UnitOfWork, reading: _Reading) -> None:
+def _note_hindsight(unit: UnitOfWork, reading: _Reading) -> None:
+    """Note whether late values revealed this incident, since that decides what counts as a recovery."""
     others = unit.state.incidents.crossed_in_hindsight - {reading.metric}
     unit.note_incidents(crossed_in_hindsight=others | {reading.metric} if reading.is_hindsight else others)
 
@@ -153,7 +154,7 @@ def _excuse_all(unit: UnitOfWork, reading: _Reading) -> None:
     """Where even the last active arm crosses a limit, the fault is not the arms'."""
     state, metric = unit.state, quoted(reading.metric)
     unit.note_incidents(crossed_by_all=state.incidents.crossed_by_all | {reading.metric})
-    _note_how_found(unit, reading)
+    _note_hindsight(unit, reading)
     reason = (
         f"every arm that is being served is past the guardrail on {metric}, so the fault may lie elsewhere"
     )
@@ -172,7 +173,7 @@ def _tell_of_pin(unit: UnitOfWork, reading: _Reading) -> None:
         told[reading.metric], name = pinned, quoted(state.arms[pinned].name)
         text = f"{name} is pinned, so it was not stopped, though {_finding(state, reading, pinned)}."
         unit.notify("arm_stopped", text, pinned)
-        _note_how_found(unit, reading)
+        _note_hindsight(unit, reading)
     unit.note_incidents(crossed_by_pin=told)
 
 

@@ -28,9 +28,9 @@ def rank(selector: Selector, request: RankRequest) -> Ranking:
     is_pinned_by_operator = state.definition.pinned_arm is not None and state.ended_at is None
     lacks_pin = is_pinned_by_operator and state.candidates[0] not in arms
     first_arms = arms if lacks_pin else arms_to_draw(state, request, selector.probabilities)
-    earlier_decisions = state.row.decisions
+    last_number = state.row.decisions
     first, first_is_repeated = selector.choose(request, first_arms)
-    if first_is_new := first.number > earlier_decisions:
+    if first_is_new := first.number > last_number:
         first.position = 1
 
     listed = [(first, first_is_repeated), *_lower_positions(selector, request, arms, first, first_is_new)]

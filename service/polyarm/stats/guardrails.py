@@ -32,7 +32,7 @@ class Standing(NamedTuple):
     mean: Array  # for an arm that is beyond, over the decisions that prove it
     looks_beyond: Flags  # whether, too thinly tried for a proof, it has lately done about as badly as those
     seems_well: Flags  # whether it is proved to be within the limit, or has shown no fault for a while
-    is_suspect: Flags  # whether some of its values come near to a proof
+    is_suspect: Flags  # whether its values prove that it is beyond, or come near to it
     is_spared: Flags  # whether it was already being tried when the latest fault began, and shows none of it
 
 
@@ -58,12 +58,12 @@ def standing_of(cells: Cells, rules: CountingRules, limit: float, *, is_max: boo
         return Standing(nobody, beyond.mean, nobody, is_within, is_suspect, nobody)
 
     by_period = _by_period(cells, rules.low if is_max else rules.max_credit)
-    accused = int(np.where(is_beyond, beyond.since, NO_PROOF).argmax())
-    latest_proof = beyond.since[accused]
-    was_tried, mean_beside = _beside(accused, *by_period[:, latest_proof:])
-    excess_beside = direction * (mean_beside - limit)
-    fault = excess_beside[is_beyond].max()
-    looks_beyond = was_tried & (fault > 0) & (excess_beside >= fault / 2)
+    latest_arm = int(np.where(is_beyond, beyond.since, NO_PROOF).argmax())
+    latest_proof = beyond.since[latest_arm]
+    was_tried, means = _means_under_traffic_of(latest_arm, *by_period[:, latest_proof:])
+    excess = direction * (means - limit)
+    fault = excess[is_beyond].max()
+    looks_beyond = was_tried & (fault > 0) & (excess >= fault / 2)
     is_spared = by_period[0, : latest_proof + 1].any(axis=0) & was_tried & ~(looks_beyond | is_suspect)
 
     start, latest_mean = _latest_stretch(cells, by_period)
@@ -89,7 +89,7 @@ def _latest_stretch(cells: Cells, by_period: Array) -> tuple[Index, Array]:
     return start, ratio(total, count)[start, np.arange(cells.arms)]
 
 
-def _beside(arm: int, count: Array, total: Array) -> tuple[Flags, Array]:
+def _means_under_traffic_of(arm: int, count: Array, total: Array) -> tuple[Flags, Array]:
     """Whether each arm was tried in the same periods as this one, and its mean under the same traffic.
 
     In a plain mean, an arm that has since gained traffic would seem to have escaped a fault that all shared.
